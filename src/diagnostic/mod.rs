@@ -1,0 +1,41 @@
+//! Source positions, and the errors and warnings that point at them.
+
+mod code;
+mod sources;
+
+pub use code::Code;
+pub use sources::{FileId, Location, Sources, Span};
+
+pub use codespan_reporting::diagnostic::Severity;
+
+/// One error or warning. The first label is the primary one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    pub code: Code,
+    pub message: String,
+    pub labels: Vec<(Span, String)>,
+    pub notes: Vec<String>,
+}
+
+impl Diagnostic {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), labels: Vec::new(), notes: Vec::new() }
+    }
+
+    #[must_use]
+    pub fn label(mut self, span: Span, text: impl Into<String>) -> Self {
+        self.labels.push((span, text.into()));
+        self
+    }
+
+    /// Adds advice on how to mend the program.
+    #[must_use]
+    pub fn hint(mut self, text: impl AsRef<str>) -> Self {
+        self.notes.push(format!("hint: {}", text.as_ref()));
+        self
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.code.severity() == Severity::Error
+    }
+}

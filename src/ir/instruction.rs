@@ -1,0 +1,243 @@
+//! Instructions and the blocks that hold them.
+
+use super::{BinaryOp, Comparison, FunctionId, Object, Reducer, UnaryOp, Value};
+use crate::builtin::{Builtin, Declaration};
+use crate::diagnostic::Span;
+use crate::signature::Fault;
+
+/// Instructions run in order. A `break`, `continue` or `return` can only come last.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Block {
+    pub instructions: Vec<Instruction>,
+    /// The value of an arm of an `if` that has one, or of a helper, unless the block jumps away.
+    pub result: Option<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Instruction {
+    pub result: Option<Value>,
+    pub op: Op,
+    pub span: Span,
+}
+
+/// What an instruction does. Where the result's type is not implied, it is that of the result.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Copy(Value),
+    Unary(UnaryOp, Value),
+    /// The language's arithmetic: integers wrap, counts are masked, and a zero divisor faults.
+    Binary(BinaryOp, Value, Value),
+    /// Integer arithmetic known to need none of that care, so drivers may simplify it. It is
+    /// undefined otherwise, so it must stay under the conditions that make it so.
+    Exact(BinaryOp, Value, Value),
+    /// Gives a `bool` for each lane.
+    Compare(Comparison, Value, Value),
+    /// The condition is one `bool`, or one for each lane.
+    Select {
+        condition: Value,
+        if_true: Value,
+        if_false: Value,
+    },
+    /// The language's `as`.
+    Convert(Value),
+    /// The same bytes as another type of the same size. Neither is `bool`.
+    Bitcast(Value),
+    /// A value made of lanes of others: a construction, splat, swizzle or shuffle.
+    Lanes(Vec<Lane>),
+    /// Reads a lane chosen at run time.
+    Extract {
+        vector: Value,
+        lane: Index,
+    },
+    /// Gives `vector` with one lane, chosen at run time, replaced.
+    Insert {
+        vector: Value,
+        lane: Index,
+        value: Value,
+    },
+
+    /// Starts the life of a private, local or scratch object, with `initial` in every element.
+    Declare {
+        object: Object,
+        initial: Option<Value>,
+    },
+    Load(Access),
+    Store(Access, Value),
+    Accumulate(Accumulation),
+
+    /// A built-in function with Quern's types and meaning.
+    Builtin(Builtin, Vec<Operand>),
+    /// A built-in function exactly as OpenCL declares it.
+    Native(Box<Declaration>, Vec<Operand>),
+    /// A helper. Its tensor parameters take their extents from the objects passed.
+    Call(FunctionId, Vec<Operand>),
+    /// Faults unless `condition` holds. The details are `i32`s for the message.
+    Check {
+        condition: Value,
+        fault: Fault,
+        details: Option<[Value; 2]>,
+    },
+
+    If {
+        condition: Value,
+        then: Block,
+        otherwise: Block,
+    },
+    For(For),
+    /// Repeats until a `break`.
+    Loop(Block),
+    /// Runs `body` once for each work-item. Sizes are innermost first, `global` not yet rounded up.
+    Launch {
+        global: Vec<Value>,
+        local: Option<Vec<u32>>,
+        body: Block,
+    },
+    /// Leaves the innermost loop.
+    Break,
+    /// Ends this iteration of the innermost loop.
+    Continue,
+    /// Leaves the helper, or ends the work-item of a launch.
+    Return(Option<Value>),
+}
+
+/// One lane of a value. A scalar has only lane 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Lane {
+    pub of: Value,
+    pub index: u8,
+}
+
+/// A place in an object.
+///
+/// Usually the value moved is one whole element. In general it is a run of scalars along the last
+/// axis, as if that axis were packed, starting `skip` scalars into the indexed element. A run that
+/// is not one element has only [`Edge::Fault`] or [`Edge::Inside`] on that axis, for all of it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    pub object: Object,
+    /// Outermost first.
+    pub indices: Vec<Index>,
+    pub skip: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Index {
+    pub value: Value,
+    pub edge: Edge,
+}
+
+/// What happens when an index is out of range. Only loads have the modes that read elsewhere.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Edge {
+    /// It is known to be in range.
+    Inside,
+    Fault,
+    /// The load gives this element instead: zero for `x.zero[i]`.
+    Fill(Value),
+    Clamp,
+    Wrap,
+    Mirror,
+    Reflect,
+}
+
+/// One step of a reduction, inside its [`ForKind::Reduction`] loops.
+///
+/// The accumulator is a variable declared before those loops, and nothing else in them touches it,
+/// so steps may be regrouped.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Accumulation {
+    pub reducer: Reducer,
+    pub accumulator: Object,
+    pub value: Value,
+    /// For `argmin` and `argmax`: the variable that holds where the best value is, and where this
+    /// one is, with an `i32` for each lane. A value wins if it is better, or is equal and earlier.
+    /// The variable starts as [`Self::NOWHERE`].
+    pub position: Option<(Object, Value)>,
+}
+
+impl Accumulation {
+    /// No loop variable reaches this, since ranges are half-open.
+    pub const NOWHERE: i32 = i32::MAX;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Operand {
+    Value(Value),
+    /// A whole tensor, array, image or sampler.
+    Object(Object),
+    /// The target of an atomic, passed by address.
+    Element(Access),
+    /// The format of a `printf`.
+    Text(String),
+}
+
+/// Runs `body` with `index` at `start`, `start + step` and so on while it is below `end`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct For {
+    pub kind: ForKind,
+    pub index: Value,
+    pub start: Value,
+    pub end: Value,
+    /// 1 until scheduling, which also sees to it that a larger step cannot overflow.
+    pub step: i32,
+    pub body: Block,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ForKind {
+    Serial,
+    /// One range of a reduction. Its body never leaves it by a jump.
+    Reduction,
+    /// One range of a `forall`; several nest directly. The outermost has the `#[schedule]` hints.
+    Parallel {
+        allow_race: bool,
+        hints: Vec<Hint>,
+    },
+    /// A loop over stages, which the host runs. Its index is a launch value: a name that nothing
+    /// else in the entry point has.
+    Stages,
+}
+
+/// One setting of a `#[schedule(…)]` attribute: `key = value`, or `key(variable = value)`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Hint {
+    pub key: String,
+    pub variable: Option<String>,
+    /// `true` is 1 and `false` is 0.
+    pub value: i64,
+    pub span: Span,
+}
+
+impl Access {
+    /// The element at `indices`, which all have the same `edge`.
+    pub fn new(object: Object, indices: impl IntoIterator<Item = Value>, edge: Edge) -> Self {
+        let indices = indices.into_iter().map(|value| Index { value, edge }).collect();
+        Self { object, indices, skip: 0 }
+    }
+
+    pub fn variable(object: Object) -> Self {
+        Self::new(object, [], Edge::Inside)
+    }
+
+    pub fn is_inside(&self) -> bool {
+        self.indices.iter().all(|index| index.edge == Edge::Inside)
+    }
+}
+
+impl From<Vec<Instruction>> for Block {
+    fn from(instructions: Vec<Instruction>) -> Self {
+        Self { instructions, result: None }
+    }
+}
+
+impl From<Value> for Operand {
+    fn from(value: Value) -> Self {
+        Self::Value(value)
+    }
+}
+
+impl ForKind {
+    pub fn is_parallel(&self) -> bool {
+        matches!(self, Self::Parallel { .. })
+    }
+}

@@ -1,0 +1,67 @@
+//! The typed, structured intermediate representation.
+//!
+//! A [`Function`] is a tree of [`Block`]s. Each [`Instruction`] does one thing to [`Value`]s, which
+//! are assigned once and visible until the end of the block that defines them. All that can change
+//! lives in an [`Object`], from a `var` to a tensor. Nothing converts or broadcasts implicitly.
+//!
+//! One representation serves from the checker to the back ends, narrowing as it goes:
+//!
+//! | After | It no longer has |
+//! | --- | --- |
+//! | inlining | calls, returns, `continue` in a `forall` |
+//! | scheduling | parallel and stage loops, launches, scratch declarations, accumulations |
+//! | guarding | checks, edges other than [`Edge::Inside`], inexact divisions and shifts |
+//! | laying out | tensors: only flat [`ObjectKind::Buffer`]s |
+//! | legalising | [`Op::Builtin`]: only [`Op::Native`] |
+
+mod builder;
+mod copy;
+pub mod eval;
+mod function;
+mod instruction;
+mod object;
+mod operator;
+mod walk;
+
+pub use builder::Builder;
+pub use copy::Renaming;
+pub use function::{Function, FunctionId, Origin, Value, ValueData};
+pub use instruction::{
+    Access, Accumulation, Block, Edge, For, ForKind, Hint, Index, Instruction, Lane, Op, Operand,
+};
+pub use object::{Object, ObjectData, ObjectKind};
+pub use operator::{BinaryOp, Comparison, Reducer, UnaryOp};
+
+use crate::diagnostic::Span;
+use crate::signature::Interface;
+
+/// A checked program.
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    /// Indexed by [`FunctionId`]. None calls itself, directly or not.
+    pub helpers: Vec<Function>,
+    pub entries: Vec<Entry>,
+}
+
+/// A `kernel`, or a `map` written out as a `forall` over six dimensions.
+///
+/// The top level of its body, and of each stage loop there, is a sequence of stages: parallel
+/// loops, launches and stage loops, whose sizes are constants or [`Origin::Launch`] values, with
+/// serial instructions between them.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub interface: Interface,
+    /// Its parameters are those of the interface, in order.
+    pub function: Function,
+    /// The entry point's name in the source.
+    pub span: Span,
+}
+
+/// One OpenCL kernel: the code of a single work-item.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// Once laid out, its parameters are the physical arguments.
+    pub function: Function,
+    /// The work-group size that the code depends on, innermost first.
+    pub group: Option<Vec<u32>>,
+}

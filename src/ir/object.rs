@@ -1,0 +1,75 @@
+//! Things that hold data: variables, arrays, tensors, images and samplers.
+
+use std::sync::Arc;
+
+use super::Value;
+use crate::diagnostic::Span;
+use crate::types::{Direction, ImageKind, Sampler, Type};
+
+/// Identifies an object within its function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Object(pub(super) u32);
+
+impl Object {
+    /// A small number, for dense tables.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ObjectData {
+    /// A parameter's or scratch tensor's name is the one that the host knows it by.
+    pub name: String,
+    pub kind: ObjectKind,
+    /// For an image, the scalar that its texels are read as. Meaningless for a sampler.
+    pub element: Type,
+    /// `i32` values, outermost first, that no instruction defines.
+    pub extents: Vec<Value>,
+    /// Where it was declared.
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ObjectKind {
+    /// A parameter, with any strides.
+    Tensor(Direction),
+    /// A packed tensor that the host allocates.
+    Scratch,
+    /// Shared by a work-group, with constant extents.
+    Local,
+    /// A work-item's own, with constant extents. A `var` has rank 0.
+    Private,
+    /// A constant array: the bits of every lane of every element, in row-major order.
+    Table(Arc<[u64]>),
+    Image(ImageKind, Direction),
+    /// A constant, or with `None` a parameter.
+    Sampler(Option<Sampler>),
+    /// Global memory after laying out: scalars under one index, an `i32` or `i64`, and no extents.
+    Buffer {
+        writable: bool,
+    },
+}
+
+impl ObjectData {
+    /// Whether it is a `var`, rather than an array or anything else.
+    pub fn is_variable(&self) -> bool {
+        self.kind == ObjectKind::Private && self.extents.is_empty()
+    }
+
+    /// Whether it lives in global memory.
+    pub fn is_global(&self) -> bool {
+        matches!(self.kind, ObjectKind::Tensor(_) | ObjectKind::Scratch | ObjectKind::Buffer { .. })
+    }
+
+    pub fn is_writable(&self) -> bool {
+        match self.kind {
+            ObjectKind::Tensor(direction) | ObjectKind::Image(_, direction) => {
+                direction.is_written()
+            }
+            ObjectKind::Buffer { writable } => writable,
+            ObjectKind::Scratch | ObjectKind::Local | ObjectKind::Private => true,
+            ObjectKind::Table(_) | ObjectKind::Sampler(_) => false,
+        }
+    }
+}

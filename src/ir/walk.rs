@@ -1,0 +1,222 @@
+//! Generic views of an instruction's operands, objects, blocks and effects.
+
+use super::{
+    Access, Accumulation, BinaryOp, Block, Edge, For, Function, Index, Instruction, Object, Op,
+    Operand, Value,
+};
+use crate::builtin::Effect;
+
+/// Lists the parts of an operation, by shared or by mutable reference, from one description.
+macro_rules! parts {
+    ($values:ident, $objects:ident, $accesses:ident, $blocks:ident, $iter:ident $(, $mut:tt)?) => {
+        /// The values that it uses directly: not those used within its blocks, nor a loop's index.
+        pub fn $values(&$($mut)? self) -> Vec<&$($mut)? Value> {
+            fn index(Index { value, edge }: &$($mut)? Index) -> impl Iterator<Item = &$($mut)? Value> {
+                let fill = if let Edge::Fill(fill) = edge { Some(fill) } else { None };
+                [value].into_iter().chain(fill)
+            }
+            fn place(access: &$($mut)? Access) -> impl Iterator<Item = &$($mut)? Value> {
+                access.indices.$iter().flat_map(index)
+            }
+            match self {
+                Op::Copy(a) | Op::Unary(_, a) | Op::Convert(a) | Op::Bitcast(a) => vec![a],
+                Op::Binary(_, a, b) | Op::Exact(_, a, b) | Op::Compare(_, a, b) => vec![a, b],
+                Op::Select { condition, if_true, if_false } => vec![condition, if_true, if_false],
+                Op::Lanes(lanes) => lanes.$iter().map(|lane| &$($mut)? lane.of).collect(),
+                Op::Extract { vector, lane } => index(lane).chain([vector]).collect(),
+                Op::Insert { vector, lane, value } => index(lane).chain([vector, value]).collect(),
+                Op::Declare { initial: value, .. } | Op::Return(value) => value.$iter().collect(),
+                Op::Load(access) => place(access).collect(),
+                Op::Store(access, value) => place(access).chain([value]).collect(),
+                Op::Accumulate(Accumulation { value, position, .. }) => {
+                    position.$iter().map(|(_, at)| at).chain([value]).collect()
+                }
+                Op::Builtin(_, operands) | Op::Native(_, operands) | Op::Call(_, operands) => {
+                    let values = operands.$iter().flat_map(|operand| match operand {
+                        Operand::Value(value) => vec![value],
+                        Operand::Element(access) => place(access).collect(),
+                        Operand::Object(_) | Operand::Text(_) => Vec::new(),
+                    });
+                    values.collect()
+                }
+                Op::Check { condition, details, .. } => {
+                    details.$iter().flatten().chain([condition]).collect()
+                }
+                Op::If { condition, .. } => vec![condition],
+                Op::For(For { start, end, .. }) => vec![start, end],
+                Op::Launch { global, .. } => global.$iter().collect(),
+                Op::Loop(_) | Op::Break | Op::Continue => Vec::new(),
+            }
+        }
+
+        /// The objects that it names directly.
+        pub fn $objects(&$($mut)? self) -> Vec<&$($mut)? Object> {
+            match self {
+                Op::Declare { object, .. }
+                | Op::Load(Access { object, .. })
+                | Op::Store(Access { object, .. }, _) => vec![object],
+                Op::Accumulate(Accumulation { accumulator, position, .. }) => {
+                    position.$iter().map(|(object, _)| object).chain([accumulator]).collect()
+                }
+                Op::Builtin(_, operands) | Op::Native(_, operands) | Op::Call(_, operands) => {
+                    let objects = operands.$iter().filter_map(|operand| match operand {
+                        Operand::Object(object) | Operand::Element(Access { object, .. }) => {
+                            Some(object)
+                        }
+                        Operand::Value(_) | Operand::Text(_) => None,
+                    });
+                    objects.collect()
+                }
+                _ => Vec::new(),
+            }
+        }
+
+        /// The place that it loads, stores or updates atomically.
+        pub fn $accesses(&$($mut)? self) -> Option<&$($mut)? Access> {
+            match self {
+                Op::Load(access) | Op::Store(access, _) => Some(access),
+                Op::Builtin(_, operands) | Op::Native(_, operands) => {
+                    operands.$iter().find_map(|operand| match operand {
+                        Operand::Element(access) => Some(access),
+                        _ => None,
+                    })
+                }
+                _ => None,
+            }
+        }
+
+        pub fn $blocks(&$($mut)? self) -> Vec<&$($mut)? Block> {
+            match self {
+                Op::If { then, otherwise, .. } => vec![then, otherwise],
+                Op::For(For { body, .. }) | Op::Loop(body) | Op::Launch { body, .. } => vec![body],
+                _ => Vec::new(),
+            }
+        }
+    };
+}
+
+impl Op {
+    parts!(values, objects, access, blocks, iter);
+    parts!(values_mut, objects_mut, access_mut, blocks_mut, iter_mut, mut);
+
+    pub fn is_jump(&self) -> bool {
+        matches!(self, Op::Break | Op::Continue | Op::Return(_))
+    }
+
+    /// The objects that it may change directly.
+    pub fn written(&self, function: &Function) -> Vec<Object> {
+        let named = self.objects().into_iter().copied();
+        match self {
+            Op::Load(_) => Vec::new(),
+            Op::Builtin(builtin, _) if builtin.effect() == Effect::ImageRead => Vec::new(),
+            _ => named.filter(|&object| function[object].is_writable()).collect(),
+        }
+    }
+
+    /// Whether the operation itself, apart from its blocks, can fault.
+    pub fn can_fault(&self, function: &Function) -> bool {
+        let indices = self.access().into_iter().flat_map(|access| &access.indices);
+        match self {
+            Op::Binary(BinaryOp::Div | BinaryOp::Rem, _, divisor) => {
+                let constant = function.as_constant(*divisor);
+                function.ty(*divisor).scalar.is_integer()
+                    && constant.is_none_or(|constant| constant.lanes().contains(&0))
+            }
+            Op::Extract { lane, .. } | Op::Insert { lane, .. } => lane.edge != Edge::Inside,
+            Op::Check { .. } | Op::Call(..) => true,
+            Op::Builtin(builtin, _) if builtin.can_fault() => true,
+            // The modes that read a neighbour instead have none on an empty axis.
+            _ => {
+                indices.into_iter().any(|index| !matches!(index.edge, Edge::Inside | Edge::Fill(_)))
+            }
+        }
+    }
+
+    /// Whether its result depends on its operands alone, and it does nothing else but perhaps fault.
+    pub fn is_pure(&self) -> bool {
+        match self {
+            Op::Copy(_)
+            | Op::Unary(..)
+            | Op::Binary(..)
+            | Op::Exact(..)
+            | Op::Compare(..)
+            | Op::Select { .. }
+            | Op::Convert(_)
+            | Op::Bitcast(_)
+            | Op::Lanes(_)
+            | Op::Extract { .. }
+            | Op::Insert { .. } => true,
+            Op::Builtin(builtin, _) => matches!(builtin.effect(), Effect::Pure | Effect::WorkItem),
+            _ => false,
+        }
+    }
+}
+
+impl Instruction {
+    /// This instruction and all those within it, in source order.
+    pub fn walk(&self) -> impl Iterator<Item = &Instruction> {
+        walk(std::slice::from_ref(self))
+    }
+
+    /// Whether a `break`, `continue` or `return` in it can leave it.
+    pub fn escapes(&self) -> bool {
+        match &self.op {
+            Op::If { then, otherwise, .. } => then.escapes() || otherwise.escapes(),
+            Op::For(_) | Op::Loop(_) => self.walk().any(|inner| matches!(inner.op, Op::Return(_))),
+            op => op.is_jump(),
+        }
+    }
+}
+
+impl Block {
+    /// Every instruction at any depth, in source order.
+    pub fn walk(&self) -> impl Iterator<Item = &Instruction> {
+        walk(&self.instructions)
+    }
+
+    /// Visits every instruction at any depth, each before those within it.
+    pub fn walk_mut(&mut self, visit: &mut impl FnMut(&mut Instruction)) {
+        for instruction in &mut self.instructions {
+            visit(instruction);
+            instruction.op.blocks_mut().into_iter().for_each(|block| block.walk_mut(visit));
+        }
+    }
+
+    /// Whether a `break`, `continue` or `return` in it can leave it.
+    pub fn escapes(&self) -> bool {
+        self.instructions.iter().any(Instruction::escapes)
+    }
+
+    /// Every use of a value at any depth, the results of blocks included.
+    pub fn uses(&self) -> impl Iterator<Item = Value> {
+        self.walk().flat_map(Instruction::uses).chain(self.result)
+    }
+}
+
+impl Instruction {
+    /// Its operands, and the results of its own blocks.
+    pub fn uses(&self) -> impl Iterator<Item = Value> {
+        let results = self.op.blocks().into_iter().filter_map(|block| block.result);
+        self.op.values().into_iter().copied().chain(results)
+    }
+
+    /// Its result, or the index of its loop.
+    pub fn defines(&self) -> Option<Value> {
+        if let Op::For(repeat) = &self.op { Some(repeat.index) } else { self.result }
+    }
+}
+
+fn walk(instructions: &[Instruction]) -> impl Iterator<Item = &Instruction> {
+    let mut pending = vec![instructions.iter()];
+    std::iter::from_fn(move || {
+        loop {
+            let Some(instruction) = pending.last_mut()?.next() else {
+                pending.pop();
+                continue;
+            };
+            let inner = instruction.op.blocks().into_iter().rev();
+            pending.extend(inner.map(|block| block.instructions.iter()));
+            return Some(instruction);
+        }
+    })
+}

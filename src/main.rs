@@ -1,0 +1,3 @@
+//! The `quern` command.
+
+fn main() {}

@@ -1,0 +1,63 @@
+//! What a host needs in order to explain a fault.
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::Location;
+
+/// The `i32`s of a fault record, which starts as zeros: the number of the site that faulted first,
+/// counted from 1, then the two details that [`Fault::describe`] takes.
+pub const FAULT_RECORD_WORDS: usize = 3;
+
+/// A place where a kernel can fault.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FaultSite {
+    #[serde(flatten)]
+    pub fault: Fault,
+    pub location: Location,
+}
+
+/// What went wrong.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(tag = "fault", rename_all = "snake_case")]
+pub enum Fault {
+    /// The details are the index and the extent. `axis` counts from 0 at the outermost.
+    Index {
+        of: String,
+        axis: usize,
+    },
+    /// The details are the lane and the number of lanes.
+    Lane,
+    Division,
+    Assert,
+    /// A helper's argument has the wrong extent. The details are the found and the wanted one.
+    Extent {
+        of: String,
+        axis: usize,
+    },
+    /// The indices of a `forall` span more than 32 bits, so two iterations could meet.
+    IndexWraps,
+}
+
+impl Fault {
+    /// The message, with `{0}` and `{1}` standing for the details.
+    pub fn template(&self) -> String {
+        match self {
+            Self::Index { of, axis } => {
+                format!(
+                    "index {{0}} is out of range for axis {axis} of `{of}`, whose extent is {{1}}"
+                )
+            }
+            Self::Lane => "lane {0} is out of range for a vector of {1} lanes".into(),
+            Self::Division => "division by zero".into(),
+            Self::Assert => "assertion failed".into(),
+            Self::Extent { of, axis } => {
+                format!("axis {axis} of `{of}` has extent {{0}}, but the helper needs {{1}}")
+            }
+            Self::IndexWraps => "an index wraps around, so iterations could collide".into(),
+        }
+    }
+
+    pub fn describe(&self, [first, second]: [i32; 2]) -> String {
+        self.template().replace("{0}", &first.to_string()).replace("{1}", &second.to_string())
+    }
+}

@@ -1,0 +1,94 @@
+//! An entry point as its author declared it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::Location;
+use crate::types::{Direction, Formula, ImageKind, Layout, Scalar, Type};
+
+/// What a caller must supply. It does not depend on the schedule.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Interface {
+    pub name: String,
+    pub doc: String,
+    #[serde(flatten)]
+    pub kind: EntryKind,
+    /// In the order declared. A map's `result` comes last.
+    pub parameters: Vec<Parameter>,
+    /// Checked once the extent names are bound, and before any other extent is worked out.
+    pub requirements: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum EntryKind {
+    Kernel,
+    /// `coordinates` counts how many of `x`, `y` and `z` the map takes.
+    Map {
+        coordinates: usize,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parameter {
+    pub name: String,
+    pub doc: String,
+    pub direction: Direction,
+    #[serde(flatten)]
+    pub kind: ParameterKind,
+}
+
+/// Extents are listed outermost first, and evaluated in 32 bits. One that is a lone name takes
+/// its value from the first argument that has it, unless that name is a parameter.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum ParameterKind {
+    /// A scalar or a vector.
+    Value {
+        element: Type,
+    },
+    Tensor {
+        element: Type,
+        extents: Vec<Formula>,
+        layout: Option<Layout>,
+    },
+    /// A plain parameter of a map, or its result: a tensor of the shape that all of those share.
+    ///
+    /// The host presents that shape with exactly [`crate::types::MAX_RANK`] dimensions, named by
+    /// [`map_extent`]: it pads with outer extents of 1, and should first merge neighbouring
+    /// dimensions that no coordinate names wherever every tensor steps evenly across them.
+    Element {
+        element: Type,
+    },
+    Image {
+        image: ImageKind,
+        element: Scalar,
+        extents: Vec<Formula>,
+    },
+    Sampler {
+        limits: SamplerLimits,
+    },
+}
+
+/// What the reads that use a sampler parameter rule out, since OpenCL leaves it undefined.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SamplerLimits {
+    /// It is used with integer coordinates, so it cannot be `normalized`.
+    pub pixels_only: bool,
+    /// It is used with integer coordinates or an integer image, so it cannot be `linear`.
+    pub nearest_only: bool,
+}
+
+/// A condition that the arguments must meet, evaluated in 64 bits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Requirement {
+    pub condition: Formula,
+    /// The condition as the author wrote it.
+    pub text: String,
+    pub location: Location,
+}
+
+/// The name of one extent of a map's shape, counted from 0 at the innermost. No name in the
+/// source can collide with it.
+pub fn map_extent(dimension: usize) -> String {
+    format!("result.dim{dimension}")
+}

@@ -1,0 +1,46 @@
+//! Everything that a host needs in order to launch compiled kernels.
+//!
+//! This is the only bridge from the compiler to the runtime and to generated bindings. To run an
+//! [`Entry`], a host binds its [`Interface`], then works through its [`Step`]s in order. Zeroing
+//! an output or a scratch tensor is an ordinary stage, so a host never fills anything.
+
+mod fault;
+mod interface;
+mod step;
+
+pub use fault::{FAULT_RECORD_WORDS, Fault, FaultSite};
+pub use interface::{
+    EntryKind, Interface, Parameter, ParameterKind, Requirement, SamplerLimits, map_extent,
+};
+pub use step::{Argument, Dispatch, Scratch, Source, Stage, Step, Variant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::target::Target;
+use crate::types::FloatMode;
+
+/// The version of the JSON form that this release writes.
+pub const VERSION: u32 = 1;
+
+/// The entry points of one program, as scheduled for one target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Signature {
+    pub version: u32,
+    pub target: Target,
+    pub float: FloatMode,
+    pub entries: Vec<Entry>,
+}
+
+/// One `map` or `kernel`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub interface: Interface,
+    pub steps: Vec<Step>,
+    /// The places that can fault. The fault record holds a position in this list, plus one.
+    pub faults: Vec<FaultSite>,
+    /// The classes of built-in function that the emitted code calls, sorted.
+    pub builtins: Vec<String>,
+    /// The OpenCL extensions that the device must have, sorted.
+    pub extensions: Vec<String>,
+}
