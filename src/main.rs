@@ -1,3 +1,5 @@
 //! The `quern` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    quern::cli::main()
+}

@@ -1,0 +1,70 @@
+//! The flags that every compiling command shares.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::compile::Options;
+use crate::target::Target;
+use crate::types::FloatMode;
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Compiling")]
+pub struct CompileFlags {
+    /// Override a `const` or a `type`
+    #[arg(short = 'D', long = "define", value_name = "NAME=VALUE", value_parser = assignment::<String>)]
+    defines: Vec<(String, String)>,
+    /// Look for imports in this folder too
+    #[arg(short = 'I', long = "include", value_name = "DIR")]
+    include: Vec<PathBuf>,
+    /// How freely floating-point arithmetic may be rearranged
+    #[arg(long, value_name = "MODE", default_value = "default", value_parser = choice(FLOAT_MODES))]
+    float: FloatMode,
+    /// Leave out the checks that kernels would make as they run
+    #[arg(long)]
+    unchecked: bool,
+    /// 0 gives each iteration its own work-item, with no scheduling
+    #[arg(short = 'O', value_name = "LEVEL", default_value = "1", value_parser = choice(LEVELS))]
+    schedule: std::primitive::bool,
+    /// The family of devices to schedule for [default: cpu, or the device's when running]
+    #[arg(long, value_parser = choice(TARGETS))]
+    pub target: Option<Target>,
+    /// Add variants in which an extent or an `i32` parameter is a constant
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment::<i32>)]
+    specialize: Vec<(String, i32)>,
+}
+
+const FLOAT_MODES: &[(&str, FloatMode)] =
+    &[("default", FloatMode::Default), ("strict", FloatMode::Strict), ("fast", FloatMode::Fast)];
+const LEVELS: &[(&str, bool)] = &[("0", false), ("1", true)];
+const TARGETS: &[(&str, Target)] = &[("cpu", Target::Cpu), ("gpu", Target::Gpu)];
+
+impl CompileFlags {
+    pub fn options(&self) -> Options {
+        Options {
+            defines: self.defines.clone(),
+            include: self.include.clone(),
+            float: self.float,
+            unchecked: self.unchecked,
+            unscheduled: !self.schedule,
+            target: self.target.unwrap_or_default(),
+            specialize: self.specialize.clone(),
+            entry: None,
+        }
+    }
+}
+
+/// A parser for a flag that takes one of a few words, which `--help` and completions then list.
+pub fn choice<T: Copy + Send + Sync>(
+    words: &'static [(&'static str, T)],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(words.iter().map(|(word, _)| word)).map(move |chosen| {
+        words.iter().find(|(word, _)| *word == chosen).expect("only listed words get here").1
+    })
+}
+
+fn assignment<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<(String, T), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.trim().to_owned(), value.trim().parse().map_err(|error: T::Err| error.to_string())?))
+}

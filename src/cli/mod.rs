@@ -1,0 +1,47 @@
+//! The `quern` command. Each subcommand has its own module, with its flags and a `run` method.
+
+mod failure;
+mod files;
+mod flags;
+
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+
+use failure::Failure;
+
+/// Compiles and runs Quern, a small, safe language for OpenCL kernels.
+#[derive(Parser)]
+#[command(name = "quern", version, arg_required_else_help = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Cli {
+    fn run(self) -> Result<(), Failure> {
+        let Some(command) = self.command else {
+            return Err(Failure::Usage("no command was given; see `quern --help`".into()));
+        };
+        match command {}
+    }
+}
+
+/// Runs the command with the process's arguments.
+pub fn main() -> ExitCode {
+    match Cli::try_parse() {
+        Ok(cli) => cli.run().map_or_else(Failure::report, |()| ExitCode::SUCCESS),
+        Err(error) => {
+            // Nothing more can be said if the terminal has gone.
+            let _ = error.print();
+            match error.kind() {
+                ErrorKind::InvalidValue | ErrorKind::ValueValidation => ExitCode::FAILURE,
+                _ => ExitCode::from(error.exit_code() as u8),
+            }
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The pipeline from source to kernels.
+
+mod options;
+
+pub use options::Options;

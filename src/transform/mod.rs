@@ -1,0 +1,1 @@
+//! Rewrites of the IR, from inlining to the argument layout.
