@@ -1,6 +1,7 @@
 //! A small, safe language for OpenCL kernels, with its compiler and runtime.
 
 mod builtin;
+mod bundle;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -11,9 +12,12 @@ mod diagnostic;
 mod ir;
 mod replace;
 mod signature;
+mod split;
 mod target;
 #[cfg(feature = "compiler")]
 mod transform;
 mod types;
 
+pub use bundle::{Bundle, BundleError};
+pub use split::{DEFAULT_DELIMITER, SplitError, SplitSource, split_source};
 pub use types::{Layout, LayoutError, Scalar, Type};

@@ -1,8 +1,10 @@
 //! The `quern` command. Each subcommand has its own module, with its flags and a `run` method.
 
+mod completions;
 mod failure;
 mod files;
 mod flags;
+mod split;
 
 use std::process::ExitCode;
 
@@ -20,14 +22,20 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Split(split::Split),
+    Completions(completions::Completions),
+}
 
 impl Cli {
     fn run(self) -> Result<(), Failure> {
         let Some(command) = self.command else {
             return Err(Failure::Usage("no command was given; see `quern --help`".into()));
         };
-        match command {}
+        match command {
+            Command::Split(command) => command.run(),
+            Command::Completions(command) => command.run(),
+        }
     }
 }
 

@@ -1,0 +1,219 @@
+//! The `.qnb` file, as `docs/formats.md` describes it: a header, a JSON manifest, the code that
+//! the manifest points at, and a checksum of all three.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Build, Bundle, Driver};
+use crate::signature::{self, Signature};
+
+/// As in PNG, these bytes change if the file passes through a text-mode transfer.
+const MAGIC: &[u8; 8] = b"\x89QNB\r\n\x1a\n";
+const VERSION: u32 = 1;
+const HEADER_BYTES: usize = MAGIC.len() + size_of::<u32>() + 2 * size_of::<u64>();
+const CHECKSUM_BYTES: usize = 32;
+
+/// Why some bytes are not a usable bundle.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BundleError {
+    /// The bytes do not start as a bundle does.
+    #[error("not a Quern bundle: it does not start with a bundle's header")]
+    NotABundle,
+    /// A later release wrote it, in this version of the format.
+    #[error(
+        "the bundle has format version {0}, which is newer than this release's {VERSION}: \
+         upgrade Quern, or build the bundle again"
+    )]
+    NewerVersion(u32),
+    /// It was cut short or altered, as the text says.
+    #[error("the bundle is damaged: {0}")]
+    Damaged(String),
+}
+
+impl Bundle {
+    /// Reads the contents of a `.qnb` file that this or any earlier release wrote.
+    ///
+    /// ```
+    /// use quern::{Bundle, BundleError};
+    /// assert_eq!(Bundle::from_bytes(b"kernel k() {}"), Err(BundleError::NotABundle));
+    /// ```
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, BundleError> {
+        let (manifest, code) = unwrap(bytes)?;
+        let manifest: Manifest = serde_json::from_slice(manifest)
+            .map_err(|error| damaged(format!("its manifest is malformed: {error}")))?;
+        if manifest.builds.is_empty() {
+            return Err(damaged("it has no builds"));
+        }
+        let builds = manifest.builds.into_iter().map(|build| build.load(code));
+        Ok(Self { builds: builds.collect::<Result<_, _>>()?, tuning: manifest.tuning })
+    }
+
+    /// The contents of a `.qnb` file. Equal bundles give equal bytes.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut code = Vec::new();
+        let builds = self.builds.iter().map(|build| StoredBuild::store(build, &mut code)).collect();
+        let manifest = Manifest { tuning: self.tuning.clone(), builds };
+        wrap(&serde_json::to_vec(&manifest).expect("every key is a string"), &code)
+    }
+}
+
+fn damaged(cause: impl Into<String>) -> BundleError {
+    BundleError::Damaged(cause.into())
+}
+
+fn wrap(manifest: &[u8], code: &[u8]) -> Vec<u8> {
+    let [manifest_length, code_length] =
+        [manifest, code].map(|part| (part.len() as u64).to_le_bytes());
+    let version = VERSION.to_le_bytes();
+    let mut bytes = [&MAGIC[..], &version, &manifest_length, &code_length, manifest, code].concat();
+    bytes.extend(Sha256::digest(&bytes));
+    bytes
+}
+
+/// Checks the header and the checksum, and gives the manifest and the code.
+fn unwrap(bytes: &[u8]) -> Result<(&[u8], &[u8]), BundleError> {
+    let cut_short = || damaged("it is truncated within its header");
+    let rest = bytes.strip_prefix(MAGIC).ok_or(BundleError::NotABundle)?;
+    let (version, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
+    let version = u32::from_le_bytes(*version);
+    if version > VERSION {
+        return Err(BundleError::NewerVersion(version));
+    }
+    let (manifest_length, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
+    let (code_length, _) = rest.split_first_chunk().ok_or_else(cut_short)?;
+    let [manifest_length, code_length] =
+        [manifest_length, code_length].map(|length| u128::from(u64::from_le_bytes(*length)));
+    let wanted = (HEADER_BYTES + CHECKSUM_BYTES) as u128 + manifest_length + code_length;
+    let found = bytes.len() as u128;
+    if found != wanted {
+        let how = if found < wanted { "truncated" } else { "too long" };
+        return Err(damaged(format!("it is {how}: expected {wanted} bytes, found {found}")));
+    }
+    let (checked, checksum) = bytes.split_at(bytes.len() - CHECKSUM_BYTES);
+    if Sha256::digest(checked)[..] != *checksum {
+        return Err(damaged("its checksum does not match its contents"));
+    }
+    Ok(checked[HEADER_BYTES..].split_at(manifest_length as usize))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    tuning: String,
+    builds: Vec<StoredBuild>,
+}
+
+/// A [`Build`] whose pieces of code are ranges of the file's code section.
+#[derive(Serialize, Deserialize)]
+struct StoredBuild {
+    signature: Signature,
+    source: Range<usize>,
+    spirv: StoredFunctions,
+    binaries: Vec<StoredBinaries>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredBinaries {
+    driver: Driver,
+    functions: StoredFunctions,
+}
+
+type StoredFunctions = BTreeMap<String, Range<usize>>;
+
+impl StoredBuild {
+    fn store(build: &Build, code: &mut Vec<u8>) -> Self {
+        let mut store = |bytes: &[u8]| {
+            code.extend_from_slice(bytes);
+            code.len() - bytes.len()..code.len()
+        };
+        let source = store(build.source.as_bytes());
+        let mut store_all = |functions: &BTreeMap<String, Vec<u8>>| {
+            functions.iter().map(|(name, bytes)| (name.clone(), store(bytes))).collect()
+        };
+        let spirv = store_all(&build.spirv);
+        let binaries = build.binaries.iter().map(|(driver, functions)| StoredBinaries {
+            driver: driver.clone(),
+            functions: store_all(functions),
+        });
+        Self { signature: build.signature.clone(), source, spirv, binaries: binaries.collect() }
+    }
+
+    fn load(self, code: &[u8]) -> Result<Build, BundleError> {
+        if self.signature.version > signature::VERSION {
+            return Err(BundleError::NewerVersion(self.signature.version));
+        }
+        let load = |range: Range<usize>| {
+            let bytes = code.get(range).ok_or_else(|| damaged("its manifest points outside it"));
+            bytes.map(<[u8]>::to_vec)
+        };
+        let load_all = |functions: StoredFunctions| -> Result<_, BundleError> {
+            functions.into_iter().map(|(name, range)| Ok((name, load(range)?))).collect()
+        };
+        let binaries = self
+            .binaries
+            .into_iter()
+            .map(|stored| Ok((stored.driver, load_all(stored.functions)?)));
+        Ok(Build {
+            signature: self.signature,
+            source: String::from_utf8(load(self.source)?)
+                .map_err(|_| damaged("its OpenCL C is not UTF-8"))?,
+            spirv: load_all(self.spirv)?,
+            binaries: binaries.collect::<Result<_, BundleError>>()?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::target::Target;
+    use crate::types::FloatMode;
+    use pretty_assertions::assert_eq;
+
+    fn bundle() -> Bundle {
+        let build = |target| {
+            let float = FloatMode::Strict;
+            let signature = Signature { version: 1, target, float, entries: Vec::new() };
+            Build::new(signature, format!("// Function: k\n// for {target:?}\n"))
+        };
+        let mut gpu = build(Target::Gpu);
+        gpu.spirv.insert("k".into(), vec![3, 2, 0x23, 7]);
+        let driver = Driver { platform: "p".into(), device: "d".into(), version: "1".into() };
+        gpu.binaries.insert(driver, [("k".into(), vec![0xff; 5])].into());
+        Bundle { builds: vec![build(Target::Cpu), gpu], tuning: "tuned".into() }
+    }
+
+    fn refusal(bytes: &[u8]) -> String {
+        Bundle::from_bytes(bytes).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn reads_back_what_it_wrote() {
+        assert_eq!(Bundle::from_bytes(&bundle().to_bytes()), Ok(bundle()));
+    }
+
+    #[test]
+    fn every_altered_byte_and_every_truncation_is_refused() {
+        let bytes = bundle().to_bytes();
+        for position in 0..bytes.len() {
+            let mut altered = bytes.clone();
+            altered[position] ^= 1;
+            assert!(Bundle::from_bytes(&altered).is_err(), "altered byte {position}");
+            assert!(Bundle::from_bytes(&bytes[..position]).is_err(), "cut at {position}");
+        }
+    }
+
+    #[test]
+    fn refusals_name_the_cause() {
+        let mut bytes = bundle().to_bytes();
+        assert!(refusal(&bytes[..100]).contains("truncated: expected"));
+        bytes[HEADER_BYTES] ^= 1;
+        assert!(refusal(&bytes).contains("checksum"));
+        bytes[MAGIC.len()] = 2;
+        assert_eq!(Bundle::from_bytes(&bytes), Err(BundleError::NewerVersion(2)));
+        assert!(refusal(&wrap(br#"{"tuning":"","builds":[]}"#, &[])).contains("no builds"));
+    }
+}
