@@ -21,6 +21,8 @@ mod function;
 mod instruction;
 mod object;
 mod operator;
+mod print;
+mod verify;
 mod walk;
 
 pub use builder::Builder;
