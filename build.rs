@@ -1,0 +1,12 @@
+//! Prepares what the crate needs at build time, one job to a module.
+
+mod build {
+    #[cfg(feature = "llvm")]
+    pub mod llvm;
+}
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    #[cfg(feature = "llvm")]
+    build::llvm::prepare();
+}
