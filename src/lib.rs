@@ -8,16 +8,21 @@ pub mod cli;
 #[cfg(feature = "compiler")]
 mod compile;
 mod diagnostic;
+mod error;
 #[cfg(feature = "compiler")]
 mod ir;
+mod plan;
 mod replace;
 mod signature;
 mod split;
 mod target;
+mod tensor;
 #[cfg(feature = "compiler")]
 mod transform;
 mod types;
 
 pub use bundle::{Bundle, BundleError};
+pub use error::{Error, ErrorKind, Result};
 pub use split::{DEFAULT_DELIMITER, SplitError, SplitSource, split_source};
+pub use tensor::{Element, HostMemory, Tensor};
 pub use types::{Layout, LayoutError, Scalar, Type};

@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use crate::error::{Error, ErrorKind};
+
 /// The messages carry no `error:` prefix.
 #[derive(Debug)]
 pub enum Failure {
@@ -41,6 +43,19 @@ impl From<io::Error> for Failure {
         match error.kind() {
             io::ErrorKind::BrokenPipe => Self::ClosedPipe,
             _ => Self::Input(format!("cannot write the output: {error}")),
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let rendered = error.render();
+        let message = rendered.strip_prefix("error: ").unwrap_or(&rendered).to_owned();
+        match error.kind() {
+            ErrorKind::NoDevice | ErrorKind::Unsupported | ErrorKind::Driver => {
+                Self::Device(message)
+            }
+            _ => Self::Input(message),
         }
     }
 }

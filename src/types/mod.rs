@@ -6,6 +6,7 @@ mod image;
 mod layout;
 mod scalar;
 mod vector;
+mod view;
 
 pub use constant::Constant;
 pub use formula::{Formula, FormulaError, Operator, Symbol, Width};
@@ -13,6 +14,7 @@ pub use image::{Addressing, Filter, ImageKind, Sampler};
 pub use layout::{Layout, LayoutError};
 pub use scalar::Scalar;
 pub use vector::Type;
+pub use view::View;
 
 use serde::{Deserialize, Serialize};
 

@@ -1,0 +1,157 @@
+//! The library's one error type.
+
+use std::fmt;
+use std::path::Path;
+
+use codespan_reporting::diagnostic::{Diagnostic, Label};
+use codespan_reporting::files::SimpleFile;
+use codespan_reporting::term;
+
+use crate::diagnostic::Location;
+use crate::types::LayoutError;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why something failed, in words that say what was wanted and what was found.
+///
+/// ```
+/// let error = quern::Tensor::from_slice([2, 2], &[1, 2, 3]).unwrap_err();
+/// assert_eq!(error.kind(), quern::ErrorKind::Data);
+/// assert_eq!(error.to_string(), "2x2xi32 needs 4 values, found 3");
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    location: Option<Box<Location>>,
+}
+
+/// The classes of [`Error`] that a caller may want to treat differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A program does not compile, or a bundle is damaged.
+    Program,
+    /// The arguments of a launch do not fit the entry point. Nothing was run.
+    Argument,
+    /// A tensor, a view, a tensor string or the contents of a file are not valid.
+    Data,
+    /// A file cannot be read or written.
+    Io,
+    /// A kernel faulted, so its outputs are unspecified.
+    Fault,
+    /// No OpenCL device is installed, or none is the one asked for.
+    NoDevice,
+    /// The device lacks something that the kernel needs. Nothing was run.
+    Unsupported,
+    /// The OpenCL driver failed.
+    Driver,
+}
+
+impl Error {
+    /// The class of the error.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// What went wrong, without the position.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The file, line and column in Quern source of a fault or a failed `require`.
+    pub fn position(&self) -> Option<(&str, usize, usize)> {
+        self.location.as_ref().map(|at| (at.file.as_str(), at.line, at.column))
+    }
+
+    /// The error as the `quern` command shows it, with the line of source if there is one.
+    pub fn render(&self) -> String {
+        let plain = || format!("error: {self}\n");
+        self.location.as_ref().and_then(|at| self.render_at(at)).unwrap_or_else(plain)
+    }
+
+    fn render_at(&self, at: &Location) -> Option<String> {
+        // Locations come from bundles too, so an absurd line number must not be believed.
+        let lines_before = at.line.checked_sub(1).filter(|&lines| lines < 1 << 24)?;
+        let file = SimpleFile::new(&at.file, "\n".repeat(lines_before) + &at.text);
+        let byte = |characters| {
+            lines_before + at.text.chars().take(characters).map(char::len_utf8).sum::<usize>()
+        };
+        let first = at.column.saturating_sub(1);
+        let label = Label::primary((), byte(first)..byte(first.saturating_add(at.length)));
+        let report = Diagnostic::error().with_message(&self.message).with_label(label);
+        term::emit_into_string(&term::Config::default(), &file, &report).ok()
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string(), location: None }
+    }
+
+    /// A failure to `action` (read, write, …) a file.
+    pub(crate) fn io(action: &str, path: &Path, cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Io, format!("cannot {action} `{}`: {cause}", path.display()))
+    }
+
+    #[must_use]
+    pub(crate) fn at(mut self, location: &Location) -> Self {
+        self.location = Some(Box::new(location.clone()));
+        self
+    }
+
+    /// Names what the error is about, as `subject: message`.
+    #[must_use]
+    pub(crate) fn about(mut self, subject: impl fmt::Display) -> Self {
+        self.message = format!("{subject}: {}", self.message);
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.location {
+            Some(location) => write!(f, "{location}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<LayoutError> for Error {
+    fn from(error: LayoutError) -> Self {
+        Self::new(ErrorKind::Data, error)
+    }
+}
+
+/// Makes an [`Error`] of one kind from a format string: `error!(Data, "found {found}")`.
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::error::Error::new($crate::error::ErrorKind::$kind, format_args!($($message)+))
+    };
+}
+
+/// Returns an [`error!`].
+macro_rules! bail {
+    ($($error:tt)+) => {
+        return Err($crate::error::error!($($error)+))
+    };
+}
+
+pub(crate) use {bail, error};
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use pretty_assertions::assert_eq;
+
+    #[test]
+    fn a_located_error_shows_its_line() {
+        let text = "/* é */ a / b".into();
+        let at = Location { file: "f.qn".into(), line: 12, column: 9, length: 5, text };
+        let error = error!(Fault, "division by zero").at(&at);
+        assert_eq!(error.to_string(), "f.qn:12:9: division by zero");
+        let shown = "error: division by zero\n   ┌─ f.qn:12:9\n   │\n12 │ /* é */ a / b\n   │         ^^^^^";
+        assert_eq!(error.render().trim_end(), shown);
+    }
+}

@@ -1,0 +1,102 @@
+//! From the shapes of the arguments to the work that runs an entry point.
+//!
+//! Nothing here touches data or a device, so every error that the arguments can cause is known
+//! before anything runs. [`bind`] serves every device, the reference one included; [`walk`] then
+//! chooses variants and evaluates their dispatches.
+
+mod bind;
+mod map;
+mod overlap;
+mod steps;
+
+pub use bind::{bind, check_image, evaluate_extent};
+pub use steps::{Launch, Operand, Visitor, walk};
+
+use std::collections::BTreeMap;
+
+use crate::types::{Constant, Layout, Sampler, View};
+
+/// What the caller supplies for one parameter.
+#[derive(Clone, Copy, Debug)]
+pub enum Given<'a> {
+    /// Nothing, which only an `out` parameter allows.
+    Nothing,
+    /// Only the layout in which to allocate an `out` tensor.
+    Layout(&'a Layout),
+    Value(&'a Constant),
+    Sampler(Sampler),
+    /// The data of a tensor or an image.
+    Array(&'a View, Place),
+}
+
+/// Where a view's buffer lies, so that overlaps can be found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// Equal for buffers that are parts of one allocation.
+    pub allocation: usize,
+    /// The buffer's first byte within that allocation.
+    pub start: usize,
+}
+
+/// Arguments that have been found to fit an interface.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Binding {
+    /// Each extent name, each [`crate::signature::map_extent`] of a map, and each integer or
+    /// `bool` parameter that an `i64` can hold.
+    pub names: BTreeMap<String, i64>,
+    /// One for each parameter.
+    pub arguments: Vec<Bound>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Bound {
+    Value(Constant),
+    Sampler(Sampler),
+    /// `allocate` is the caller's view of a new buffer, where an `out` parameter was given none.
+    Tensor {
+        elements: Elements,
+        allocate: Option<View>,
+    },
+    /// `extents` leaves out the channels. `allocate` is as for a tensor, and has four channels.
+    Image {
+        extents: Vec<usize>,
+        allocate: Option<View>,
+    },
+}
+
+/// A tensor as the kernel indexes it: in the declared layout, outermost first, with no axis for
+/// the lanes, which are consecutive. Strides and the offset count scalars.
+///
+/// A map's tensors have exactly [`crate::types::MAX_RANK`] axes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Elements {
+    pub extents: Vec<usize>,
+    pub strides: Vec<isize>,
+    pub offset: usize,
+}
+
+impl Bound {
+    /// The view of the buffer or image that the caller must allocate, if any.
+    pub fn allocate(&self) -> Option<&View> {
+        match self {
+            Self::Tensor { allocate, .. } | Self::Image { allocate, .. } => allocate.as_ref(),
+            Self::Value(_) | Self::Sampler(_) => None,
+        }
+    }
+}
+
+impl Elements {
+    /// Gives each axis that is never stepped along the stride that it would have if packed, so
+    /// that it cannot rule out a variant.
+    fn new(extents: Vec<usize>, mut strides: Vec<isize>, offset: usize, lanes: u8) -> Self {
+        let is_empty = extents.contains(&0);
+        let mut packed = isize::from(lanes);
+        for (&extent, stride) in extents.iter().zip(&mut strides).rev() {
+            if is_empty || extent == 1 {
+                *stride = packed;
+            }
+            packed *= extent.max(1) as isize;
+        }
+        Self { extents, strides, offset: if is_empty { 0 } else { offset } }
+    }
+}

@@ -1,0 +1,208 @@
+//! From a bound entry point's steps to the dispatches that run it.
+
+use std::collections::BTreeMap;
+
+use super::bind::{evaluate_extent, explain};
+use super::{Binding, Bound, Elements};
+use crate::error::{Error, ErrorKind, Result, bail, error};
+use crate::signature::{Dispatch, Entry, Scratch, Source, Stage, Step, Variant};
+use crate::types::{Formula, Scalar, Symbol, View, Width};
+
+/// Chooses a variant for each stage, and shows `visitor` each dispatch that has work to do.
+///
+/// Returns the bytes that each [`Operand::Scratch`] needs. A stage loop can make any number of
+/// dispatches, so they are not collected; walking again gives the same ones.
+pub fn walk<'a>(
+    entry: &'a Entry,
+    binding: &Binding,
+    visitor: &mut impl Visitor<'a>,
+) -> Result<Vec<usize>> {
+    let mut walk = Walk { entry, binding, variables: BTreeMap::new(), scratch: Vec::new() };
+    walk.steps(&entry.steps, visitor)?;
+    Ok(walk.scratch.iter().map(|slot| slot.bytes).collect())
+}
+
+/// The device's part in a [`walk`].
+pub trait Visitor<'a> {
+    /// Checks that the device can run a dispatch. An [`ErrorKind::Unsupported`] passes the stage
+    /// on to its next variant.
+    fn admit(&mut self, dispatch: &'a Dispatch) -> Result<()>;
+
+    fn launch(&mut self, launch: Launch<'a>) -> Result<()>;
+}
+
+/// A dispatch with its formulas evaluated.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launch<'a> {
+    pub stage: &'a Stage,
+    pub variant: &'a Variant,
+    pub dispatch: &'a Dispatch,
+    pub operands: Vec<Operand>,
+    /// Innermost first, and never zero.
+    pub global: Vec<usize>,
+}
+
+/// The value of one physical argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operand {
+    /// The argument for the parameter at this position.
+    Parameter(usize),
+    /// One of the temporary buffers.
+    Scratch(usize),
+    I32(i32),
+    I64(i64),
+    FaultRecord,
+}
+
+struct Walk<'a, 'b> {
+    entry: &'a Entry,
+    binding: &'b Binding,
+    /// The variables of the stage loops that the walk is in.
+    variables: BTreeMap<&'a str, i64>,
+    scratch: Vec<Slot<'a>>,
+}
+
+/// A scratch tensor as last allocated, and the most bytes that it ever took.
+struct Slot<'a> {
+    name: &'a str,
+    elements: Elements,
+    bytes: usize,
+}
+
+impl<'a> Walk<'a, '_> {
+    fn steps(&mut self, steps: &'a [Step], visitor: &mut impl Visitor<'a>) -> Result<()> {
+        for step in steps {
+            match step {
+                Step::Allocate(scratch) => self.allocate(scratch)?,
+                Step::Stage(stage) => self.stage(stage, visitor)?,
+                Step::Repeat { variable, start, end, steps } => {
+                    let bound =
+                        |formula| self.evaluate(formula, Width::I32, "a stage loop's range");
+                    let (range, outer) = (bound(start)?..bound(end)?, self.variables.clone());
+                    for value in range {
+                        self.variables.insert(variable, value);
+                        self.steps(steps, visitor)?;
+                    }
+                    self.variables = outer;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn allocate(&mut self, Scratch { name, element, extents }: &'a Scratch) -> Result<()> {
+        let extent = |formula| evaluate_extent(name, formula, &|symbol| self.value_of(symbol));
+        let extents = extents.iter().map(extent).collect::<Result<Vec<_>>>()?;
+        let view = View::packed(element.scalar, [&extents[..], &[element.lanes.into()]].concat())
+            .map_err(|error| error.about(format_args!("scratch `{name}`")))?;
+        let elements =
+            Elements { strides: view.strides[..extents.len()].into(), extents, offset: 0 };
+        let bytes = view.len() * element.scalar.size();
+        match self.scratch.iter_mut().find(|slot| slot.name == name) {
+            Some(slot) => *slot = Slot { name, elements, bytes: bytes.max(slot.bytes) },
+            None => self.scratch.push(Slot { name, elements, bytes }),
+        }
+        Ok(())
+    }
+
+    fn stage(&mut self, stage: &'a Stage, visitor: &mut impl Visitor<'a>) -> Result<()> {
+        let here = |error: Error| error.at(&stage.location);
+        for size in &stage.sizes {
+            self.evaluate(size, Width::I32, "a stage's size").map_err(here)?;
+        }
+        let mut refusal = error!(Program, "no variant of `{}` fits these arguments", stage.label);
+        for variant in &stage.variants {
+            if !variant.conditions.iter().all(|condition| self.holds(condition)) {
+                continue;
+            }
+            match self.variant(stage, variant, visitor) {
+                Ok(launches) => return launches.into_iter().try_for_each(|it| visitor.launch(it)),
+                Err(error) if error.kind() == ErrorKind::Unsupported => refusal = error,
+                Err(error) => return Err(here(error)),
+            }
+        }
+        Err(here(refusal))
+    }
+
+    fn variant(
+        &mut self,
+        stage: &'a Stage,
+        variant: &'a Variant,
+        visitor: &mut impl Visitor<'a>,
+    ) -> Result<Vec<Launch<'a>>> {
+        variant.scratch.iter().try_for_each(|scratch| self.allocate(scratch))?;
+        let mut launches = Vec::new();
+        for dispatch in &variant.dispatches {
+            let size = |formula| self.evaluate(formula, Width::I64, "a launch size");
+            let global = dispatch.global.iter().map(|formula| Ok(size(formula)?.max(0) as usize));
+            let global = global.collect::<Result<Vec<_>>>()?;
+            if global.contains(&0) {
+                continue;
+            }
+            visitor.admit(dispatch)?;
+            let operands = dispatch.arguments.iter().map(|it| self.operand(&it.source));
+            let operands = operands.collect::<Result<_>>()?;
+            launches.push(Launch { stage, variant, dispatch, operands, global });
+        }
+        Ok(launches)
+    }
+
+    fn operand(&self, source: &Source) -> Result<Operand> {
+        Ok(match source {
+            Source::Named { name } => match (self.parameter(name), self.slot(name)) {
+                (Some(position), _) => Operand::Parameter(position),
+                (_, Some(slot)) => Operand::Scratch(slot),
+                _ => bail!(Program, "the signature passes `{name}`, which it does not declare"),
+            },
+            Source::Formula { formula, scalar: Scalar::I32 } => {
+                let value = self.evaluate(formula, Width::I64, "a kernel argument")?;
+                let too_wide =
+                    |_| error!(Argument, "`{formula}` is {value}, which overflows an i32");
+                Operand::I32(value.try_into().map_err(too_wide)?)
+            }
+            Source::Formula { formula, .. } => {
+                Operand::I64(self.evaluate(formula, Width::I64, "a kernel argument")?)
+            }
+            Source::FaultRecord => Operand::FaultRecord,
+        })
+    }
+
+    fn holds(&self, condition: &Formula) -> bool {
+        condition.evaluate(Width::I64, &|symbol| self.value_of(symbol)).is_ok_and(|it| it != 0)
+    }
+
+    fn evaluate(&self, formula: &Formula, width: Width, purpose: &str) -> Result<i64> {
+        let value_of = |symbol: &Symbol| self.value_of(symbol);
+        formula.evaluate(width, &value_of).map_err(|cause| {
+            error!(Argument, "in {purpose}, {cause}{}", explain(formula, &value_of))
+        })
+    }
+
+    fn value_of(&self, symbol: &Symbol) -> Option<i64> {
+        match symbol {
+            Symbol::Name(name) => {
+                self.variables.get(name.as_str()).or_else(|| self.binding.names.get(name)).copied()
+            }
+            Symbol::Stride { stride, of } => {
+                Some(*self.elements(of)?.strides.iter().nth_back(*stride)? as i64)
+            }
+            Symbol::Offset { offset_of } => Some(self.elements(offset_of)?.offset as i64),
+        }
+    }
+
+    fn elements(&self, name: &str) -> Option<&Elements> {
+        match self.parameter(name).map(|position| &self.binding.arguments[position]) {
+            Some(Bound::Tensor { elements, .. }) => Some(elements),
+            Some(_) => None,
+            None => Some(&self.scratch[self.slot(name)?].elements),
+        }
+    }
+
+    fn parameter(&self, name: &str) -> Option<usize> {
+        self.entry.interface.parameters.iter().position(|parameter| parameter.name == name)
+    }
+
+    fn slot(&self, name: &str) -> Option<usize> {
+        self.scratch.iter().position(|slot| slot.name == name)
+    }
+}

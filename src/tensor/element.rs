@@ -1,0 +1,49 @@
+//! The Rust types that stand for Quern's scalars.
+
+use crate::types::Scalar;
+
+/// A Rust type that a tensor can hold: `bool`, an integer of 8 to 64 bits, `f32`, `f64`, or the
+/// `half` crate's `f16`.
+pub trait Element: sealed::Sealed {
+    /// The Quern type that this one stands for.
+    const SCALAR: Scalar;
+}
+
+mod sealed {
+    pub trait Sealed: bytemuck::NoUninit + bytemuck::CheckedBitPattern {}
+}
+
+macro_rules! elements {
+    ($($rust:ty => $scalar:ident),*) => {$(
+        impl sealed::Sealed for $rust {}
+
+        impl Element for $rust {
+            const SCALAR: Scalar = Scalar::$scalar;
+        }
+    )*};
+}
+
+elements! {
+    bool => Bool, i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32,
+    u64 => U64, half::f16 => F16, f32 => F32, f64 => F64
+}
+
+/// The bits of the one scalar in `bytes`.
+pub fn read_bits(bytes: &[u8]) -> u64 {
+    match bytes.len() {
+        1 => bytes[0].into(),
+        2 => bytemuck::pod_read_unaligned::<u16>(bytes).into(),
+        4 => bytemuck::pod_read_unaligned::<u32>(bytes).into(),
+        _ => bytemuck::pod_read_unaligned(bytes),
+    }
+}
+
+/// Stores the low bits as the one scalar in `bytes`.
+pub fn write_bits(bits: u64, bytes: &mut [u8]) {
+    match bytes.len() {
+        1 => bytes[0] = bits as u8,
+        2 => bytes.copy_from_slice(&(bits as u16).to_ne_bytes()),
+        4 => bytes.copy_from_slice(&(bits as u32).to_ne_bytes()),
+        _ => bytes.copy_from_slice(&bits.to_ne_bytes()),
+    }
+}
