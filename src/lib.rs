@@ -1,5 +1,6 @@
 //! A small, safe language for OpenCL kernels, with its compiler and runtime.
 
+#[cfg(feature = "compiler")]
 mod builtin;
 mod bundle;
 #[cfg(feature = "cli")]
@@ -26,3 +27,12 @@ pub use error::{Error, ErrorKind, Result};
 pub use split::{DEFAULT_DELIMITER, SplitError, SplitSource, split_source};
 pub use tensor::{Element, HostMemory, Tensor};
 pub use types::{Layout, LayoutError, Scalar, Type};
+
+/// OpenCL C's built-in functions, looked up by plain or mangled name.
+#[cfg(feature = "compiler")]
+pub mod builtins {
+    pub use crate::builtin::{
+        AddressSpace, CType, Declaration, ImageAccess, ImageOperation, ImageQuery, ImageType, Kind,
+        LookupError, Pointer,
+    };
+}

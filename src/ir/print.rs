@@ -156,7 +156,9 @@ impl<'f> Printer<'f> {
             Op::Store(access, value) => format!("{} = {}", self.access(access), self.value(*value)),
             Op::Accumulate(step) => self.accumulation(step),
             Op::Builtin(builtin, operands) => self.call(builtin.name(), operands),
-            Op::Native(native, operands) => format!("native {}", self.call(&native.name, operands)),
+            Op::Native(native, operands) => {
+                format!("native {}", self.call(&native.name(), operands))
+            }
             Op::Call(id, operands) => {
                 let name = self.helpers.get(id.0).map(|helper| helper.name.clone());
                 let name = name.unwrap_or_else(|| format!("#{}", id.0));

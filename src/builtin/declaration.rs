@@ -1,0 +1,204 @@
+//! Overloads exactly as OpenCL C declares them, and their lookup by mangled name.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use itertools::Itertools;
+
+use super::row::{Prototype, Row};
+use super::{CType, Effect, ImageAccess, ImageOperation, Kind, demangle, mangle, table};
+use crate::types::Scalar;
+
+/// One overload of an OpenCL C built-in function.
+///
+/// ```
+/// use quern::Scalar;
+/// use quern::builtins::{Declaration, ImageOperation, Kind};
+///
+/// let read = Declaration::from_mangled("_Z11read_imagef14ocl_image2d_ro11ocl_samplerDv2_f")?;
+/// assert_eq!(read.to_string(), "float4 read_imagef(read_only image2d_t, sampler_t, float2)");
+/// assert_eq!(read.kind(), Kind::Image);
+/// assert_eq!(read.image_operation(), Some(ImageOperation::SampledRead(Scalar::F32)));
+/// assert_eq!(read.parameters()[2].vector_size(), Some(2));
+/// assert!(Declaration::from_mangled("_Z3sini").is_err());
+/// # Ok::<(), quern::builtins::LookupError>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct Declaration {
+    row: &'static Row,
+    prototype: &'static Prototype,
+}
+
+/// Why a name is not that of a built-in.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LookupError {
+    /// It does not follow the Itanium C++ ABI, as OpenCL C uses it.
+    #[error("`{name}` is not a mangled name: expected {expected} at byte {offset}")]
+    Malformed {
+        /// The whole text.
+        name: String,
+        /// Where reading stopped.
+        offset: usize,
+        /// What should have come there.
+        expected: &'static str,
+    },
+    /// No built-in has this base name.
+    #[error("`{0}` is not a built-in function of OpenCL C")]
+    Unknown(String),
+    /// The built-in exists, but does not take these types.
+    #[error("no overload of `{name}` takes ({})", parameters.iter().format(", "))]
+    NoOverload {
+        /// The base name.
+        name: String,
+        /// The types that the mangled name lists.
+        parameters: Vec<CType>,
+    },
+}
+
+/// The one built-in that is not overloaded, so that its symbol is its name.
+const UNMANGLED: &str = "printf";
+
+impl Declaration {
+    /// Looks up a symbol as clang writes it for OpenCL C.
+    pub fn from_mangled(symbol: &str) -> Result<Self, LookupError> {
+        if symbol == UNMANGLED {
+            return Ok(Self::overloads(symbol)?[0]);
+        }
+        let (name, parameters) = demangle::demangle(symbol)?;
+        Self::find(name, &parameters, CType::eq)
+    }
+
+    /// Every overload of the built-in with this plain name.
+    pub fn overloads(name: &str) -> Result<Vec<Self>, LookupError> {
+        let row = table::find(name).filter(|row| !row.prototypes().is_empty());
+        let row = row.ok_or_else(|| LookupError::Unknown(name.to_owned()))?;
+        Ok(row.prototypes().iter().map(|prototype| Self { row, prototype }).collect())
+    }
+
+    /// The overload that takes arguments of these types. A pointer gains the `const` or `volatile`
+    /// that OpenCL C declares, and for `printf` only the format counts.
+    pub(crate) fn new(name: &str, arguments: &[CType]) -> Result<Self, LookupError> {
+        if name == UNMANGLED {
+            return Self::from_mangled(name);
+        }
+        Self::find(name, arguments, |parameter, argument| match (parameter, argument) {
+            (CType::Pointer(a), CType::Pointer(b)) => a.space == b.space && a.pointee == b.pointee,
+            _ => parameter == argument,
+        })
+    }
+
+    fn find(
+        name: &str,
+        types: &[CType],
+        fits: fn(&CType, &CType) -> bool,
+    ) -> Result<Self, LookupError> {
+        let takes = |overload: &Self| {
+            let parameters = overload.parameters();
+            parameters.len() == types.len() && parameters.iter().zip(types).all(|(a, b)| fits(a, b))
+        };
+        Self::overloads(name)?.into_iter().find(takes).ok_or_else(|| LookupError::NoOverload {
+            name: name.to_owned(),
+            parameters: types.to_vec(),
+        })
+    }
+
+    /// The name in source, such as `convert_uchar4_sat`.
+    pub fn name(&self) -> &'static str {
+        &self.row.name
+    }
+
+    /// The types of its parameters.
+    pub fn parameters(&self) -> &'static [CType] {
+        &self.prototype.0
+    }
+
+    /// The type of its result, on a 64-bit device.
+    pub fn result(&self) -> &'static CType {
+        &self.prototype.1
+    }
+
+    /// Whether more arguments may follow the parameters, as in `printf`.
+    pub fn is_variadic(&self) -> bool {
+        self.name() == UNMANGLED
+    }
+
+    /// Its symbol in SPIR, and in LLVM IR for SPIR-V.
+    pub fn mangled(&self) -> String {
+        match self.name() {
+            UNMANGLED => UNMANGLED.to_owned(),
+            name => mangle::mangle(name, self.parameters()),
+        }
+    }
+
+    /// Its family.
+    pub fn kind(&self) -> Kind {
+        match self.row.kind {
+            Kind::Common if self.result().element().is_some_and(Scalar::is_integer) => {
+                Kind::Integer
+            }
+            kind => kind,
+        }
+    }
+
+    /// What it does to an image, if it is an image built-in.
+    pub fn image_operation(&self) -> Option<ImageOperation> {
+        Some(match self.row.image? {
+            ImageOperation::UnsampledRead(texel) if self.parameters().contains(&CType::Sampler) => {
+                ImageOperation::SampledRead(texel)
+            }
+            operation => operation,
+        })
+    }
+
+    /// Its kind and image operation in words, such as `image`, `sampled-read` and `float`.
+    pub fn classes(&self) -> Vec<&'static str> {
+        let of_image = self.image_operation().into_iter().flat_map(ImageOperation::classes);
+        [self.kind().name()].into_iter().chain(of_image).collect()
+    }
+
+    pub(crate) fn effect(&self) -> Effect {
+        self.row.effect
+    }
+
+    /// The extensions that a call needs, for the overloads that the compiler emits.
+    pub(crate) fn extensions(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let of_type = |ty: &CType| match ty {
+            CType::Value(value) if value.scalar == Scalar::F16 => Some("cl_khr_fp16"),
+            CType::Image(image) if image.dimensions() == 3 => {
+                (image.access() != ImageAccess::ReadOnly).then_some("cl_khr_3d_image_writes")
+            }
+            _ => (ty.element() == Some(Scalar::F64)).then_some("cl_khr_fp64"),
+        };
+        let types = self.parameters().iter().chain([self.result()]);
+        types.filter_map(of_type).chain(self.row.extension).unique()
+    }
+}
+
+impl PartialEq for Declaration {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.prototype, other.prototype)
+    }
+}
+
+impl Eq for Declaration {}
+
+impl Hash for Declaration {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.name(), self.parameters()).hash(state);
+    }
+}
+
+impl fmt::Display for Declaration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parameters = self.parameters().iter().format(", ");
+        let rest = if self.is_variadic() { ", ..." } else { "" };
+        write!(f, "{} {}({parameters}{rest})", self.result(), self.name())
+    }
+}
+
+impl fmt::Debug for Declaration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
