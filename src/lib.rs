@@ -1,6 +1,8 @@
 //! A small, safe language for OpenCL kernels, with its compiler and runtime.
 
 #[cfg(feature = "compiler")]
+mod analysis;
+#[cfg(feature = "compiler")]
 mod builtin;
 mod bundle;
 #[cfg(feature = "cli")]

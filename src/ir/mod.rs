@@ -17,6 +17,7 @@
 mod builder;
 mod copy;
 pub mod eval;
+mod footprint;
 mod function;
 mod instruction;
 mod object;
