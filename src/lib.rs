@@ -14,7 +14,11 @@ mod diagnostic;
 mod error;
 #[cfg(feature = "compiler")]
 mod ir;
+#[cfg(feature = "compiler")]
+mod outline;
 mod plan;
+#[cfg(feature = "cli")]
+mod reflect;
 mod replace;
 mod signature;
 mod split;

@@ -7,6 +7,8 @@
 mod fault;
 mod interface;
 mod step;
+#[cfg(feature = "compiler")]
+pub mod text;
 
 pub use fault::{FAULT_RECORD_WORDS, Fault, FaultSite};
 pub use interface::{

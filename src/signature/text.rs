@@ -1,0 +1,176 @@
+//! Signatures as `--dump-signature` prints them.
+//!
+//! Only an entry point's heading starts at column 0, so `grep '^[^ ]'` lists the headings.
+
+use itertools::Itertools;
+
+use super::{
+    Dispatch, Entry, EntryKind, Interface, Parameter, ParameterKind, Scratch, Signature, Source,
+    Step, Variant,
+};
+use crate::outline::Outline;
+use crate::target::Target;
+use crate::types::{Direction, Formula, Layout};
+
+/// Describes each entry point of one program, and how each of its `signatures` runs it.
+pub fn describe(signatures: &[&Signature]) -> String {
+    let mut text = Outline::new("  ");
+    let entries = signatures.first().map_or(&[][..], |signature| &signature.entries);
+    for (position, Entry { interface, .. }) in entries.iter().enumerate() {
+        text.under(heading(interface), |text| {
+            write_interface(text, interface);
+            for signature in signatures {
+                if let Some(entry) = signature.entries.get(position) {
+                    write_schedule(text, signature.target, entry);
+                }
+            }
+        });
+    }
+    text.finish()
+}
+
+/// The entry point in OpenCL's type names, such as `uchar4 checker(uchar4, x, y)`.
+fn heading(interface: &Interface) -> String {
+    let Interface { name, parameters, .. } = interface;
+    let (EntryKind::Map { coordinates }, Some((result, inputs))) =
+        (&interface.kind, parameters.split_last())
+    else {
+        return format!("void {name}({})", parameters.iter().map(opencl_type).join(", "));
+    };
+    let inputs = inputs.iter().map(|input| match input.kind {
+        ParameterKind::Element { .. } => opencl_type(input),
+        _ => format!("uniform {}", opencl_type(input)),
+    });
+    let coordinates = ["x", "y", "z"].into_iter().take(*coordinates).map(String::from);
+    format!("{} {name}({})", opencl_type(result), inputs.chain(coordinates).join(", "))
+}
+
+fn opencl_type(parameter: &Parameter) -> String {
+    match &parameter.kind {
+        ParameterKind::Value { element } | ParameterKind::Element { element } => {
+            element.opencl_name()
+        }
+        ParameterKind::Tensor { element, extents, layout } => {
+            let tensor = tensor_type(&element.opencl_name(), extents, layout.as_ref());
+            format!("{}{tensor}", qualifier(parameter.direction))
+        }
+        ParameterKind::Image { image, .. } => {
+            let access = if parameter.direction.is_written() { "write_only" } else { "read_only" };
+            format!("{access} {}_t", image.name())
+        }
+        ParameterKind::Sampler { .. } => "sampler_t".into(),
+    }
+}
+
+impl Parameter {
+    /// The parameter as Quern source declares it, such as `out c: f32[M, N]`.
+    pub fn declaration(&self) -> String {
+        let ty = match &self.kind {
+            ParameterKind::Value { element } => element.to_string(),
+            ParameterKind::Element { element } => format!("{element}[...]"),
+            ParameterKind::Tensor { element, extents, layout } => {
+                tensor_type(&element.to_string(), extents, layout.as_ref())
+            }
+            ParameterKind::Image { image, element, extents } => {
+                tensor_type(&format!("{}<{element}>", image.name()), extents, None)
+            }
+            ParameterKind::Sampler { .. } => "sampler".into(),
+        };
+        format!("{}{}: {ty}", qualifier(self.direction), self.name)
+    }
+}
+
+fn qualifier(direction: Direction) -> &'static str {
+    match direction {
+        Direction::In => "",
+        Direction::Out => "out ",
+        Direction::InOut => "inout ",
+    }
+}
+
+fn tensor_type(element: &str, extents: &[Formula], layout: Option<&Layout>) -> String {
+    let layout = layout.map(|layout| format!(" @ {layout}")).unwrap_or_default();
+    format!("{element}[{}]{layout}", extents.iter().join(", "))
+}
+
+fn write_interface(text: &mut Outline, interface: &Interface) {
+    text.lines("/// ", &interface.doc);
+    for parameter in &interface.parameters {
+        text.under(parameter.declaration(), |text| {
+            text.lines("/// ", &parameter.doc);
+            if let ParameterKind::Tensor { layout: Some(layout), .. } = &parameter.kind {
+                let roles = layout.roles().zip((0..layout.rank()).rev());
+                text.line(roles.map(|(role, at)| format!("{role}: dim{at}/stride{at}")).join(", "));
+            }
+        });
+    }
+    for requirement in &interface.requirements {
+        text.line(format!("require {}", requirement.text));
+    }
+}
+
+fn write_schedule(text: &mut Outline, target: Target, entry: &Entry) {
+    let target = match target {
+        Target::Cpu => "cpu",
+        Target::Gpu => "gpu",
+    };
+    text.under(format!("target {target}"), |text| {
+        write_steps(text, &entry.steps);
+        for (site, number) in entry.faults.iter().zip(1..) {
+            text.line(format!("fault {number} at {}: {}", site.location, site.fault.template()));
+        }
+        text.list("built-ins", &entry.builtins);
+        text.list("extensions", &entry.extensions);
+    });
+}
+
+fn write_steps(text: &mut Outline, steps: &[Step]) {
+    for step in steps {
+        match step {
+            Step::Allocate(scratch) => write_scratch(text, scratch),
+            Step::Stage(stage) => {
+                text.under(format!("stage {} at {}", stage.label, stage.location), |text| {
+                    stage.variants.iter().for_each(|variant| write_variant(text, variant));
+                });
+            }
+            Step::Repeat { variable, start, end, steps } => {
+                text.under(format!("for {variable} in {start}..{end}"), |text| {
+                    write_steps(text, steps);
+                });
+            }
+        }
+    }
+}
+
+fn write_scratch(text: &mut Outline, Scratch { name, element, extents }: &Scratch) {
+    text.line(format!("scratch {name}: {}", tensor_type(&element.to_string(), extents, None)));
+}
+
+fn write_variant(text: &mut Outline, variant: &Variant) {
+    text.under(format!("variant {}", variant.name), |text| {
+        variant.conditions.iter().for_each(|condition| text.line(format!("when {condition}")));
+        variant.scratch.iter().for_each(|scratch| write_scratch(text, scratch));
+        variant.dispatches.iter().for_each(|dispatch| write_dispatch(text, dispatch));
+    });
+}
+
+fn write_dispatch(text: &mut Outline, dispatch: &Dispatch) {
+    let mut launch =
+        format!("launch {} global({})", dispatch.function, dispatch.global.iter().join(", "));
+    if let Some(local) = &dispatch.local {
+        launch += &format!(" local({})", local.iter().join(", "));
+    }
+    if dispatch.local_bytes > 0 {
+        launch += &format!(" with {} bytes of local memory", dispatch.local_bytes);
+    }
+    text.under(launch, |text| {
+        for argument in &dispatch.arguments {
+            let value = match &argument.source {
+                Source::Named { name } => name.clone(),
+                Source::Formula { formula, .. } => formula.to_string(),
+                Source::FaultRecord => "the fault record".into(),
+            };
+            text.line(format!("{} = {value}", argument.ty));
+        }
+    });
+}
