@@ -3,6 +3,8 @@
 #[cfg(feature = "compiler")]
 mod analysis;
 #[cfg(feature = "compiler")]
+mod backend;
+#[cfg(feature = "compiler")]
 mod builtin;
 mod bundle;
 #[cfg(feature = "cli")]

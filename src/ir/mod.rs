@@ -20,6 +20,7 @@ pub mod eval;
 mod footprint;
 mod function;
 mod instruction;
+mod needs;
 mod object;
 mod operator;
 mod print;

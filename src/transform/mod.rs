@@ -1,9 +1,13 @@
 //! Rewrites of the IR, from inlining to the argument layout.
 
+mod expand;
 mod guard;
 mod images;
 mod inline;
+mod legalise;
 
+pub use expand::expand;
 pub use guard::{Faults, guard};
 pub use images::check_images;
 pub use inline::inline;
+pub use legalise::legalise;

@@ -1,0 +1,71 @@
+//! Writes kernels as OpenCL C 1.2 that a person can read.
+//!
+//! Each kernel stands under a `// Function: name` line with its own pragmas, and declares its types
+//! and tables within its own body, so it builds alone as well as with the rest.
+
+mod body;
+mod lanes;
+mod literal;
+mod masks;
+mod operation;
+mod syntax;
+
+use std::fmt::{self, Write};
+
+use itertools::{Itertools, izip};
+
+use crate::ir::{Kernel, Operand};
+use crate::types::FloatMode;
+use body::Writer;
+
+/// The source of legalised kernels.
+pub fn emit(kernels: &[Kernel], float: FloatMode) -> String {
+    let source = |kernel| {
+        let mut out = String::new();
+        write_kernel(&mut out, kernel, float).expect("writing to a string cannot fail");
+        out
+    };
+    kernels.iter().map(source).join("\n")
+}
+
+fn write_kernel(out: &mut String, kernel: &Kernel, float: FloatMode) -> fmt::Result {
+    const LINE: usize = 100;
+    let function = &kernel.function;
+    writeln!(out, "// Function: {}", function.name)?;
+    for extension in kernel.extensions() {
+        writeln!(out, "#pragma OPENCL EXTENSION {extension} : enable")?;
+    }
+    let contraction = if float == FloatMode::Strict { "OFF" } else { "ON" };
+    writeln!(out, "#pragma OPENCL FP_CONTRACT {contraction}")?;
+    if let Some([x, y, z]) = kernel.group_size() {
+        writeln!(out, "__attribute__((reqd_work_group_size({x}, {y}, {z})))")?;
+    }
+
+    let (mut writer, names) = Writer::new(function);
+    let parameters = parameters(kernel, names);
+    let on_one_line = format!("kernel void {}({}) ", function.name, parameters.join(", "));
+    if on_one_line.len() < LINE {
+        out.write_str(&on_one_line)?;
+    } else {
+        write!(out, "kernel void {}(\n    {}\n) ", function.name, parameters.join(",\n    "))?;
+    }
+    let (body, _) = writer.block(&function.body, None);
+    syntax::write_block(out, &[writer.prologue, body].concat(), 0)?;
+    writeln!(out)
+}
+
+fn parameters(kernel: &Kernel, names: Vec<String>) -> Vec<String> {
+    let function = &kernel.function;
+    let declaration = |(parameter, ty, is_exclusive, name)| match parameter {
+        &Operand::Object(object) if function[object].is_global() => {
+            let data = &function[object];
+            let constness = if data.is_writable() { "" } else { "const " };
+            let restrict = if is_exclusive { "restrict " } else { "" };
+            format!("global {constness}{} *{restrict}{name}", data.element.opencl_name())
+        }
+        _ => format!("{ty} {name}"),
+    };
+    izip!(&function.parameters, kernel.argument_types(), kernel.exclusive_buffers(), names)
+        .map(declaration)
+        .collect()
+}

@@ -1,0 +1,144 @@
+//! What a legalised kernel asks of its host and its device.
+
+use std::collections::BTreeSet;
+
+use super::{Function, Instruction, Kernel, Object, ObjectKind, Op, Operand, Value};
+use crate::builtin::{CType, Declaration, Effect};
+use crate::types::{ImageKind, Scalar};
+
+impl Kernel {
+    /// The type of each physical argument, as OpenCL C spells it.
+    pub fn argument_types(&self) -> Vec<String> {
+        let function = &self.function;
+        let spell = |parameter: &Operand| match *parameter {
+            Operand::Value(value) => function.ty(value).opencl_name(),
+            Operand::Object(object) => match function[object].kind {
+                ObjectKind::Image(kind, way) => CType::image(kind, way.is_written()).to_string(),
+                ObjectKind::Sampler(_) => CType::Sampler.to_string(),
+                _ => format!("global {}*", function[object].element.opencl_name()),
+            },
+            Operand::Element(_) | Operand::Text(_) => unreachable!("not a kind of parameter"),
+        };
+        function.parameters.iter().map(spell).collect()
+    }
+
+    /// The work-group size that the code depends on, in all three dimensions.
+    pub fn group_size(&self) -> Option<[u32; 3]> {
+        let group = self.group.as_ref()?;
+        Some([0, 1, 2].map(|dimension| group.get(dimension).copied().unwrap_or(1)))
+    }
+
+    /// The local memory that it declares.
+    pub fn local_bytes(&self) -> u64 {
+        let function = &self.function;
+        let bytes = |object: Object| {
+            let element = function[object].element.padded_size() as u64;
+            function
+                .shape(object)
+                .into_iter()
+                .fold(element, |size, n| size.saturating_mul(n as u64))
+        };
+        let local = self.objects().into_iter().filter(|&it| function[it].kind == ObjectKind::Local);
+        local.map(bytes).fold(0, u64::saturating_add)
+    }
+
+    /// The OpenCL extensions that it needs.
+    pub fn extensions(&self) -> BTreeSet<&'static str> {
+        let function = &self.function;
+        let computed = function.body.walk().filter_map(|instruction| instruction.result);
+        let passed = function.parameters.iter().filter_map(|parameter| match parameter {
+            Operand::Value(value) => Some(*value),
+            _ => None,
+        });
+        let values = function.body.uses().chain(computed).chain(passed).map(|it| function.ty(it));
+        let elements = self.objects().into_iter().map(|object| function[object].element);
+        let of_types = values.chain(elements).filter_map(|ty| match ty.scalar {
+            Scalar::F16 => Some("cl_khr_fp16"),
+            Scalar::F64 => Some("cl_khr_fp64"),
+            _ => None,
+        });
+        // Even an unused 3D image parameter needs its extension if it is write-only.
+        let writes_a_volume = self.objects().into_iter().any(|object| {
+            matches!(function[object].kind, ObjectKind::Image(ImageKind::Image3d, way) if way.is_written())
+        });
+        let of_images = writes_a_volume.then_some("cl_khr_3d_image_writes");
+        self.calls().flat_map(|call| call.extensions()).chain(of_types).chain(of_images).collect()
+    }
+
+    /// The classes of the built-in functions that the emitted code calls.
+    pub fn builtin_classes(&self) -> BTreeSet<&'static str> {
+        self.calls()
+            .filter(|call| !call.is_multiply_add())
+            .flat_map(|call| call.classes())
+            .collect()
+    }
+
+    /// For each parameter, whether it is a buffer that no other work-item can be seen to change,
+    /// so that a driver may keep its contents in registers across any call.
+    pub fn exclusive_buffers(&self) -> Vec<bool> {
+        let function = &self.function;
+        let has_barrier = self.calls().any(|call| call.effect() == Effect::Collective);
+        let natives = function.body.walk().filter(|it| matches!(it.op, Op::Native(..)));
+        let atomic: BTreeSet<_> = natives.filter_map(|it| Some(it.op.access()?.object)).collect();
+        let is_exclusive = |parameter: &Operand| match *parameter {
+            Operand::Object(object) => match function[object].kind {
+                ObjectKind::Buffer { writable } => {
+                    !writable || !has_barrier && !atomic.contains(&object)
+                }
+                _ => false,
+            },
+            _ => false,
+        };
+        function.parameters.iter().map(is_exclusive).collect()
+    }
+
+    fn calls(&self) -> impl Iterator<Item = Declaration> {
+        self.function.body.walk().filter_map(|instruction| match &instruction.op {
+            Op::Native(declaration, _) => Some(**declaration),
+            _ => None,
+        })
+    }
+
+    /// The objects that it takes or uses.
+    fn objects(&self) -> BTreeSet<Object> {
+        let passed = self.function.parameters.iter().filter_map(|parameter| match parameter {
+            Operand::Object(object) => Some(object),
+            _ => None,
+        });
+        let used = self.function.body.walk().flat_map(|instruction| instruction.op.objects());
+        passed.chain(used).copied().collect()
+    }
+}
+
+impl Function {
+    /// The extents of a variable, a table, or a private or local array.
+    pub fn shape(&self, object: Object) -> Vec<usize> {
+        let extent = |&value| self.as_integer(value).expect("an array's extents are constants");
+        self[object].extents.iter().map(|value| extent(value) as usize).collect()
+    }
+}
+
+impl Instruction {
+    /// The value that it loads or stores.
+    pub fn moved(&self) -> Option<Value> {
+        match self.op {
+            Op::Load(_) => self.result,
+            Op::Store(_, value) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+impl Declaration {
+    /// Whether it is `mad`, which the back ends write as arithmetic that fuses rather than as a call.
+    pub(crate) fn is_multiply_add(&self) -> bool {
+        self.name() == "mad"
+    }
+}
+
+impl Effect {
+    /// Whether a call whose result is unused can be left out.
+    pub fn only_gives_a_value(self) -> bool {
+        matches!(self, Self::Pure | Self::WorkItem | Self::ImageRead)
+    }
+}

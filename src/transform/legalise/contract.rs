@@ -1,0 +1,34 @@
+//! Joins each float product to the sum or difference that it feeds.
+//!
+//! Left to themselves, drivers fuse only within one expression of OpenCL C, and never from SPIR-V.
+
+use std::collections::HashMap;
+
+use super::tidy::tidy;
+use super::{compute, replace};
+use crate::ir::{BinaryOp, Function, Op, UnaryOp};
+
+pub fn contract(function: &mut Function) {
+    let mut uses = vec![0; function.values().len()];
+    function.body.uses().for_each(|value| uses[value.index()] += 1);
+    // A product that something else needs must be rounded anyway, and the author's own `let` is
+    // kept, as it is in C.
+    let mut products = HashMap::new();
+    replace(function, |b, op, result| {
+        let is_float = b.ty(result).scalar.is_float();
+        let &Op::Binary(op, left, right) = op else { return None };
+        if is_float && op == BinaryOp::Mul && uses[result.index()] == 1 && b[result].name.is_none()
+        {
+            products.insert(result, (left, right));
+        }
+        let mut negate =
+            |value| if op == BinaryOp::Sub { b.unary(UnaryOp::Neg, value) } else { value };
+        let arguments = match (op, products.get(&left), products.get(&right)) {
+            (BinaryOp::Add | BinaryOp::Sub, Some(&(x, y)), _) => [x, y, negate(right)],
+            (BinaryOp::Add | BinaryOp::Sub, _, Some(&(x, y))) => [negate(x), y, left],
+            _ => return None,
+        };
+        Some(compute(b, "mad", &arguments))
+    });
+    tidy(function);
+}
