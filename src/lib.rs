@@ -21,6 +21,8 @@ mod outline;
 mod plan;
 #[cfg(feature = "cli")]
 mod reflect;
+#[cfg(feature = "compiler")]
+mod reference;
 mod replace;
 mod signature;
 mod split;

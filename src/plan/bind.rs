@@ -321,7 +321,7 @@ pub fn evaluate_extent(
 }
 
 /// The values that went into a formula, as the end of a sentence: `, with H = 5 and W = 4`.
-pub(super) fn explain(formula: &Formula, value_of: &impl Fn(&Symbol) -> Option<i64>) -> String {
+pub fn explain(formula: &Formula, value_of: &impl Fn(&Symbol) -> Option<i64>) -> String {
     let symbols = formula.symbols().into_iter().unique();
     let mut values = symbols.filter_map(|symbol| Some(format!("{symbol} = {}", value_of(symbol)?)));
     match values.join(" and ") {

@@ -9,7 +9,7 @@ mod map;
 mod overlap;
 mod steps;
 
-pub use bind::{bind, check_image, evaluate_extent};
+pub use bind::{bind, check_image, evaluate_extent, explain};
 pub use steps::{Launch, Operand, Visitor, walk};
 
 use std::collections::BTreeMap;

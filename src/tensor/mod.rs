@@ -6,6 +6,7 @@ mod texels;
 mod views;
 
 pub use element::Element;
+pub(crate) use element::{read_bits, write_bits};
 pub use memory::HostMemory;
 
 use std::sync::Arc;

@@ -1,0 +1,289 @@
+//! The loop that runs a program's steps, for the host or for one work-item.
+
+use std::collections::BTreeMap;
+
+use super::array::{Array, Scalars};
+use super::launch::Position;
+use super::program::{Frame, Line, Program, Slot, Step, constant_extents};
+use super::race::Clock;
+use super::{Observer, Subject, fault};
+use crate::diagnostic::{Location, Sources};
+use crate::error::{Result, error};
+use crate::ir::{Object, ObjectKind, Operand, Origin};
+use crate::plan::{self, Binding, Bound};
+use crate::signature::Fault;
+use crate::tensor::Tensor;
+use crate::types::{Constant, Formula, Sampler, Symbol, Width};
+
+/// All that work-items share.
+pub struct Machine<'a> {
+    pub program: &'a Program<'a>,
+    /// What the handles of objects index.
+    pub arrays: Vec<Array<'a>>,
+    pub samplers: Vec<Sampler>,
+    pub clock: Clock,
+    pub observer: &'a mut dyn Observer,
+    pub sources: &'a Sources,
+    /// The symbols of formulas.
+    names: BTreeMap<&'a str, i64>,
+    /// The steps since the last report of progress.
+    unreported: u64,
+}
+
+/// One thread of control: a work-item, or the host, which also runs each `forall`.
+#[derive(Clone)]
+pub struct Item {
+    pub registers: Vec<u64>,
+    pub next: usize,
+    /// `None` outside a launch.
+    pub position: Option<Position>,
+}
+
+/// The line of the group function at which an item waits, or `None` once it has finished.
+pub type Pause = Option<usize>;
+
+const STEPS_BETWEEN_REPORTS: u64 = 1 << 20;
+
+impl<'a> Machine<'a> {
+    /// The machine, and the host at the start of the entry point.
+    pub fn new(
+        program: &'a Program<'a>,
+        subject: Subject<'a>,
+        binding: &'a Binding,
+        memory: &'a mut [Option<Tensor>],
+        observer: &'a mut dyn Observer,
+    ) -> Result<(Self, Item)> {
+        let mut machine = Self {
+            program,
+            arrays: Vec::new(),
+            samplers: Vec::new(),
+            clock: Clock::default(),
+            observer,
+            sources: subject.sources,
+            names: binding.names.iter().map(|(name, &value)| (name.as_str(), value)).collect(),
+            unreported: 0,
+        };
+        let mut host = Item { registers: program.registers.clone(), next: 0, position: None };
+        for frame in &program.frames {
+            for object in frame.function.objects() {
+                host.registers[frame.home(object).handle] = machine.create(frame, object)?;
+            }
+        }
+        let entry = program.entry();
+        let arguments = entry.function.parameters.iter().zip(&binding.arguments).zip(memory);
+        for ((parameter, bound), tensor) in arguments {
+            match (parameter, bound, tensor) {
+                (Operand::Value(value), Bound::Value(given), _) => {
+                    host.set(entry.slot(*value), given);
+                }
+                (Operand::Object(object), Bound::Sampler(sampler), _) => {
+                    host.registers[entry.home(*object).handle] =
+                        add(&mut machine.samplers, *sampler);
+                }
+                (Operand::Object(object), bound, Some(tensor)) => {
+                    let array = Array::argument(&entry.function[*object], bound, tensor);
+                    host.registers[entry.home(*object).handle] = add(&mut machine.arrays, array);
+                }
+                _ => unreachable!("a binding has an argument of the right kind for each parameter"),
+            }
+        }
+        Ok((machine, host))
+    }
+
+    /// The handle of an object that is no parameter.
+    fn create(&mut self, frame: &'a Frame, object: Object) -> Result<u64> {
+        let data = &frame.function[object];
+        let extents = || constant_extents(frame.function, object);
+        let array = match (&data.kind, frame.home(object).scalars) {
+            (_, Some(first)) => Array::packed(data, extents(), Scalars::Registers(first)),
+            (ObjectKind::Table(bits), _) => Array::packed(data, extents(), Scalars::Table(bits)),
+            (ObjectKind::Local, _) => Array::zeroed(data, extents())?,
+            // Its declaration gives it its size.
+            (ObjectKind::Scratch, _) => Array::zeroed(data, Vec::new())?,
+            (ObjectKind::Sampler(Some(sampler)), _) => {
+                return Ok(add(&mut self.samplers, *sampler));
+            }
+            _ => return Ok(0),
+        };
+        Ok(add(&mut self.arrays, array))
+    }
+
+    /// Runs an item until it finishes or must wait for its group.
+    pub fn resume(&mut self, item: &mut Item) -> Result<Pause> {
+        self.steps(item).map_err(|error| match error.position() {
+            Some(_) => error,
+            None => error.at(&self.locate(item.line())),
+        })
+    }
+
+    fn steps(&mut self, item: &mut Item) -> Result<Pause> {
+        let program = self.program;
+        loop {
+            let Line { step, frame, .. } = &program.lines[item.next];
+            let frame = &program.frames[*frame];
+            item.next += 1;
+            self.unreported += 1;
+            match *step {
+                Step::Do(instruction) => self.perform(item, frame, instruction)?,
+                Step::Move { to, from } => item.copy(to, from.at, from.lanes()),
+                Step::Evaluate { to, formula } => {
+                    let width = if to.ty.scalar.size() == 8 { Width::I64 } else { Width::I32 };
+                    let value = self.evaluate(formula, width)?;
+                    item.registers[to.at] = to.ty.scalar.encode_integer(value.into());
+                }
+                Step::Name { name, from } => {
+                    self.names.insert(name, item.integer(from).into());
+                }
+                Step::Jump(target) => item.next = target,
+                Step::JumpUnless { condition, target } => {
+                    if item.registers[condition] == 0 {
+                        item.next = target;
+                    }
+                }
+                Step::Test { index, end, exit, nest } => {
+                    if item.integer(index) >= item.integer(end) {
+                        item.next = exit;
+                    } else if let Some(nest) = nest {
+                        self.report_progress(item, nest);
+                    }
+                }
+                Step::Next { index, by, test } => {
+                    item.set_integer(index, item.integer(index).saturating_add(by));
+                    item.next = test;
+                }
+                Step::Fork => self.clock.fork(),
+                Step::NextBranch => self.clock.next_branch(),
+                Step::Join => self.clock.join(),
+                Step::Call { helper, operands } => {
+                    self.call(item, frame, &program.frames[helper], operands)?;
+                }
+                Step::Return => item.next = item.registers[frame.link] as usize,
+                Step::Launch { global, local, exit, nest } => {
+                    let global: Vec<_> =
+                        global.iter().map(|&size| item.integer(frame.slot(size).at)).collect();
+                    self.launch(item, &global, local, nest)?;
+                    item.next = exit;
+                }
+                Step::Meet(_) => return Ok(Some(item.line())),
+                Step::Finish => return Ok(None),
+            }
+        }
+    }
+
+    fn call(&self, item: &mut Item, from: &Frame, to: &Frame, operands: &[Operand]) -> Result<()> {
+        // An extent's first appearance binds it, and each later one must agree.
+        let mut bound = Vec::new();
+        for pair in operands.iter().zip(&to.function.parameters) {
+            if let (Operand::Value(given), Operand::Value(parameter)) = pair {
+                let given = from.slot(*given);
+                item.copy(to.slot(*parameter).at, given.at, given.lanes());
+            }
+        }
+        for pair in operands.iter().zip(&to.function.parameters) {
+            let (Operand::Object(given), Operand::Object(parameter)) = pair else { continue };
+            let handle = item.registers[from.home(*given).handle];
+            item.registers[to.home(*parameter).handle] = handle;
+            for (axis, &extent) in to.function[*parameter].extents.iter().enumerate() {
+                let (array, register) = (&self.arrays[handle as usize], to.slot(extent).at);
+                let is_new = to.function[extent].origin == Origin::Parameter
+                    && !to.function.parameters.contains(&extent.into())
+                    && !bound.contains(&extent);
+                let (found, wanted) = (array.extent(axis), item.integer(register));
+                if is_new {
+                    bound.push(extent);
+                    item.set_integer(register, found);
+                } else if found != wanted {
+                    let of = array.data.name.clone();
+                    return Err(fault(&Fault::Extent { of, axis }, [found, wanted]));
+                }
+            }
+        }
+        item.registers[to.link] = item.next as u64;
+        item.next = to.first_line;
+        Ok(())
+    }
+
+    /// Starts the life of a scratch tensor.
+    pub fn allocate(&mut self, item: &Item, frame: &'a Frame, object: Object) -> Result<()> {
+        let data = &frame.function[object];
+        let extents = data.extents.iter().map(|&extent| {
+            let formula = frame.function.as_formula(extent).expect("it is known at launch");
+            plan::evaluate_extent(&data.name, &formula, &|symbol| self.value_of(symbol))
+        });
+        self.arrays[item.handle(frame, object)] =
+            Array::zeroed(data, extents.collect::<Result<_>>()?)?;
+        Ok(())
+    }
+
+    fn evaluate(&self, formula: &Formula, width: Width) -> Result<i64> {
+        let value_of = |symbol: &Symbol| self.value_of(symbol);
+        formula.evaluate(width, &value_of).map_err(|cause| {
+            error!(Argument, "in a stage's size, {cause}{}", plan::explain(formula, &value_of))
+        })
+    }
+
+    fn value_of(&self, symbol: &Symbol) -> Option<i64> {
+        if let Symbol::Name(name) = symbol { self.names.get(name.as_str()).copied() } else { None }
+    }
+
+    /// Takes sibling loops to be equally long, and so too the iterations of each.
+    pub fn report_progress(&mut self, item: &Item, mut nest: usize) {
+        if self.unreported < STEPS_BETWEEN_REPORTS {
+            return;
+        }
+        let (nests, mut done) = (&self.program.nests, 0.0);
+        while nest != 0 {
+            let this = &nests[nest];
+            let [index, start, end] = this.counter.map(|at| f64::from(item.integer(at)));
+            let of_this = (index - start + done) / (end - start);
+            done = (this.rank as f64 + of_this) / nests[this.parent].children as f64;
+            nest = this.parent;
+        }
+        self.unreported = 0;
+        self.observer.progress(done);
+    }
+
+    pub fn locate(&self, line: usize) -> Location {
+        self.sources.locate(self.program.lines[line].span)
+    }
+}
+
+fn add<T>(list: &mut Vec<T>, member: T) -> u64 {
+    list.push(member);
+    list.len() as u64 - 1
+}
+
+impl Item {
+    /// The line being run.
+    pub fn line(&self) -> usize {
+        self.next - 1
+    }
+
+    pub fn integer(&self, register: usize) -> i32 {
+        self.registers[register] as i32
+    }
+
+    pub fn set_integer(&mut self, register: usize, value: i32) {
+        self.registers[register] = value.cast_unsigned().into();
+    }
+
+    pub fn get(&self, slot: Slot) -> Constant {
+        Constant::from_fn(slot.ty, |lane| self.registers[slot.at + lane])
+    }
+
+    pub fn set(&mut self, slot: Slot, value: &Constant) {
+        self.registers[slot.range()].copy_from_slice(value.lanes());
+    }
+
+    pub fn copy(&mut self, to: usize, from: usize, count: usize) {
+        match count {
+            1 => self.registers[to] = self.registers[from],
+            _ => self.registers.copy_within(from..from + count, to),
+        }
+    }
+
+    /// Which array or sampler an object is.
+    pub fn handle(&self, frame: &Frame, object: Object) -> usize {
+        self.registers[frame.home(object).handle] as usize
+    }
+}
