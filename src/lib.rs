@@ -19,10 +19,10 @@ mod ir;
 #[cfg(feature = "compiler")]
 mod outline;
 mod plan;
-#[cfg(feature = "cli")]
-mod reflect;
 #[cfg(feature = "compiler")]
 mod reference;
+#[cfg(feature = "cli")]
+mod reflect;
 mod replace;
 mod signature;
 mod split;

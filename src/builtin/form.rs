@@ -42,6 +42,7 @@ struct Instance {
     t: Scalar,
     n: u8,
     m: u8,
+    size: Scalar,
 }
 
 const WELL_FORMED: &str = "a test expands every form of the table";
@@ -102,8 +103,16 @@ impl Form {
             true => lanes,
             false => &[1],
         };
-        iproduct!(self.domain.scalars, lanes('N', self.domain.lanes), lanes('M', &[2, 4, 8, 16]))
-            .map(|(&t, &n, &m)| Instance { t, n, m })
+        let (n, m) = (lanes('N', self.domain.lanes), lanes('M', &[2, 4, 8, 16]));
+        let (parameters, _) = self.split();
+        let is_sized = parameters.iter().any(|word| word.ends_with("size"));
+        let sizes: &[_] = if is_sized { &[Scalar::U64, Scalar::U32] } else { &[Scalar::U64] };
+        iproduct!(sizes, self.domain.scalars, n, m).map(|(&size, &t, &n, &m)| Instance {
+            t,
+            n,
+            m,
+            size,
+        })
     }
 }
 
@@ -120,6 +129,7 @@ impl Instance {
         };
         let scalar = match scalar {
             "T" => self.t,
+            "size" => self.size,
             "R" if lanes == 1 => Scalar::I32,
             "I" | "R" => self.t.signed(),
             "U" => self.t.unsigned(),
@@ -151,7 +161,6 @@ impl Instance {
         match word.split_once(' ').unwrap_or((word, "")) {
             ("void", _) => vec![CType::Void],
             ("sampler", _) => vec![CType::Sampler],
-            ("size", _) => [Scalar::U64, Scalar::U32].map(CType::from).into(),
             ("atomic", value) => vec![CType::Atomic(self.value(value).scalar)],
             ("opaque", name) => vec![CType::Named(name.to_owned())],
             (value, "") => vec![self.value(value).into()],

@@ -18,6 +18,8 @@ pub mod printf;
 mod reserved;
 mod row;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use c_type::{AddressSpace, CType, ImageAccess, ImageType, Pointer};
 pub use declaration::{Declaration, LookupError};
@@ -51,6 +53,11 @@ pub enum Effect {
     /// Every work-item of the group must reach it: `barrier`, `work_group_*` and `sub_group_*`.
     Collective,
     Print,
+}
+
+/// The name of every built-in of either language.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    table::rows().iter().map(|row| &*row.name)
 }
 
 impl Builtin {

@@ -1,5 +1,6 @@
 //! The `quern` command. Each subcommand has its own module, with its flags and a `run` method.
 
+mod builtin;
 mod completions;
 mod failure;
 mod files;
@@ -23,6 +24,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Builtin(builtin::Lookup),
     Split(split::Split),
     Completions(completions::Completions),
 }
@@ -33,6 +35,7 @@ impl Cli {
             return Err(Failure::Usage("no command was given; see `quern --help`".into()));
         };
         match command {
+            Command::Builtin(command) => command.run(),
             Command::Split(command) => command.run(),
             Command::Completions(command) => command.run(),
         }

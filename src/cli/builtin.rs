@@ -1,0 +1,76 @@
+//! `quern builtin`
+
+use std::io::{self, Write};
+
+use clap::Args;
+use itertools::Itertools;
+
+use super::Failure;
+use crate::builtin::{self, Builtin, Declaration, LookupError};
+
+/// Classify OpenCL C's built-in functions, by mangled or plain name
+#[derive(Args)]
+#[command(after_help = "Examples:
+  quern builtin _Z11read_imagef14ocl_image2d_ro11ocl_samplerDv2_f
+  quern builtin --overloads atomic_add")]
+pub struct Lookup {
+    /// A symbol such as _Z3sinf, or a name such as sin
+    #[arg(required = true, value_name = "NAME")]
+    names: Vec<String>,
+    /// List each overload of a plain name in Quern, and in OpenCL C with its symbol
+    #[arg(long)]
+    overloads: bool,
+}
+
+impl Lookup {
+    pub fn run(self) -> Result<(), Failure> {
+        let mut outcome = Ok(());
+        for name in &self.names {
+            match self.lines(name) {
+                Ok(lines) => writeln!(io::stdout(), "{}", lines.join("\n"))?,
+                Err(error) => {
+                    writeln!(io::stderr(), "error: {error}{}", suggestion(&error))?;
+                    outcome = Err(Failure::Reported);
+                }
+            }
+        }
+        outcome
+    }
+
+    fn lines(&self, name: &str) -> Result<Vec<String>, LookupError> {
+        if name.starts_with("_Z") {
+            return Ok(vec![classified(&Declaration::from_mangled(name)?)]);
+        }
+        let in_quern = Builtin::named(name);
+        let in_opencl = Declaration::overloads(name)
+            .or_else(|error| in_quern.map(|_| Vec::new()).ok_or(error))?;
+        let mut lines = vec![match (in_opencl.as_slice(), in_quern) {
+            ([only], _) => classified(only),
+            ([], Some(builtin)) => format!("{name}: {}", builtin.kind()),
+            (several, _) => format!("{name}: {}", shared_classes(several)),
+        }];
+        if self.overloads {
+            let synopsis = in_quern.into_iter().flat_map(Builtin::synopsis);
+            lines.extend(synopsis.map(|form| format!("  quern: {form}")));
+            lines.extend(in_opencl.iter().map(|it| format!("  {}: {it}", it.mangled())));
+        }
+        Ok(lines)
+    }
+}
+
+fn classified(declaration: &Declaration) -> String {
+    format!("{declaration}: {}", declaration.classes().join(" "))
+}
+
+/// The classes of any of the overloads, the most general first.
+fn shared_classes(overloads: &[Declaration]) -> String {
+    let ranked = overloads.iter().flat_map(|overload| overload.classes().into_iter().enumerate());
+    ranked.sorted().map(|(_, class)| class).dedup().join(" ")
+}
+
+fn suggestion(error: &LookupError) -> String {
+    let LookupError::Unknown(name) = error else { return String::new() };
+    let distances = builtin::names().map(|known| (strsim::osa_distance(name, known), known));
+    let near = distances.filter(|&(distance, _)| (1..=name.len() / 3).contains(&distance)).min();
+    near.map(|(_, known)| format!("; did you mean `{known}`?")).unwrap_or_default()
+}
