@@ -1,4 +1,6 @@
 //! Translations of legalised kernels. They decide nothing, and neither knows the other.
 
+#[cfg(feature = "llvm")]
+pub mod llvm;
 mod names;
 pub mod opencl;

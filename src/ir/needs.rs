@@ -3,23 +3,28 @@
 use std::collections::BTreeSet;
 
 use super::{Function, Instruction, Kernel, Object, ObjectKind, Op, Operand, Value};
-use crate::builtin::{CType, Declaration, Effect};
+use crate::builtin::{AddressSpace, CType, Declaration, Effect};
 use crate::types::{ImageKind, Scalar};
 
 impl Kernel {
-    /// The type of each physical argument, as OpenCL C spells it.
-    pub fn argument_types(&self) -> Vec<String> {
+    /// The type of each physical argument.
+    pub fn arguments(&self) -> Vec<CType> {
         let function = &self.function;
-        let spell = |parameter: &Operand| match *parameter {
-            Operand::Value(value) => function.ty(value).opencl_name(),
+        let ty = |parameter: &Operand| match *parameter {
+            Operand::Value(value) => function.ty(value).into(),
             Operand::Object(object) => match function[object].kind {
-                ObjectKind::Image(kind, way) => CType::image(kind, way.is_written()).to_string(),
-                ObjectKind::Sampler(_) => CType::Sampler.to_string(),
-                _ => format!("global {}*", function[object].element.opencl_name()),
+                ObjectKind::Image(kind, way) => CType::image(kind, way.is_written()),
+                ObjectKind::Sampler(_) => CType::Sampler,
+                _ => CType::pointer(AddressSpace::Global, function[object].element),
             },
             Operand::Element(_) | Operand::Text(_) => unreachable!("not a kind of parameter"),
         };
-        function.parameters.iter().map(spell).collect()
+        function.parameters.iter().map(ty).collect()
+    }
+
+    /// The type of each physical argument, as OpenCL C spells it.
+    pub fn argument_types(&self) -> Vec<String> {
+        self.arguments().iter().map(CType::to_string).collect()
     }
 
     /// The work-group size that the code depends on, in all three dimensions.
