@@ -7,6 +7,8 @@ mod backend;
 #[cfg(feature = "compiler")]
 mod builtin;
 mod bundle;
+#[cfg(feature = "compiler")]
+mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -26,6 +28,8 @@ mod reflect;
 mod replace;
 mod signature;
 mod split;
+#[cfg(feature = "compiler")]
+mod syntax;
 mod target;
 mod tensor;
 #[cfg(feature = "compiler")]

@@ -35,6 +35,18 @@ impl Diagnostic {
         self
     }
 
+    /// Adds a fact that helps to explain it.
+    #[must_use]
+    pub fn note(mut self, text: impl AsRef<str>) -> Self {
+        self.notes.push(format!("note: {}", text.as_ref()));
+        self
+    }
+
+    /// Where its primary label points.
+    pub fn span(&self) -> Option<Span> {
+        self.labels.first().map(|(span, _)| *span)
+    }
+
     pub fn is_error(&self) -> bool {
         self.code.severity() == Severity::Error
     }

@@ -1,0 +1,178 @@
+//! Calls of built-ins. Most stay calls; the rest have operations of their own in the IR.
+
+use itertools::Itertools;
+
+use super::body::Body;
+use super::literal::Hint;
+use super::program::Namespace;
+use super::reduction::REDUCTIONS;
+use super::region::Need;
+use super::{Checked, Reported, all, counted};
+use crate::builtin::printf::{Format, Placeholder};
+use crate::builtin::{Builtin, Effect, Kind};
+use crate::diagnostic::{Code, Diagnostic, Span};
+use crate::ir::{Access, BinaryOp, Edge, Op, Operand, Value};
+use crate::signature::Fault;
+use crate::syntax::tree::{Expression, ExpressionKind, Name};
+use crate::types::{Operator, Type};
+
+impl<'t> Body<'_, 't> {
+    pub fn call_builtin(
+        &mut self,
+        callee: &Name,
+        arguments: &'t [Expression],
+        hint: Hint,
+        span: Span,
+    ) -> Checked<Option<Value>> {
+        let Some(builtin) = Builtin::named(&callee.text) else {
+            return Err(self.unknown_function(callee));
+        };
+        let need = match builtin.effect() {
+            Effect::Print => return self.printf(builtin, arguments, span).map(|()| None),
+            Effect::WorkItem => Some(Need::WorkItems),
+            Effect::Collective => Some(Need::Groups),
+            _ => None,
+        };
+        if let Some(need) = need {
+            // Its type is known all the same, so what uses it is still worth checking.
+            _ = self.need(need, format!("`{}`", callee.text), span);
+        }
+        let (operands, result) = self.overload(builtin, arguments, hint, span)?;
+        self.ir.span = span;
+        let op = match (builtin.kind(), operands.as_slice(), result) {
+            (Kind::Debugging, &[Operand::Value(condition)], None) => {
+                Op::Check { condition, fault: Fault::Assert, details: None }
+            }
+            (Kind::VectorData, [Operand::Value(value), Operand::Element(first)], None) => {
+                Op::Store(first.clone(), *value)
+            }
+            (Kind::VectorData, [Operand::Element(first)], Some(ty)) => {
+                return Ok(Some(self.vload(first, ty)));
+            }
+            (_, &[Operand::Value(value)], Some(ty)) if builtin.is_bitcast() => {
+                return Ok(Some(self.ir.bitcast(value, ty)));
+            }
+            (_, _, Some(ty)) => return self.builtin_value(builtin, operands, ty).map(Some),
+            (_, _, None) => Op::Builtin(builtin, operands),
+        };
+        self.ir.run(op);
+        Ok(None)
+    }
+
+    fn builtin_value(
+        &mut self,
+        builtin: Builtin,
+        operands: Vec<Operand>,
+        ty: Type,
+    ) -> Checked<Value> {
+        let value = |operand: &Operand| {
+            if let Operand::Value(value) = operand { Some(*value) } else { None }
+        };
+        let values: Option<Vec<_>> = operands.iter().map(value).collect();
+        let constants: Option<Vec<_>> = values
+            .as_ref()
+            .and_then(|values| values.iter().map(|&it| self.ir.as_constant(it).copied()).collect());
+        let result = match constants.and_then(|constants| builtin.evaluate(&constants, ty)) {
+            Some(constant) => self.ir.constant(constant),
+            None => self.ir.compute(ty, Op::Builtin(builtin, operands)),
+        };
+        let operator = [Operator::CeilDiv, Operator::Min, Operator::Max]
+            .into_iter()
+            .find(|operator| operator.spelling().0 == builtin.name());
+        match (operator, values.as_deref()) {
+            (Some(operator), Some(&[left, right])) => self.record(result, operator, left, right),
+            _ => Ok(result),
+        }
+    }
+
+    /// Under an edge mode, each element is mapped back into range by itself.
+    fn vload(&mut self, first: &Access, ty: Type) -> Value {
+        if first.indices.iter().all(|index| index.edge == Edge::Fault) {
+            return self.ir.compute(ty, Op::Load(first.clone()));
+        }
+        let elements = (0..ty.lanes).map(|lane| {
+            let mut access = first.clone();
+            if let Some(last) = access.indices.last_mut().filter(|_| lane > 0) {
+                let offset = self.ir.i32(lane.into());
+                last.value = self.ir.binary(BinaryOp::Add, last.value, offset);
+            }
+            self.ir.load(access)
+        });
+        let elements = elements.collect_vec();
+        self.ir.concatenate(&elements)
+    }
+
+    fn unknown_function(&mut self, callee: &Name) -> Reported {
+        let name = &callee.text;
+        if REDUCTIONS.iter().any(|(reduction, ..)| reduction == name) {
+            let label = format!("write `{name}(x[i] for i in 0..N)`");
+            return self.fail(
+                Code::Arguments,
+                format!("`{name}` needs a range"),
+                callee.span,
+                label,
+            );
+        } else if let Some(local) = self.local(callee).and(self.definition(callee)) {
+            let error = Diagnostic::new(Code::UnknownName, format!("`{name}` is not a function"))
+                .label(callee.span, "called here")
+                .label(local.span, format!("it is this {}", local.kind.noun()))
+                .hint("indices go in square brackets");
+            return self.report(error);
+        }
+        let builtins = Builtin::all().filter(|_| !self.program.is_silent());
+        let names = builtins.map(|builtin| builtin.name().to_owned()).collect();
+        self.program.unknown(Namespace::Function, callee, names)
+    }
+
+    fn printf(&mut self, printf: Builtin, arguments: &'t [Expression], span: Span) -> Checked<()> {
+        let Some((Expression { kind: ExpressionKind::Text(text), span: quoted }, rest)) =
+            arguments.split_first()
+        else {
+            let label = r#"as in `printf("%d\n", n)`"#;
+            return Err(self.fail(Code::Format, "`printf` takes a string first", span, label));
+        };
+        let format = Format::parse(text)
+            .map_err(|error| self.fail(Code::Format, "malformed format", *quoted, error.message))?;
+        if format.placeholders.len() != rest.len() {
+            let wanted = counted(format.placeholders.len(), "argument");
+            let message = format!("this format takes {wanted}, not {}", rest.len());
+            return Err(self.fail(
+                Code::Format,
+                message,
+                *quoted,
+                format!("expected {wanted} after this"),
+            ));
+        }
+        let each = format.placeholders.iter().zip(rest);
+        let mut operands =
+            all(each.map(|(placeholder, argument)| self.printed(text, placeholder, argument)))?;
+        operands.insert(0, Operand::Text(text.clone()));
+        self.at(span).run(Op::Builtin(printf, operands));
+        Ok(())
+    }
+
+    fn printed(
+        &mut self,
+        format: &str,
+        placeholder: &Placeholder,
+        argument: &'t Expression,
+    ) -> Checked<Operand> {
+        let (found, suiting) = match (&argument.kind, placeholder.usual_type()) {
+            (ExpressionKind::Text(text), None) => return Ok(Operand::Text(text.clone())),
+            (ExpressionKind::Text(_), Some(_)) => ("a string".to_owned(), Some("%s".to_owned())),
+            (_, usual) => {
+                let value = self.value(argument, usual.map(|ty| ty.scalar))?;
+                let ty = self.ir.ty(value);
+                if placeholder.accepts(ty) {
+                    return Ok(value.into());
+                }
+                (format!("`{ty}`"), Placeholder::suiting(ty))
+            }
+        };
+        let hint = suiting.map_or("convert it with `as`".to_owned(), |it| format!("use `{it}`"));
+        let message = format!("`{}` cannot print {found}", &format[placeholder.range.clone()]);
+        let error =
+            Diagnostic::new(Code::Format, message).label(argument.span, format!("this is {found}"));
+        Err(self.report(error.hint(hint)))
+    }
+}

@@ -1,0 +1,326 @@
+//! The syntax tree. It keeps parentheses, and a span for everything, so that it can be printed back.
+//!
+//! No tree is deeper than [`super::limits::NESTING`], so it is safe to walk by recursion. A run of
+//! operators of one precedence is one flat [`ExpressionKind::Chain`].
+
+use crate::diagnostic::Span;
+use crate::types::{Direction, Scalar};
+
+#[derive(Debug, Default)]
+pub struct File {
+    pub items: Vec<Item>,
+    /// Every comment, doc comments included, in order.
+    pub comments: Vec<Span>,
+}
+
+/// An identifier, or a string with its escapes resolved.
+#[derive(Clone, Debug)]
+pub struct Name {
+    pub text: String,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub struct Item {
+    pub doc: String,
+    pub attributes: Vec<Attribute>,
+    pub kind: ItemKind,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum ItemKind {
+    Import(Name),
+    Const {
+        name: Name,
+        ty: TypeName,
+        value: Expression,
+    },
+    Alias {
+        name: Name,
+        ty: TypeName,
+    },
+    Function(Function),
+    /// Stands for an item with a syntax error, and has the names in it.
+    Broken(Vec<Name>),
+}
+
+#[derive(Debug)]
+pub struct Function {
+    pub kind: FunctionKind,
+    pub name: Name,
+    pub parameters: Vec<Parameter>,
+    pub result: Option<TypeName>,
+    pub body: Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FunctionKind {
+    Helper,
+    Map,
+    Kernel,
+}
+
+#[derive(Debug)]
+pub struct Parameter {
+    pub doc: String,
+    pub marker: Option<Marker>,
+    pub name: Name,
+    /// A map's coordinates have none.
+    pub ty: Option<TypeName>,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Marker {
+    Uniform,
+    Written(Direction),
+}
+
+/// A type as written: `name<texel>[extents] @ layout`.
+#[derive(Debug)]
+pub struct TypeName {
+    pub name: Name,
+    pub texel: Option<Name>,
+    pub extents: Option<Vec<Extent>>,
+    pub layout: Option<Name>,
+    pub span: Span,
+}
+
+/// `value`, or `name = value`.
+#[derive(Debug)]
+pub struct Extent {
+    pub name: Option<Name>,
+    pub value: Expression,
+}
+
+/// What stands between `#[` and `]`, or one entry of a list there.
+#[derive(Debug)]
+pub struct Attribute {
+    pub name: Name,
+    pub value: Setting,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum Setting {
+    Flag,
+    Value(Expression),
+    List(Vec<Attribute>),
+}
+
+#[derive(Debug)]
+pub struct Block {
+    pub statements: Vec<Statement>,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub struct Statement {
+    pub attributes: Vec<Attribute>,
+    pub kind: StatementKind,
+    pub has_semicolon: bool,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum StatementKind {
+    Declare(Declaration),
+    Require(Expression),
+    Expression(Expression),
+    Assign {
+        target: Expression,
+        operator: Option<Operator>,
+        value: Expression,
+    },
+    While {
+        condition: Expression,
+        body: Block,
+    },
+    For(Loop),
+    Forall(Loop),
+    Launch {
+        global: Vec<Expression>,
+        local: Option<Vec<Expression>>,
+        body: Block,
+    },
+    Break,
+    Continue,
+    Return(Option<Expression>),
+    /// Stands for a statement with a syntax error, and has the names in it.
+    Broken(Vec<Name>),
+}
+
+#[derive(Debug)]
+pub struct Declaration {
+    pub storage: Storage,
+    pub name: Name,
+    pub ty: Option<TypeName>,
+    pub value: Option<Expression>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    Let,
+    Var,
+    Local,
+    Scratch,
+}
+
+#[derive(Debug)]
+pub struct Loop {
+    pub ranges: Vec<Range>,
+    pub body: Block,
+}
+
+#[derive(Debug)]
+pub struct Range {
+    pub variable: Name,
+    pub start: Expression,
+    pub end: Expression,
+}
+
+#[derive(Debug)]
+pub struct Expression {
+    pub kind: ExpressionKind,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum ExpressionKind {
+    Number(Number),
+    Bool(bool),
+    Text(String),
+    Name(Name),
+    /// Parentheses.
+    Group(Box<Expression>),
+    Table(Vec<Expression>),
+    Negate(Box<Expression>),
+    Not(Box<Expression>),
+    /// Operators of one precedence, applied from the left.
+    Chain(Box<Expression>, Vec<Link>),
+    Cast(Box<Expression>, Name),
+    Index(Box<Expression>, Vec<Expression>),
+    Field(Box<Expression>, Name),
+    Method(Box<Expression>, Name, Vec<Expression>),
+    Call(Name, Vec<Expression>),
+    Reduce(Box<Reduction>),
+    If(Box<If>),
+    Block(Block),
+    /// Stands for a malformed literal.
+    Broken,
+}
+
+#[derive(Debug)]
+pub struct Number {
+    pub digits: Digits,
+    pub suffix: Option<Scalar>,
+}
+
+#[derive(Debug)]
+pub enum Digits {
+    Integer(u64),
+    /// Kept as text, so that it is rounded only once, to the type that it takes.
+    Float(String),
+}
+
+/// An operator of a chain, and the operand after it.
+#[derive(Debug)]
+pub struct Link {
+    pub operator: Operator,
+    /// The operator's own span.
+    pub span: Span,
+    pub operand: Expression,
+}
+
+#[derive(Debug)]
+pub struct Reduction {
+    pub reducer: Name,
+    pub element: Expression,
+    pub ranges: Vec<Range>,
+}
+
+#[derive(Debug)]
+pub struct If {
+    pub condition: Expression,
+    pub then: Block,
+    /// A block or another `if`.
+    pub otherwise: Option<Expression>,
+}
+
+/// The infix operators are those of launch-time formulas, which also know how to spell them.
+pub use crate::types::Operator;
+
+impl Item {
+    /// The name that it defines.
+    pub fn name(&self) -> Option<&Name> {
+        match &self.kind {
+            ItemKind::Const { name, .. }
+            | ItemKind::Alias { name, .. }
+            | ItemKind::Function(Function { name, .. }) => Some(name),
+            ItemKind::Import(_) | ItemKind::Broken(_) => None,
+        }
+    }
+}
+
+impl Block {
+    /// The expression that gives the block its value.
+    pub fn tail(&self) -> Option<&Expression> {
+        match self.statements.last()? {
+            Statement { kind: StatementKind::Expression(tail), has_semicolon: false, .. } => {
+                Some(tail)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Statement {
+    /// Takes in a semicolon that ends at `end`.
+    pub(super) fn end_at(&mut self, end: u32) {
+        self.has_semicolon = true;
+        self.span.end = end;
+    }
+}
+
+impl Expression {
+    /// Itself without any parentheses around it.
+    pub fn ungrouped(&self) -> &Self {
+        if let ExpressionKind::Group(inner) = &self.kind { inner.ungrouped() } else { self }
+    }
+
+    pub fn as_name(&self) -> Option<&Name> {
+        if let ExpressionKind::Name(name) = &self.ungrouped().kind { Some(name) } else { None }
+    }
+}
+
+impl FunctionKind {
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Helper => "fn",
+            Self::Map => "map",
+            Self::Kernel => "kernel",
+        }
+    }
+}
+
+impl Marker {
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Uniform => "uniform",
+            Self::Written(Direction::InOut) => "inout",
+            Self::Written(_) => "out",
+        }
+    }
+}
+
+impl Storage {
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Let => "let",
+            Self::Var => "var",
+            Self::Local => "local",
+            Self::Scratch => "scratch",
+        }
+    }
+}
