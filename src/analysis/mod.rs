@@ -6,6 +6,7 @@ mod races;
 pub mod range;
 mod samplers;
 mod uniformity;
+pub mod variation;
 
 pub use barriers::barriers;
 pub use coverage::overwritten;

@@ -1,10 +1,13 @@
 //! The `quern` command. Each subcommand has its own module, with its flags and a `run` method.
 
+mod build;
 mod builtin;
+mod check;
 mod completions;
 mod failure;
 mod files;
 mod flags;
+mod source;
 mod split;
 
 use std::process::ExitCode;
@@ -24,6 +27,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Check(check::Check),
+    Build(build::Build),
     Builtin(builtin::Lookup),
     Split(split::Split),
     Completions(completions::Completions),
@@ -35,6 +40,8 @@ impl Cli {
             return Err(Failure::Usage("no command was given; see `quern --help`".into()));
         };
         match command {
+            Command::Check(command) => command.run(),
+            Command::Build(command) => command.run(),
             Command::Builtin(command) => command.run(),
             Command::Split(command) => command.run(),
             Command::Completions(command) => command.run(),

@@ -1,5 +1,111 @@
-//! The pipeline from source to kernels.
+//! The pipeline from source to kernels: [`check`], then [`Checked::lower`], then a back end.
 
+mod explain;
+mod imports;
+mod lower;
 mod options;
+mod variants;
 
 pub use options::Options;
+
+use std::path::PathBuf;
+
+use itertools::Itertools;
+
+use crate::diagnostic::{Diagnostic, Sources};
+use crate::ir::{Function, Hint, Kernel, Module};
+use crate::signature::Signature;
+use crate::{analysis, transform};
+use imports::Folders;
+use lower::Lowering;
+
+/// A program with no errors.
+pub struct Checked {
+    pub sources: Sources,
+    pub warnings: Vec<Diagnostic>,
+    /// As written, which is how the reference device runs it.
+    pub module: Module,
+    /// The files that were imported, in the order that they were read.
+    pub imports: Vec<PathBuf>,
+    /// Each entry point with its helpers inlined.
+    inlined: Vec<Function>,
+}
+
+/// A program with errors, and any warnings beside them.
+pub struct Rejected {
+    pub sources: Sources,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// A program ready for either back end.
+pub struct Lowered {
+    pub signature: Signature,
+    pub kernels: Vec<Kernel>,
+    /// One for each variant in the signature, in its order.
+    pub choices: Vec<Choice>,
+}
+
+/// How one variant of a stage was scheduled.
+pub struct Choice {
+    pub entry: String,
+    /// Counted from 1 in the order of the source.
+    pub stage: usize,
+    pub variant: String,
+    pub settings: Vec<Hint>,
+    pub account: Vec<String>,
+}
+
+/// Finds all that is wrong with the program in `text`. Its imports are relative to `name`.
+pub fn check(name: &str, text: String, options: &Options) -> Result<Checked, Rejected> {
+    let mut sources = Sources::default();
+    let root = sources.add(name, text);
+    let mut folders = Folders::new(&options.include);
+    let (module, mut diagnostics) =
+        crate::check::check(&mut sources, root, &options.defines, &mut folders);
+    let Some(mut module) = module else { return Err(Rejected { sources, diagnostics }) };
+    let inlined = check_entries(&mut module, &mut diagnostics);
+    if diagnostics.iter().any(Diagnostic::is_error) {
+        return Err(Rejected { sources, diagnostics });
+    }
+    Ok(Checked { sources, warnings: diagnostics, module, imports: folders.into_read(), inlined })
+}
+
+/// Applies the rules that look through helpers, and gives each entry point with those inlined.
+pub fn check_entries(module: &mut Module, diagnostics: &mut Vec<Diagnostic>) -> Vec<Function> {
+    let (mut inlined, mut found) = (Vec::new(), Vec::new());
+    for position in 0..module.entries.len() {
+        match transform::inline(module, &module.entries[position]) {
+            Ok(function) => {
+                //RACES
+                found.extend(analysis::barriers(&function));
+                found
+                    .extend(analysis::samplers(&function, &mut module.entries[position].interface));
+                found.extend(transform::schedule::validate_hints(&function));
+                inlined.push(function);
+            }
+            Err(limit) => found.push(limit),
+        }
+    }
+    // A helper's mistake is found again at each call.
+    diagnostics.extend(found.into_iter().unique_by(|found| (found.code, found.labels.clone())));
+    inlined
+}
+
+impl Checked {
+    /// Schedules the entry points. Only a schedule that cannot be followed is an error.
+    pub fn lower(&self, options: &Options) -> Result<Lowered, Diagnostic> {
+        let mut lowering = Lowering::new(&self.sources, options);
+        for (entry, function) in self.module.entries.iter().zip(&self.inlined) {
+            if options.entry.as_ref().is_none_or(|wanted| *wanted == entry.interface.name) {
+                lowering.entry(&entry.interface, function.clone())?;
+            }
+        }
+        Ok(lowering.finish())
+    }
+}
+
+impl Lowered {
+    pub fn opencl(&self) -> String {
+        crate::backend::opencl::emit(&self.kernels, self.signature.float)
+    }
+}

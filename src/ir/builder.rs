@@ -82,6 +82,11 @@ impl<'f> Builder<'f> {
         self.instructions.push(instruction);
     }
 
+    /// Whether the block under construction has ended in a `break`, `continue` or `return`.
+    pub fn has_jumped(&self) -> bool {
+        self.instructions.last().is_some_and(|last| last.op.is_jump())
+    }
+
     /// Appends the instructions of a block, and gives its result.
     pub fn append(&mut self, block: Block) -> Option<Value> {
         self.instructions.extend(block.instructions);
@@ -139,9 +144,9 @@ impl<'f> Builder<'f> {
         }
     }
 
-    /// Gives a computed value a name for the generated code, unless it has one.
+    /// Gives any value but a constant a name for the generated code, unless it has one.
     pub fn named(&mut self, value: Value, name: impl Into<String>) -> Value {
-        if self[value].origin == super::Origin::Computed {
+        if self.as_constant(value).is_none() {
             self[value].name.get_or_insert_with(|| name.into());
         }
         value

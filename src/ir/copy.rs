@@ -92,7 +92,8 @@ impl Renaming {
         }
     }
 
-    fn renamed(&self, block: &Block) -> Block {
+    /// The block with every seeded value and object replaced.
+    pub fn renamed(&self, block: &Block) -> Block {
         let mut copy = block.clone();
         copy.result = copy.result.map(|value| self.value(value));
         copy.walk_mut(&mut |instruction| {

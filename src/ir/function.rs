@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::{Index, IndexMut};
 
-use super::{Access, Block, Object, ObjectData, Operand};
+use super::{Access, Block, For, Object, ObjectData, Operand};
 use crate::types::{Constant, Formula, Type};
 
 /// The position of a helper in its module.
@@ -125,6 +125,12 @@ impl Function {
             _ if self.ty(value).is_vector() => None,
             _ => Some(Formula::Constant(self.as_integer(value)?.try_into().ok()?)),
         }
+    }
+
+    /// How often a loop runs, if its bounds are constants.
+    pub fn trip_count(&self, repeat: &For) -> Option<u32> {
+        let span = self.as_integer(repeat.end)? - self.as_integer(repeat.start)?;
+        Some((span.max(0) as u32).div_ceil(repeat.step as u32))
     }
 
     /// How many elements along the last axis an access touches when it moves a value of type `ty`.

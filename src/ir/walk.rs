@@ -1,5 +1,7 @@
 //! Generic views of an instruction's operands, objects, blocks and effects.
 
+use std::collections::HashSet;
+
 use super::{
     Access, Accumulation, BinaryOp, Block, Edge, For, Function, Index, Instruction, Object, Op,
     Operand, Value,
@@ -132,6 +134,17 @@ impl Op {
         }
     }
 
+    /// Whether it can run where the program would not have run it, with no harm done.
+    pub fn is_speculable(&self, function: &Function) -> bool {
+        match self {
+            Op::Exact(BinaryOp::Div | BinaryOp::Rem, _, divisor) => {
+                function.as_integer(*divisor).is_some_and(|divisor| divisor > 0)
+            }
+            Op::Extract { .. } | Op::Insert { .. } => false,
+            _ => self.is_pure() && !self.can_fault(function),
+        }
+    }
+
     /// Whether its result depends on its operands alone, and it does nothing else but perhaps fault.
     pub fn is_pure(&self) -> bool {
         match self {
@@ -185,6 +198,29 @@ impl Block {
     /// Whether a `break`, `continue` or `return` in it can leave it.
     pub fn escapes(&self) -> bool {
         self.instructions.iter().any(Instruction::escapes)
+    }
+
+    /// The values that it uses but does not define, each once, in order of first use.
+    pub fn free_values(&self) -> Vec<Value> {
+        let mut seen: HashSet<_> = self.walk().filter_map(Instruction::defines).collect();
+        self.uses().filter(|&value| seen.insert(value)).collect()
+    }
+
+    /// The objects that it names but does not declare, each once, in order of first use.
+    pub fn free_objects(&self) -> Vec<Object> {
+        let mut seen = HashSet::new();
+        let named = self.walk().flat_map(|instruction| {
+            let declared = matches!(instruction.op, Op::Declare { .. });
+            instruction.op.objects().into_iter().map(move |&object| (object, declared))
+        });
+        named
+            .filter(|&(object, declared)| seen.insert(object) && !declared)
+            .map(|(o, _)| o)
+            .collect()
+    }
+
+    pub fn has_loop(&self) -> bool {
+        self.walk().any(|instruction| matches!(instruction.op, Op::For(_) | Op::Loop(_)))
     }
 
     /// Every use of a value at any depth, the results of blocks included.

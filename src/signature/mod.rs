@@ -46,3 +46,10 @@ pub struct Entry {
     /// The OpenCL extensions that the device must have, sorted.
     pub extensions: Vec<String>,
 }
+
+impl Entry {
+    /// Every stage once, in the order of the source, those within stage loops included.
+    pub fn stages(&self) -> Vec<&Stage> {
+        self.steps.iter().flat_map(Step::stages).collect()
+    }
+}

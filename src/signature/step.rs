@@ -21,6 +21,16 @@ pub enum Step {
     },
 }
 
+impl Step {
+    pub(super) fn stages(&self) -> Vec<&Stage> {
+        match self {
+            Self::Allocate(_) => Vec::new(),
+            Self::Stage(stage) => vec![stage],
+            Self::Repeat { steps, .. } => steps.iter().flat_map(Self::stages).collect(),
+        }
+    }
+}
+
 /// A packed, uninitialised tensor, whose name is unique within the entry point.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scratch {

@@ -1,19 +1,31 @@
 //! Rewrites of the IR, from inlining to the argument layout.
 
+mod accumulate;
+mod edges;
 mod expand;
 mod guard;
 mod images;
 mod inline;
+mod layout;
 mod legalise;
 mod prove;
 mod wraps;
 mod zero;
+pub mod schedule;
+mod simplify;
+mod specialize;
+pub mod stage;
 
+pub use accumulate::lower_accumulations;
+pub use edges::lower_edges;
 pub use expand::expand;
 pub use guard::{Faults, guard};
 pub use images::check_images;
 pub use inline::inline;
+pub use layout::{declare_arguments, flatten};
 pub use legalise::legalise;
 pub use prove::prove;
 pub use wraps::check_wraps;
 pub use zero::zero_outputs;
+pub use simplify::simplify;
+pub use specialize::specialize;

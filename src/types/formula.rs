@@ -92,6 +92,11 @@ impl Formula {
         }
     }
 
+    /// The least multiple of `multiple` that is not below this.
+    pub fn round_up(self, multiple: u32) -> Self {
+        self.apply(Operator::CeilDiv, i64::from(multiple)).apply(Operator::Mul, i64::from(multiple))
+    }
+
     pub fn as_constant(&self) -> Option<i64> {
         if let Self::Constant(value) = self { Some(*value) } else { None }
     }

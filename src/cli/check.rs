@@ -1,0 +1,67 @@
+//! `quern check`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use serde_json::json;
+
+use super::flags::CompileFlags;
+use super::{Failure, files, source};
+use crate::compile::{self, Rejected};
+use crate::diagnostic::{Diagnostic, Sources};
+
+/// Report a program's errors and warnings
+#[derive(Args)]
+#[command(after_help = "Examples:
+  quern check blur.qn
+  quern check blur.qn -D RADIUS=3 --message-format json")]
+pub struct Check {
+    /// Quern source, or `-`
+    file: PathBuf,
+    /// How to show diagnostics
+    #[arg(long, value_name = "FORMAT", default_value = "human")]
+    message_format: MessageFormat,
+    #[command(flatten)]
+    compile: CompileFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum MessageFormat {
+    /// With source lines, on standard error
+    Human,
+    /// One object a line, on standard output
+    Json,
+}
+
+impl Check {
+    pub fn run(self) -> Result<(), Failure> {
+        let (name, text) = (files::display_name(&self.file), files::read_text(&self.file)?);
+        match compile::check(&name, text, &self.compile.options()) {
+            Ok(checked) => self.show(&checked.sources, &checked.warnings),
+            Err(Rejected { sources, diagnostics }) => {
+                self.show(&sources, &diagnostics).and(Err(Failure::Reported))
+            }
+        }
+    }
+
+    fn show(&self, sources: &Sources, diagnostics: &[Diagnostic]) -> Result<(), Failure> {
+        if let MessageFormat::Human = self.message_format {
+            return source::show(sources, diagnostics);
+        }
+        for diagnostic in diagnostics {
+            let location = diagnostic.span().map(|span| sources.locate(span));
+            let object = json!({
+                "severity": if diagnostic.is_error() { "error" } else { "warning" },
+                "code": diagnostic.code.as_str(),
+                "message": diagnostic.message,
+                "file": location.as_ref().map(|at| &at.file),
+                "line": location.as_ref().map(|at| at.line),
+                "column": location.as_ref().map(|at| at.column),
+                "rendered": sources.render(diagnostic),
+            });
+            writeln!(io::stdout(), "{object}")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! Finds imports on disk.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+
+use crate::check::{Import, Imports};
+
+/// Looks beside the importing file, then in each of some folders.
+pub struct Folders<'a> {
+    include: &'a [PathBuf],
+    read: Vec<PathBuf>,
+}
+
+impl<'a> Folders<'a> {
+    pub fn new(include: &'a [PathBuf]) -> Self {
+        Self { include, read: Vec::new() }
+    }
+
+    pub fn into_read(self) -> Vec<PathBuf> {
+        self.read.into_iter().unique().collect()
+    }
+}
+
+impl Imports for Folders<'_> {
+    fn find(&mut self, importer: &str, path: &str) -> Result<Import, String> {
+        let beside = Path::new(importer).parent().unwrap_or(Path::new(""));
+        let folders = [beside].into_iter().chain(self.include.iter().map(PathBuf::as_path));
+        let candidates = folders.map(|folder| folder.join(path)).unique().collect_vec();
+        for candidate in &candidates {
+            let name = candidate.display().to_string();
+            let text = match fs::metadata(candidate) {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                // A device or a pipe might never end.
+                Ok(found) if !found.is_file() => return Err(format!("`{name}` is not a file")),
+                _ => fs::read_to_string(candidate),
+            };
+            let text = text.map_err(|error| format!("cannot read `{name}`: {error}"))?;
+            self.read.push(candidate.clone());
+            return Ok(Import { name, text });
+        }
+        let tried = candidates.iter().map(|candidate| format!("`{}`", candidate.display()));
+        Err(format!("there is no {}", tried.format(" or ")))
+    }
+
+    fn identity(&mut self, name: &str) -> String {
+        fs::canonicalize(name).map_or_else(|_| name.to_owned(), |path| path.display().to_string())
+    }
+}

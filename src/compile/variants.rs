@@ -1,0 +1,104 @@
+//! The ways in which one stage is compiled, from the most demanding to one that assumes nothing.
+
+use super::Options;
+use crate::diagnostic::Diagnostic;
+use crate::ir::Hint;
+use crate::signature::{EntryKind, Interface, map_extent};
+use crate::transform::schedule::{Scheduled, schedule, schedule_generally, schedule_plainly};
+use crate::transform::stage::Stage;
+use crate::transform::{self, simplify};
+use crate::types::{Formula, MAX_RANK};
+
+pub struct Way {
+    pub name: String,
+    pub scheduled: Scheduled,
+}
+
+/// A family of launches that gets fast variants of its own.
+#[derive(Default)]
+struct Case<'o> {
+    name: Option<&'static str>,
+    constants: Vec<(String, i32)>,
+    conditions: Vec<Formula>,
+    tuning: &'o [Hint],
+}
+
+/// `given` holds whenever the stage runs.
+pub fn ways(
+    interface: &Interface,
+    number: usize,
+    stage: Stage,
+    given: &[Formula],
+    options: &Options,
+) -> Result<Vec<Way>, Diagnostic> {
+    let mut ways = Vec::new();
+    for case in cases(interface, number, options) {
+        let mut stage = stage.clone();
+        let mut conditions = transform::specialize(&mut stage.function, &case.constants);
+        if conditions.is_empty() && !case.constants.is_empty() {
+            continue;
+        }
+        conditions.extend(case.conditions);
+        conditions.extend(prove(&mut stage, given, true));
+        let schedules = match options.unscheduled || stage.is_idle() {
+            true => vec![Scheduled { name: "fast", ..schedule_plainly(stage) }],
+            false => schedule(stage, options.target, options.float, case.tuning)?,
+        };
+        for mut scheduled in schedules {
+            scheduled.conditions.splice(..0, conditions.iter().cloned());
+            let name = case
+                .name
+                .map_or(scheduled.name.into(), |case| format!("{case}_{}", scheduled.name));
+            ways.push(Way { name, scheduled: settle(scheduled, true) });
+        }
+    }
+    let mut stage = stage;
+    prove(&mut stage, given, false);
+    let general = match options.unscheduled || stage.is_idle() {
+        true => schedule_plainly(stage),
+        false => schedule_generally(stage, options.target, options.float),
+    };
+    ways.push(Way { name: general.name.into(), scheduled: settle(general, false) });
+    Ok(ways)
+}
+
+fn cases<'o>(interface: &Interface, stage: usize, options: &'o Options) -> Vec<Case<'o>> {
+    // The host merges the dimensions of a dense map that no coordinate names.
+    let dense = match interface.kind {
+        EntryKind::Map { coordinates } => {
+            (coordinates.max(1)..MAX_RANK).map(|it| (map_extent(it), 1)).collect()
+        }
+        EntryKind::Kernel => Vec::new(),
+    };
+    let special = [&options.specialize[..], &dense].concat();
+    let mut cases = Vec::new();
+    let _ = stage;
+    if !options.specialize.is_empty() {
+        cases.push(Case { name: Some("special"), constants: special, ..Case::default() });
+    }
+    if !dense.is_empty() {
+        cases.push(Case { name: Some("dense"), constants: dense, ..Case::default() });
+    }
+    cases.push(Case::default());
+    cases
+}
+
+fn prove(stage: &mut Stage, given: &[Formula], settle: bool) -> Vec<Formula> {
+    let conditions = {
+        let _ = (given, settle);
+        Vec::new()
+    }; //PROVE
+    simplify(&mut stage.function);
+    conditions
+}
+
+/// Lowers what stayed whole for the scheduler's sake.
+fn settle(mut scheduled: Scheduled, may_assume: bool) -> Scheduled {
+    for work in &mut scheduled.works {
+        let function = &mut work.kernel.function;
+        transform::lower_accumulations(function);
+        scheduled.conditions.extend(transform::lower_edges(function, may_assume));
+        simplify(function);
+    }
+    scheduled
+}

@@ -1,0 +1,237 @@
+//! The argument layout: tensors become flat buffers, and all that the host supplies an argument.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use crate::ir::{
+    Access, BinaryOp, Builder, Comparison, Edge, Function, Instruction, Object, ObjectData,
+    ObjectKind, Op, Operand, Origin, Value,
+};
+use crate::signature::Source;
+use crate::types::{Formula, Operator, Scalar, Symbol, Type};
+
+/// What a kernel assumes about where its tensors' elements are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Addressing {
+    /// The last axis of every tensor is packed.
+    pub unit_strides: bool,
+    /// Every offset fits 32 bits, which saves a GPU registers and instructions.
+    pub narrow: bool,
+}
+
+/// Replaces every tensor with a buffer, and gives the launch conditions that this relies on.
+/// Every index must be known to be in range.
+pub fn flatten(function: &mut Function, addressing: Addressing) -> Vec<Formula> {
+    let mut flattener = Flattener { addressing, views: HashMap::new(), conditions: Vec::new() };
+    function.rewrite(|builder, instruction| flattener.instruction(builder, instruction));
+    flattener.conditions
+}
+
+/// Makes a parameter of all that the body takes from the host, and says where each comes from.
+pub fn declare_arguments(function: &mut Function, fault_record: Option<Object>) -> Vec<Source> {
+    let objects = function.body.free_objects().into_iter().sorted().filter_map(|object| {
+        let source = match function[object].kind {
+            ObjectKind::Table(_) | ObjectKind::Sampler(Some(_)) => return None,
+            _ if Some(object) == fault_record => Source::FaultRecord,
+            _ => Source::Named { name: function[object].name.clone() },
+        };
+        Some((Operand::Object(object), source))
+    });
+    let values = function.body.free_values().into_iter().filter_map(|value| {
+        let data = &function[value];
+        let source = match &data.origin {
+            Origin::Constant(_) | Origin::Computed => return None,
+            Origin::Parameter => Source::Named { name: data.name.clone()? },
+            Origin::Launch(formula) => {
+                Source::Formula { formula: formula.clone(), scalar: data.ty.scalar }
+            }
+        };
+        Some((Operand::Value(value), source))
+    });
+    let values = values.sorted_by_key(|(_, source)| match source {
+        Source::Formula { formula: Formula::Symbol(Symbol::Name(_)), .. } => (1, String::new()),
+        Source::Formula { formula: Formula::Symbol(symbol), .. } => (2, symbol.to_string()),
+        Source::Formula { .. } => (3, String::new()),
+        _ => (0, String::new()),
+    });
+    let (parameters, sources): (Vec<_>, Vec<_>) = objects.chain(values).unzip();
+    for (parameter, source) in parameters.iter().zip(&sources) {
+        if let (&Operand::Value(value), Source::Formula { formula, .. }) = (parameter, source) {
+            function[value].name.get_or_insert_with(|| name_for(formula));
+        }
+    }
+    function.parameters = parameters;
+    sources
+}
+
+/// What to call the argument that carries a formula.
+fn name_for(formula: &Formula) -> String {
+    match formula {
+        Formula::Symbol(symbol) => symbol.to_string().replace('.', "_"),
+        _ => "size".into(),
+    }
+}
+
+/// How a tensor's elements lie in its buffer, counted in scalars.
+#[derive(Clone)]
+struct View {
+    buffer: Object,
+    element: Type,
+    offset: Value,
+    /// Outermost first.
+    strides: Vec<Value>,
+}
+
+struct Flattener {
+    addressing: Addressing,
+    views: HashMap<Object, View>,
+    conditions: Vec<Formula>,
+}
+
+impl Flattener {
+    fn instruction(&mut self, builder: &mut Builder, mut instruction: Instruction) {
+        let is_tensor = |access: &&Access| {
+            matches!(builder[access.object].kind, ObjectKind::Tensor(_) | ObjectKind::Scratch)
+        };
+        let Some(access) = instruction.op.access().filter(is_tensor).cloned() else {
+            return builder.push(instruction);
+        };
+        let view = self.view(builder, access.object);
+        let first = view.element_at(builder, &access);
+        match (instruction.result, &mut instruction.op) {
+            (Some(result), Op::Load(_)) => {
+                let value = view.load(builder, first, access.skip, builder.ty(result));
+                builder.define(result, Op::Copy(value));
+            }
+            (_, &mut Op::Store(_, value)) => view.store(builder, first, access.skip, value),
+            (_, atomic) => {
+                *atomic.access_mut().expect("found above") = view.at(builder, first, access.skip);
+                builder.push(instruction);
+            }
+        }
+    }
+
+    fn view(&mut self, builder: &mut Builder, tensor: Object) -> View {
+        if let Some(view) = self.views.get(&tensor) {
+            return view.clone();
+        }
+        let data = builder[tensor].clone();
+        let extents: Vec<_> =
+            data.extents.iter().map(|&e| super::stage::size(builder, e)).collect();
+        let (offset, strides) = self.placement(&data, &extents);
+        if self.addressing.narrow {
+            let reach = extents.iter().zip(&strides).map(|(extent, stride)| {
+                extent.clone().apply(Operator::Mul, stride.clone().apply(Operator::Max, 0))
+            });
+            let end = reach.fold(offset.clone(), |end, reach| end.apply(Operator::Add, reach));
+            self.conditions.push(end.apply(Operator::Le, i64::from(i32::MAX)));
+        }
+        let ty = if self.addressing.narrow { Type::I32 } else { Type::I64 };
+        let kind = ObjectKind::Buffer { writable: data.is_writable() };
+        let element = data.element;
+        let buffer = ObjectData { kind, element: element.lane(), extents: Vec::new(), ..data };
+        let view = View {
+            buffer: builder.add_object(buffer),
+            element,
+            offset: builder.launch(ty, offset),
+            strides: strides.into_iter().map(|stride| builder.launch(ty, stride)).collect(),
+        };
+        self.views.insert(tensor, view.clone());
+        view
+    }
+
+    /// A tensor's offset and strides.
+    fn placement(&mut self, tensor: &ObjectData, extents: &[Formula]) -> (Formula, Vec<Formula>) {
+        let lanes = Formula::from(i64::from(tensor.element.lanes));
+        let mut strides = Vec::new();
+        if tensor.kind == ObjectKind::Scratch {
+            extents.iter().rev().fold(lanes, |stride, extent| {
+                strides.insert(0, stride.clone());
+                stride.apply(Operator::Mul, extent.clone())
+            });
+            return (0.into(), strides);
+        }
+        let stride = |stride| Formula::from(Symbol::Stride { stride, of: tensor.name.clone() });
+        strides.extend((0..extents.len()).rev().map(stride));
+        if let Some(last) = strides.last_mut().filter(|_| self.addressing.unit_strides) {
+            self.conditions.push(std::mem::replace(last, lanes.clone()).apply(Operator::Eq, lanes));
+        }
+        (Symbol::Offset { offset_of: tensor.name.clone() }.into(), strides)
+    }
+}
+
+impl View {
+    /// The offset of the first scalar of the indexed element.
+    fn element_at(&self, builder: &mut Builder, access: &Access) -> Value {
+        let scalar: Scalar = builder.ty(self.offset).scalar;
+        access.indices.iter().zip(&self.strides).fold(self.offset, |offset, (index, &stride)| {
+            let index = builder.convert(index.value, scalar);
+            let distance = builder.exact(BinaryOp::Mul, index, stride);
+            builder.exact(BinaryOp::Add, offset, distance)
+        })
+    }
+
+    fn at(&self, builder: &mut Builder, offset: Value, skip: u8) -> Access {
+        Access::new(self.buffer, [builder.exact_by(BinaryOp::Add, offset, skip)], Edge::Inside)
+    }
+
+    /// Where one scalar of a run is, whatever the stride of the last axis.
+    fn scattered(&self, builder: &mut Builder, first: Value, position: u8) -> Access {
+        let stride = *self.strides.last().expect("only a tensor with an axis has runs");
+        let distance = builder.exact_by(BinaryOp::Mul, stride, position / self.element.lanes);
+        let element = builder.exact(BinaryOp::Add, first, distance);
+        self.at(builder, element, position % self.element.lanes)
+    }
+
+    /// Whether a run that ends `end` scalars into an element is one piece of memory.
+    fn is_contiguous(&self, builder: &mut Builder, end: u8) -> Value {
+        match self.strides.last() {
+            Some(&stride) if end > self.element.lanes => {
+                let packed = builder.integer(builder.ty(stride), self.element.lanes);
+                builder.compare(Comparison::Eq, stride, packed)
+            }
+            _ => builder.bool(true),
+        }
+    }
+
+    fn load(&self, builder: &mut Builder, first: Value, skip: u8, ty: Type) -> Value {
+        let whole = |builder: &mut Builder| {
+            let access = self.at(builder, first, skip);
+            builder.compute(ty, Op::Load(access))
+        };
+        let contiguous = self.is_contiguous(builder, skip + ty.lanes);
+        if builder.as_integer(contiguous) == Some(1) {
+            return whole(builder);
+        }
+        builder.choose(contiguous, whole, |builder| {
+            let lanes = (skip..skip + ty.lanes).map(|position| {
+                let access = self.scattered(builder, first, position);
+                builder.load(access)
+            });
+            let lanes: Vec<_> = lanes.collect();
+            builder.concatenate(&lanes)
+        })
+    }
+
+    fn store(&self, builder: &mut Builder, first: Value, skip: u8, value: Value) {
+        let lanes = builder.ty(value).lanes;
+        let then = builder.block(|builder| {
+            let access = self.at(builder, first, skip);
+            builder.store(access, value);
+        });
+        let condition = self.is_contiguous(builder, skip + lanes);
+        if builder.as_integer(condition) == Some(1) {
+            builder.append(then);
+            return;
+        }
+        let otherwise = builder.block(|builder| {
+            for lane in 0..lanes {
+                let access = self.scattered(builder, first, skip + lane);
+                let scalar = builder.lane(value, lane);
+                builder.store(access, scalar);
+            }
+        });
+        builder.run(Op::If { condition, then, otherwise });
+    }
+}

@@ -1,0 +1,130 @@
+//! Rough costs, in cycles for one iteration, that say which loop to vectorise.
+
+use std::collections::HashSet;
+
+use crate::analysis::variation::{Class, Pattern, Variation};
+use crate::builtin::Effect;
+use crate::ir::{BinaryOp, Block, For, Function, Instruction, Op, Value};
+use crate::transform::schedule::vectorise::{is_lanewise, moves_as_run};
+use crate::transform::schedule::weight::trips;
+use crate::types::Type;
+
+/// Vectors must beat scalars by this factor to be worth their larger code.
+pub const MARGIN: f64 = 1.25;
+/// The bytes that the schedules aim to put in one vector: a cache line.
+const VECTOR_BYTES: usize = 64;
+
+/// The cost of a block as it is, where `inner` may know better for a loop.
+pub fn scalar(function: &Function, block: &Block, inner: &impl Fn(&For) -> Option<f64>) -> f64 {
+    let costs = block.instructions.iter().map(|instruction| match &instruction.op {
+        Op::For(repeat) if let Some(cost) = inner(repeat) => cost,
+        op => {
+            let within: f64 =
+                op.blocks().into_iter().map(|block| scalar(function, block, inner)).sum();
+            unit(function, instruction) + trips(function, op) * within
+        }
+    });
+    costs.sum()
+}
+
+fn unit(function: &Function, instruction: &Instruction) -> f64 {
+    match &instruction.op {
+        Op::Load(access) | Op::Store(access, _) if function[access.object].is_variable() => 0.0,
+        Op::Declare { .. } | Op::Copy(_) => 0.0,
+        Op::Binary(BinaryOp::Div | BinaryOp::Rem, ..)
+        | Op::Exact(BinaryOp::Div | BinaryOp::Rem, ..) => 4.0,
+        Op::Builtin(builtin, _) if builtin.effect() == Effect::Pure => 8.0,
+        Op::Builtin(..) => 30.0,
+        _ => 1.0,
+    }
+}
+
+/// As many lanes as suit the widest values that vary, and fit `count` iterations.
+pub fn natural_lanes(
+    function: &Function,
+    body: &Block,
+    variation: &Variation,
+    count: Option<u32>,
+) -> u8 {
+    let moved =
+        body.walk().filter(|i| i.op.access().is_some() || matches!(i.op, Op::Accumulate(_)));
+    let moved =
+        moved.flat_map(|instruction| instruction.result.into_iter().chain(instruction.uses()));
+    let varying = moved.filter(|&value| variation.class(value) == Class::Varying);
+    let widest = varying.map(|value| function.ty(value).padded_size().min(8)).max().unwrap_or(1);
+    let lanes = (VECTOR_BYTES / widest).min(Type::MAX_LANES.into()) as u32;
+    1 << lanes.min(count.unwrap_or(lanes)).max(1).ilog2()
+}
+
+/// The cost of a body when vectorised along one index.
+pub struct Vectorised<'a> {
+    pub function: &'a Function,
+    pub variation: &'a Variation,
+    pub lanes: u8,
+    /// Values that another pass will have ready in vectors, and what they then cost.
+    pub prepared: &'a [(HashSet<Value>, f64)],
+}
+
+impl Vectorised<'_> {
+    pub fn cost(&self, block: &Block) -> f64 {
+        self.block(block, false)
+    }
+
+    fn block(&self, block: &Block, is_masked: bool) -> f64 {
+        let costs = block.instructions.iter().map(|instruction| {
+            let (op, diverges) = (&instruction.op, self.variation.diverges(&instruction.op));
+            let within: f64 =
+                op.blocks().into_iter().map(|inner| self.block(inner, is_masked || diverges)).sum();
+            let waste = if diverges { 1.5 } else { 1.0 };
+            self.instruction(instruction, is_masked) + waste * trips(self.function, op) * within
+        });
+        costs.sum()
+    }
+
+    fn instruction(&self, instruction: &Instruction, is_masked: bool) -> f64 {
+        let (op, unit) = (&instruction.op, unit(self.function, instruction));
+        let moved = instruction
+            .moved()
+            .or(instruction.result)
+            .map_or(Type::I32, |value| self.function.ty(value));
+        // A machine vector holds eight values of the usual size.
+        let share = 1.0 / f64::from(self.lanes.min(8));
+        let (together, apart) =
+            (unit * share * f64::from(moved.lanes), unit + f64::from(moved.lanes));
+        let result = instruction.result;
+        if let Some((_, cost)) =
+            self.prepared.iter().find(|(values, _)| result.is_some_and(|r| values.contains(&r)))
+        {
+            return together * cost;
+        }
+        if self.variation.is_shared(instruction)
+            || result.is_some_and(|r| self.variation.class(r) != Class::Varying)
+        {
+            return unit / f64::from(self.lanes);
+        }
+        match op {
+            Op::Load(access) | Op::Store(access, _) => match self.variation.pattern(access) {
+                Pattern::Same if self.variation.is_own(access.object) => together,
+                Pattern::Run(stride) if moves_as_run(self.function, op, moved, stride) => {
+                    let shuffles = if moved.is_vector() || stride != 1 { 1.0 } else { 0.0 };
+                    together * (f64::from(stride.abs()) + shuffles)
+                        + if is_masked { 0.5 } else { 0.0 }
+                }
+                _ => apart + if matches!(op, Op::Store(..)) { 1.0 } else { 0.0 },
+            },
+            Op::Binary(BinaryOp::Div | BinaryOp::Rem, _, divisor)
+            | Op::Exact(BinaryOp::Div | BinaryOp::Rem, _, divisor)
+                if moved.scalar.is_integer() && self.function.as_constant(*divisor).is_none() =>
+            {
+                apart
+            }
+            Op::Lanes(_) => 0.0,
+            Op::Builtin(..) | Op::Check { .. } | Op::Extract { .. } | Op::Insert { .. }
+                if !is_lanewise(self.function, instruction) =>
+            {
+                apart + op.values().len() as f64
+            }
+            _ => together,
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Cuts a loop into strips: wide steps while they fit, then narrower ones, then single iterations.
+
+use std::fmt;
+
+use itertools::Itertools;
+
+use super::interior::{Interior, interior};
+use crate::ir::{BinaryOp, Block, Builder, Comparison, For, ForKind, Op, Renaming, Value};
+use crate::transform::accumulate::{Partial, open_reductions};
+use crate::transform::schedule::jam::jam_copies;
+use crate::transform::schedule::vectorise::{Width, vectorise};
+use crate::types::Scalar;
+
+/// The iterations that one step takes: `copies` jammed vectors of `lanes` each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub lanes: u8,
+    pub copies: u32,
+}
+
+impl Step {
+    pub fn size(self) -> u32 {
+        u32::from(self.lanes) * self.copies
+    }
+
+    /// This step, then one for what it leaves over, unless single iterations do as well.
+    fn cascade(self) -> impl Iterator<Item = Self> {
+        let narrower = match self {
+            Self { lanes: 1, copies } => Self { lanes: 1, copies: if copies > 4 { 2 } else { 1 } },
+            Self { lanes, copies: 1 } => Self { lanes: if lanes > 4 { 4 } else { 1 }, copies: 1 },
+            Self { lanes, .. } => Self { lanes: lanes.min(8), copies: 1 },
+        };
+        [self, narrower].into_iter().filter(|step| step.size() > 1)
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self { lanes: 1, copies } => write!(f, "{copies} iterations at a time"),
+            Self { lanes, copies: 1 } => write!(f, "vectors of {lanes} lanes"),
+            Self { lanes, copies } => write!(f, "{copies} vectors of {lanes} lanes at a time"),
+        }
+    }
+}
+
+/// Appends loops that run the iterations of `repeat`, which must be free to go in any order.
+/// `aligned` says that it starts at a non-negative multiple of the step's lanes.
+pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool) {
+    repeat.kind = ForKind::Serial;
+    if step.size() == 1 {
+        return builder.run(Op::For(repeat));
+    }
+    repeat.end = builder.binary(BinaryOp::Max, repeat.end, repeat.start);
+    let solved = if step.lanes > 1 { interior(builder, &mut repeat) } else { None };
+    let has_edges = solved.is_some();
+    let Interior { start, end, body } = solved.unwrap_or_else(|| Interior {
+        start: repeat.start,
+        end: repeat.end,
+        body: repeat.body.clone(),
+    });
+    let mut cursor = start;
+    for step in step.cascade() {
+        let stop = last_whole_step(builder, cursor, end, step.size());
+        let strip = For {
+            start: cursor,
+            end: stop,
+            step: step.size() as i32,
+            body: Block::default(),
+            ..repeat.clone()
+        };
+        if builder.trip_count(&strip) != Some(0) {
+            wide_loop(builder, strip, &body, step, aligned && !has_edges);
+        }
+        cursor = stop;
+    }
+    if has_edges {
+        both_ends(builder, repeat, start, cursor);
+    } else {
+        builder.run(Op::For(For { start: cursor, ..repeat }));
+    }
+}
+
+/// Where the whole steps from `start` stop. A range can be longer than the greatest `i32`.
+fn last_whole_step(builder: &mut Builder, start: Value, end: Value, size: u32) -> Value {
+    let [from, to] = [start, end].map(|bound| builder.convert(bound, Scalar::U32));
+    let length = builder.binary(BinaryOp::Sub, to, from);
+    let over = builder.exact_by(BinaryOp::Rem, length, size);
+    let over = builder.convert(over, Scalar::I32);
+    let stop = builder.exact(BinaryOp::Sub, end, over);
+    builder.named(stop, "stop")
+}
+
+/// Each lane of each copy keeps its own share of any reduction, and they are joined at the end.
+fn wide_loop(builder: &mut Builder, mut strip: For, body: &Block, step: Step, aligned: bool) {
+    let original = builder[strip.index].clone();
+    let index = builder.add_value(original);
+    let mut body = Renaming::replacing(strip.index, index).duplicate(builder, body);
+    let reductions = open_reductions(&body).iter().map(Partial::of).collect_vec();
+    let shares = reductions.iter().map(|whole| {
+        let ty = builder[whole.accumulator].element;
+        let ty = ty.with_lanes(ty.lanes * step.lanes);
+        (0..step.copies).map(|_| whole.fresh_as(builder, ty)).collect_vec()
+    });
+    let shares = shares.collect_vec();
+    let firsts = reductions
+        .iter()
+        .zip(&shares)
+        .flat_map(|(whole, shares)| whole.variables().zip(shares[0].variables()));
+    let firsts = firsts.collect_vec();
+    body = match step.lanes {
+        1 => {
+            Renaming { objects: firsts.into_iter().collect(), ..Renaming::default() }.renamed(&body)
+        }
+        lanes => vectorise(builder, body, index, Width { lanes, aligned }, &firsts),
+    };
+    let mut copies = vec![Renaming::default(); step.copies as usize];
+    for shares in &shares {
+        shares.iter().zip(&mut copies).for_each(|(&share, copy)| shares[0].redirect(share, copy));
+    }
+    strip.index = index;
+    strip.body =
+        builder.block(|builder| jam_copies(builder, body, index, copies, step.lanes.into()));
+    builder.run(Op::For(strip));
+    for (whole, shares) in reductions.into_iter().zip(shares) {
+        let results = shares.into_iter().map(|share| share.read(builder)).collect_vec();
+        let joined = results.into_iter().tree_reduce(|a, b| whole.combine(builder, &a, &b));
+        let mut joined = joined.expect("a step has a copy");
+        if step.lanes > 1 {
+            joined = whole.combine_lanes(builder, joined);
+        }
+        whole.add(builder, &joined);
+    }
+}
+
+/// Runs the iterations before `done_from` and those from `done_to` in one loop, to keep code small.
+fn both_ends(builder: &mut Builder, repeat: For, done_from: Value, done_to: Value) {
+    let done = builder.binary(BinaryOp::Sub, done_to, done_from);
+    let start = builder.binary(BinaryOp::Add, repeat.start, done);
+    builder.repeat("edge", (start, repeat.end), 1, |builder, position| {
+        let condition = builder.compare(Comparison::Lt, position, done_to);
+        let if_true = builder.binary(BinaryOp::Sub, position, done);
+        builder.define(repeat.index, Op::Select { condition, if_true, if_false: position });
+        builder.append(repeat.body);
+    });
+}

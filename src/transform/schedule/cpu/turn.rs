@@ -1,0 +1,88 @@
+//! Loads rows where a tile reads columns, leaving shuffles to turn them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::ir::{Access, BinaryOp, Block, Builder, Edge, Function, Instruction, Lane, Op, Value};
+use crate::types::Type;
+
+/// Replaces loads of neighbouring scalars in one block with one load of a vector.
+pub fn merge_loads(function: &mut Function) {
+    let offsets = function.body.walk().filter_map(|instruction| match instruction.op {
+        Op::Exact(BinaryOp::Add, base, offset) => {
+            Some((instruction.result?, (base, function.as_integer(offset)?)))
+        }
+        _ => None,
+    });
+    let offsets = offsets.collect();
+    function.rewrite(|builder, mut instruction| {
+        if let Op::For(repeat) = &mut instruction.op
+            && !repeat.body.escapes()
+        {
+            let body = std::mem::take(&mut repeat.body);
+            repeat.body = builder.block(|builder| merge(builder, body, &offsets));
+        }
+        builder.push(instruction);
+    });
+}
+
+/// A run of neighbouring elements, and its value once it has been loaded.
+struct Row {
+    start: Access,
+    offset: i128,
+    lanes: u8,
+    loaded: Option<Value>,
+}
+
+/// `offsets` holds the values that are another plus a constant.
+fn merge(builder: &mut Builder, block: Block, offsets: &HashMap<Value, (Value, i128)>) {
+    let mut lines: HashMap<Access, BTreeMap<i128, Value>> = HashMap::new();
+    for instruction in &block.instructions {
+        if let Some((result, mut line)) = scalar_input(builder, instruction)
+            && let Some(last) = line.indices.last_mut().filter(|last| last.edge == Edge::Inside)
+        {
+            let (base, offset) = offsets.get(&last.value).copied().unwrap_or((last.value, 0));
+            last.value = base;
+            lines.entry(line).or_default().insert(offset, result);
+        }
+    }
+    let (mut rows, mut places) = (Vec::new(), HashMap::new());
+    for (start, loads) in lines {
+        let loads: Vec<_> = loads.into_iter().collect();
+        for mut run in loads.chunk_by(|a, b| a.0 + 1 == b.0) {
+            while run.len() >= 4 {
+                let lanes = 1 << run.len().min(Type::MAX_LANES.into()).ilog2();
+                let (row, rest) = run.split_at(lanes.into());
+                places.extend(
+                    row.iter().zip(0..).map(|(&(_, load), lane)| (load, (rows.len(), lane))),
+                );
+                rows.push(Row { start: start.clone(), offset: row[0].0, lanes, loaded: None });
+                run = rest;
+            }
+        }
+    }
+    for instruction in block.instructions {
+        let Some((&result, &(row, index))) =
+            instruction.result.and_then(|r| places.get_key_value(&r))
+        else {
+            builder.push(instruction);
+            continue;
+        };
+        let Row { start, offset, lanes, loaded } = &mut rows[row];
+        let of = *loaded.get_or_insert_with(|| {
+            let last = start.indices.last_mut().expect("a row has an axis");
+            last.value = builder.exact_by(BinaryOp::Add, last.value, *offset);
+            builder.compute(builder.ty(result).with_lanes(*lanes), Op::Load(start.clone()))
+        });
+        builder.define(result, Op::Lanes(vec![Lane { of, index }]));
+    }
+}
+
+fn scalar_input(function: &Function, instruction: &Instruction) -> Option<(Value, Access)> {
+    let (Some(result), Op::Load(access)) = (instruction.result, &instruction.op) else {
+        return None;
+    };
+    let data = &function[access.object];
+    let is_scalar =
+        !data.element.is_vector() && !function.ty(result).is_vector() && access.skip == 0;
+    (is_scalar && data.is_global() && !data.is_writable()).then(|| (result, access.clone()))
+}

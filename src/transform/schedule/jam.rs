@@ -1,0 +1,69 @@
+//! Unroll-and-jam: runs several iterations together, sharing their loops and their common work.
+
+use std::mem;
+
+use super::branches;
+use crate::analysis::variation::Variation;
+use crate::ir::{BinaryOp, Block, Builder, Instruction, Op, Renaming, Value};
+
+/// Appends code that runs `body` for `count` values of `index`, `stride` apart.
+pub fn jam(builder: &mut Builder, body: Block, index: Value, count: u32, stride: i32) {
+    jam_copies(builder, body, index, vec![Renaming::default(); count as usize], stride);
+}
+
+/// As [`jam`], with one iteration for each of `copies`, which can give each its own objects.
+pub fn jam_copies(
+    builder: &mut Builder,
+    body: Block,
+    index: Value,
+    mut copies: Vec<Renaming>,
+    stride: i32,
+) {
+    if let [only] = &copies[..] {
+        builder.append(only.renamed(&body));
+        return;
+    }
+    let body = branches::without_results(builder, body);
+    let variation = Variation::new(builder, &body, index, 1, copies[0].objects.keys().copied());
+    for (copy, number) in copies.iter_mut().zip(0..) {
+        copy.values.insert(index, builder.exact_by(BinaryOp::Add, index, number * stride));
+    }
+    Jammer { variation, copies }.block(builder, body);
+}
+
+struct Jammer {
+    variation: Variation,
+    copies: Vec<Renaming>,
+}
+
+impl Jammer {
+    /// Shared values go first, then each copy's own instructions in turn, which keeps few
+    /// registers alive at once.
+    fn block(&mut self, builder: &mut Builder, block: Block) {
+        let mut own = Vec::new();
+        for mut instruction in block.instructions {
+            if !self.variation.is_shared(&instruction) || self.variation.diverges(&instruction.op) {
+                own.push(instruction);
+                continue;
+            }
+            // No copy writes what a shared load reads: a variable would then be its own, and in a
+            // tensor that would be a race.
+            if !instruction.op.is_pure() && !matches!(instruction.op, Op::Load(_)) {
+                self.replicate(builder, mem::take(&mut own));
+            }
+            for inner in instruction.op.blocks_mut() {
+                *inner = builder.block(|builder| self.block(builder, mem::take(inner)));
+            }
+            builder.push(instruction);
+        }
+        self.replicate(builder, own);
+    }
+
+    fn replicate(&mut self, builder: &mut Builder, instructions: Vec<Instruction>) {
+        let block = Block::from(instructions);
+        for copy in &mut self.copies {
+            let copy = copy.duplicate(builder, &block);
+            builder.append(copy);
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Finds what an inner loop reads again for each iteration along some axis.
+//!
+//! Such a value is worth computing once: into a packed tensor on a CPU, or into local memory on a
+//! GPU.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use itertools::Itertools;
+
+use super::nest::{Axis, Nest};
+use crate::analysis::variation::Variation;
+use crate::ir::{BinaryOp, Block, Builder, Function, Instruction, Object, Op, Value};
+use crate::types::{Formula, Operator, Type};
+
+/// A value that every iteration computes, from inputs and loop indices alone.
+#[derive(Clone)]
+pub struct Movable {
+    pub value: Value,
+    /// The instructions that compute it, given the prelude and the indices.
+    pub recipe: Block,
+    /// The indices that it depends on, of axes and of inner loops.
+    pub indices: BTreeSet<Value>,
+    /// The inner loops around it, outermost first.
+    pub loops: Vec<Axis>,
+}
+
+/// All the values of a nest's body that could be computed elsewhere.
+pub struct Movables<'n> {
+    nest: &'n Nest,
+    written: HashSet<Object>,
+    /// Values that the host could work out.
+    formulas: HashMap<Value, Formula>,
+    /// What the body defines and is not movable.
+    fixed: HashSet<Value>,
+    found: HashMap<Value, Found<'n>>,
+}
+
+struct Found<'n> {
+    turn: usize,
+    instruction: &'n Instruction,
+    reads_input: bool,
+    loops: Vec<Axis>,
+}
+
+impl<'n> Movables<'n> {
+    pub fn of(nest: &'n Nest) -> Self {
+        let mut movables = Self {
+            nest,
+            written: nest.body.walk().flat_map(|i| i.op.written(&nest.function)).collect(),
+            formulas: HashMap::new(),
+            fixed: nest.body.walk().filter_map(Instruction::defines).collect(),
+            found: HashMap::new(),
+        };
+        nest.prelude.instructions.iter().for_each(|instruction| movables.note_formula(instruction));
+        movables.visit(&nest.body, &[]);
+        movables
+    }
+
+    /// The largest values read in inner loops that change `along` one axis but not `across` another.
+    pub fn reused(&self, along: &Variation, across: &Variation) -> Vec<Movable> {
+        let is_reused = |value: Value| {
+            self.found.get(&value).is_some_and(|found| found.reads_input)
+                && along.varies(value)
+                && !across.varies(value)
+        };
+        let users = self.nest.body.walk().filter(|user| !user.result.is_some_and(is_reused));
+        let largest = users.flat_map(Instruction::uses).filter(|&value| is_reused(value)).unique();
+        let movables = largest.filter_map(|value| self.get(value));
+        movables
+            .filter(|found| found.loops.last().is_some_and(|l| found.indices.contains(&l.index)))
+            .collect()
+    }
+
+    pub fn get(&self, value: Value) -> Option<Movable> {
+        let loops = self.found.get(&value)?.loops.clone();
+        let (mut recipe, mut indices, mut pending) =
+            (BTreeMap::new(), BTreeSet::new(), vec![value]);
+        while let Some(needed) = pending.pop() {
+            if let Some(found) = self.found.get(&needed) {
+                if recipe.insert(found.turn, found.instruction.clone()).is_none() {
+                    pending.extend(found.instruction.uses());
+                }
+            } else if self.nest.axes.iter().chain(&loops).any(|axis| axis.index == needed) {
+                indices.insert(needed);
+            }
+        }
+        Some(Movable { value, recipe: recipe.into_values().collect_vec().into(), indices, loops })
+    }
+
+    /// Enters only what runs whenever the block does.
+    fn visit(&mut self, block: &'n Block, loops: &[Axis]) {
+        for instruction in &block.instructions {
+            self.note_formula(instruction);
+            let reads = matches!(&instruction.op, Op::Load(access) if !self.written.contains(&access.object));
+            if let Some(result) = instruction.result
+                && (reads || instruction.op.is_pure())
+                && instruction.uses().all(|value| !self.fixed.contains(&value))
+            {
+                let reads_input = reads
+                    || instruction
+                        .uses()
+                        .any(|v| self.found.get(&v).is_some_and(|found| found.reads_input));
+                let found = Found {
+                    turn: self.found.len(),
+                    instruction,
+                    reads_input,
+                    loops: loops.to_vec(),
+                };
+                self.fixed.remove(&result);
+                self.found.insert(result, found);
+            } else if let Op::For(repeat) = &instruction.op
+                && !repeat.body.escapes()
+                && let Some((start, end)) = self.formula(repeat.start).zip(self.formula(repeat.end))
+            {
+                self.fixed.remove(&repeat.index);
+                let axis = Axis::new(self.function(), repeat.index, start, end);
+                self.visit(&repeat.body, &[loops, &[axis]].concat());
+            }
+        }
+    }
+
+    fn function(&self) -> &'n Function {
+        &self.nest.function
+    }
+
+    fn formula(&self, value: Value) -> Option<Formula> {
+        self.function().as_formula(value).or_else(|| self.formulas.get(&value).cloned())
+    }
+
+    fn note_formula(&mut self, instruction: &Instruction) {
+        let (operator, a, b) = match instruction.op {
+            Op::Exact(BinaryOp::Add, a, b) => (Operator::Add, a, b),
+            Op::Exact(BinaryOp::Sub, a, b) => (Operator::Sub, a, b),
+            Op::Exact(BinaryOp::Mul, a, b) => (Operator::Mul, a, b),
+            Op::Exact(BinaryOp::Div, a, b) => (Operator::Div, a, b),
+            Op::Binary(BinaryOp::Min, a, b) => (Operator::Min, a, b),
+            Op::Binary(BinaryOp::Max, a, b) => (Operator::Max, a, b),
+            _ => return,
+        };
+        if let Some(result) =
+            instruction.result.filter(|&result| self.function().ty(result) == Type::I32)
+            && let Some((a, b)) = self.formula(a).zip(self.formula(b))
+        {
+            self.formulas.insert(result, a.apply(operator, b));
+        }
+    }
+}
+
+impl Movable {
+    /// Puts `replacement`, which must define the value, in place of its last instruction.
+    pub fn replace_in(&self, builder: &mut Builder, body: Block, replacement: &Block) -> Block {
+        builder.rewrite(body, &mut |builder, instruction| match instruction.result {
+            Some(result) if result == self.value => _ = builder.append(replacement.clone()),
+            _ => builder.push(instruction),
+        })
+    }
+}

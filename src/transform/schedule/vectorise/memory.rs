@@ -1,0 +1,241 @@
+//! Loads and stores: whole runs where neighbouring lanes touch neighbouring elements.
+
+use itertools::Itertools;
+
+use super::Vectoriser;
+use crate::analysis::variation::{Class, Pattern};
+use crate::ir::{Access, BinaryOp, Builder, Edge, Function, Instruction, Lane, Object, Op, Value};
+use crate::types::{Scalar, Type};
+
+/// The most scalars between the elements of neighbouring lanes for which loading everything and
+/// shuffling beats loading each.
+const WIDEST_GAP: i32 = 8;
+
+/// Whether elements `stride` apart along the last axis can be moved as vectors, if in range.
+pub fn moves_as_run(function: &Function, op: &Op, moved: Type, stride: i32) -> bool {
+    let Some(access) = op.access().filter(|access| access.skip == 0) else { return false };
+    let data = &function[access.object];
+    // Outside global memory, vectors may be padded and `bool` has no fixed size.
+    let is_packed = data.is_global() || !(data.element.is_vector() || moved.scalar == Scalar::Bool);
+    let Some(gap) = stride.checked_mul(data.element.lanes.into()) else { return false };
+    let is_dense = gap.unsigned_abs() == u32::from(moved.lanes);
+    let may_skip = matches!(op, Op::Load(_)) && !data.is_writable() && gap != 0;
+    let is_memory = matches!(op, Op::Load(_) | Op::Store(..));
+    is_memory && is_packed && (is_dense || may_skip) && (-WIDEST_GAP..=WIDEST_GAP).contains(&gap)
+}
+
+/// The scalars that all the lanes of one access span, cut into vectors.
+struct Run {
+    /// The lowest element.
+    start: Access,
+    /// Where each lane's value starts.
+    positions: Vec<u8>,
+    /// The lanes of each piece.
+    width: u8,
+    /// Where each piece starts. The last overlaps the one before rather than pass the end.
+    pieces: Vec<u8>,
+}
+
+impl Run {
+    fn piece(&self, skip: u8) -> Access {
+        Access { skip, ..self.start.clone() }
+    }
+
+    fn load(&self, builder: &mut Builder, ty: Type) -> Vec<Value> {
+        let load = |&skip| builder.compute(ty.with_lanes(self.width), Op::Load(self.piece(skip)));
+        let pieces = self.pieces.iter().map(load).collect_vec();
+        let find = |position: u8| {
+            let piece = usize::from(position / self.width);
+            Lane { of: pieces[piece], index: position - self.pieces[piece] }
+        };
+        let gather =
+            |component| builder.lanes(self.positions.iter().map(|first| find(first + component)));
+        (0..ty.lanes).map(gather).collect()
+    }
+
+    fn store(&self, builder: &mut Builder, components: &[Value]) {
+        let scalars = self
+            .positions
+            .iter()
+            .zip(0..)
+            .sorted()
+            .flat_map(|(_, index)| components.iter().map(move |&of| Lane { of, index }));
+        let scalars = scalars.collect_vec();
+        for &skip in &self.pieces {
+            let piece = builder.lanes(scalars[skip.into()..][..self.width.into()].iter().copied());
+            builder.store(self.piece(skip), piece);
+        }
+    }
+}
+
+impl Vectoriser<'_, '_> {
+    pub(super) fn declare(&mut self, object: Object, initial: Option<Value>) {
+        let mut data = self.builder[object].clone();
+        let components = 0..data.element.lanes;
+        data.element.lanes = self.lanes;
+        let wide = components.map(|component| {
+            let initial = initial.map(|initial| self.component(initial, component));
+            let object = self.builder.add_object(data.clone());
+            self.builder.run(Op::Declare { object, initial });
+            object
+        });
+        let wide = wide.collect();
+        self.objects.insert(object, wide);
+    }
+
+    pub(super) fn load(&mut self, instruction: &Instruction, access: &Access) -> Vec<Value> {
+        if self.variation.is_own(access.object) {
+            return self.load_own(instruction, access);
+        }
+        let ty = self.builder.ty(instruction.result.expect("a load has a result"));
+        let Some(stride) = self.run_stride(&instruction.op, access, ty) else {
+            return self.lane_by_lane(instruction);
+        };
+        if self.mask.is_none() {
+            return self.run(access, ty, stride).load(self.builder, ty);
+        }
+        let zero = self.builder.zero(ty.with_lanes(self.lanes));
+        let variables = (0..ty.lanes).map(|_| self.builder.variable("loaded", zero)).collect_vec();
+        self.whole_or_by_lane(|this, is_whole| {
+            let components = match is_whole {
+                true => this.run(access, ty, stride).load(this.builder, ty),
+                false => this.lane_by_lane(instruction),
+            };
+            variables
+                .iter()
+                .zip(components)
+                .for_each(|(&to, value)| this.builder.assign(to, value));
+        });
+        variables.into_iter().map(|variable| self.builder.read(variable)).collect()
+    }
+
+    pub(super) fn store(&mut self, instruction: &Instruction, access: &Access, value: Value) {
+        if self.variation.is_own(access.object) {
+            return self.store_own(instruction, access, value);
+        }
+        let ty = self.builder.ty(value);
+        let Some(stride) = self.run_stride(&instruction.op, access, ty) else {
+            self.lane_by_lane(instruction);
+            return;
+        };
+        self.whole_or_by_lane(|this, is_whole| {
+            if is_whole {
+                let components = this.components(value);
+                this.run(access, ty, stride).store(this.builder, &components);
+            } else {
+                this.lane_by_lane(instruction);
+            }
+        });
+    }
+
+    /// Builds code for when every lane is active, and under a mask also for when some are not.
+    fn whole_or_by_lane(&mut self, mut build: impl FnMut(&mut Self, bool)) {
+        let Some(mask) = self.mask else { return build(self, true) };
+        let condition = self.builder.builtin("all", Type::BOOL, &[mask]);
+        let [then, otherwise] =
+            [true, false].map(|is_whole| self.nested(|this| build(this, is_whole)));
+        self.builder.run(Op::If { condition, then, otherwise });
+    }
+
+    fn run_stride(&self, op: &Op, access: &Access, moved: Type) -> Option<i32> {
+        let Pattern::Run(stride) = self.variation.pattern(access) else { return None };
+        let has_own_fill = |edge| matches!(edge, Edge::Fill(fill) if self.variation.varies(fill));
+        let is_plain = access.indices.last()?.edge == Edge::Inside
+            && !access.indices.iter().any(|index| has_own_fill(index.edge));
+        (is_plain && moves_as_run(self.builder, op, moved, stride)).then_some(stride)
+    }
+
+    fn run(&mut self, access: &Access, moved: Type, stride: i32) -> Run {
+        let gap = stride.unsigned_abs() as u8 * self.builder[access.object].element.lanes;
+        let (mut start, mut positions) =
+            (access.clone(), (0..self.lanes).map(|lane| lane * gap).collect_vec());
+        if stride < 0 {
+            let last = start.indices.last_mut().expect("a run has an axis");
+            last.value = self.builder.exact_by(
+                BinaryOp::Add,
+                last.value,
+                stride * i32::from(self.lanes - 1),
+            );
+            positions.reverse();
+        }
+        let length = (self.lanes - 1) * gap + moved.lanes;
+        let width = Type::MAX_LANES.min(1 << length.ilog2());
+        let pieces =
+            (0..length).step_by(width.into()).map(|skip| skip.min(length - width)).collect();
+        Run { start, positions, width, pieces }
+    }
+
+    /// An access as one lane makes it.
+    pub(super) fn access_in_lane(&mut self, access: &Access, lane: u8) -> Access {
+        let mut own = access.clone();
+        for index in &mut own.indices {
+            index.value = match (self.variation.class(index.value), index.edge, self.mask) {
+                // Both ends of the sum are in range, so it cannot overflow.
+                (Class::Linear(step), Edge::Inside, None) if i16::try_from(step).is_ok() => {
+                    self.builder.exact_by(BinaryOp::Add, index.value, step * i32::from(lane))
+                }
+                _ => self.in_lane(index.value, lane),
+            };
+            if let Edge::Fill(fill) = &mut index.edge {
+                *fill = self.in_lane(*fill, lane);
+            }
+        }
+        own
+    }
+
+    /// Whether all lanes are at one element of their own copies, which is then one vector.
+    fn is_in_step(&self, access: &Access) -> bool {
+        self.variation.pattern(access) == Pattern::Same
+            && access.indices.iter().all(|index| !matches!(index.edge, Edge::Fill(_)))
+    }
+
+    fn load_own(&mut self, instruction: &Instruction, access: &Access) -> Vec<Value> {
+        let objects = self.objects[&access.object].clone();
+        if self.is_in_step(access) {
+            return objects
+                .iter()
+                .map(|&object| self.builder.load(Access { object, ..access.clone() }))
+                .collect();
+        }
+        self.for_each_lane(instruction, |this, lane| {
+            let place = this.access_in_lane(access, lane);
+            let components = objects.iter().zip(0..).map(|(&object, component)| {
+                let mut place = Access { object, ..place.clone() };
+                for index in &mut place.indices {
+                    if let Edge::Fill(fill) = &mut index.edge {
+                        *fill = this.builder.swizzle(*fill, (0..this.lanes).map(|_| component));
+                    }
+                }
+                Lane { of: this.builder.load(place), index: lane }
+            });
+            let components = components.collect_vec();
+            Some(this.builder.lanes(components))
+        })
+    }
+
+    fn store_own(&mut self, instruction: &Instruction, access: &Access, value: Value) {
+        let parts = self.objects[&access.object].clone().into_iter().zip(self.components(value));
+        if self.is_in_step(access) {
+            for (object, mut new) in parts {
+                let place = Access { object, ..access.clone() };
+                if let Some(mask) = self.mask {
+                    let old = self.builder.load(place.clone());
+                    new = self.builder.select(mask, new, old);
+                }
+                self.builder.store(place, new);
+            }
+            return;
+        }
+        self.for_each_lane(instruction, |this, lane| {
+            let place = this.access_in_lane(access, lane);
+            for (object, new) in parts.clone() {
+                let place = Access { object, ..place.clone() };
+                let old = this.builder.load(place.clone());
+                let pick = |index| Lane { of: if index == lane { new } else { old }, index };
+                let mixed = this.builder.lanes((0..this.lanes).map(pick));
+                this.builder.store(place, mixed);
+            }
+            None
+        });
+    }
+}
