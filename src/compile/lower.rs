@@ -47,7 +47,7 @@ impl<'a> Lowering<'a> {
 
     /// `function` is the entry point with its helpers inlined.
     pub fn entry(&mut self, interface: &Interface, function: Function) -> Result<(), Diagnostic> {
-        let parts = split_stages(prepare(function, self.options), self.options.float);
+        let parts = split_stages(prepare(function, interface, self.options), self.options.float);
         let given = interface.requirements.iter().map(|it| it.condition.clone()).collect_vec();
         let mut stages = 0;
         let parts = self.plan(interface, parts, &given, &mut stages)?;
@@ -109,9 +109,9 @@ impl<'a> Lowering<'a> {
 }
 
 /// The passes that see an entry point whole.
-pub fn prepare(mut function: Function, options: &Options) -> Function {
-    //WRAPS
-    //ZERO
+pub fn prepare(mut function: Function, interface: &Interface, options: &Options) -> Function {
+    transform::check_wraps(&mut function, interface);
+    transform::zero_outputs(&mut function, interface);
     transform::check_images(&mut function);
     transform::expand(&mut function, options.float);
     transform::simplify(&mut function);

@@ -76,7 +76,8 @@ pub fn check_entries(module: &mut Module, diagnostics: &mut Vec<Diagnostic>) -> 
     for position in 0..module.entries.len() {
         match transform::inline(module, &module.entries[position]) {
             Ok(function) => {
-                //RACES
+                found
+                    .extend(analysis::races(&function, &module.entries[position].interface).errors);
                 found.extend(analysis::barriers(&function));
                 found
                     .extend(analysis::samplers(&function, &mut module.entries[position].interface));

@@ -84,10 +84,7 @@ fn cases<'o>(interface: &Interface, stage: usize, options: &'o Options) -> Vec<C
 }
 
 fn prove(stage: &mut Stage, given: &[Formula], settle: bool) -> Vec<Formula> {
-    let conditions = {
-        let _ = (given, settle);
-        Vec::new()
-    }; //PROVE
+    let conditions = transform::prove(&mut stage.function, given, settle);
     simplify(&mut stage.function);
     conditions
 }
