@@ -5,6 +5,10 @@ mod analysis;
 #[cfg(feature = "compiler")]
 mod backend;
 #[cfg(feature = "compiler")]
+mod bindings;
+#[cfg(feature = "compiler")]
+pub mod build;
+#[cfg(feature = "compiler")]
 mod builtin;
 mod bundle;
 #[cfg(feature = "compiler")]
@@ -40,7 +44,7 @@ pub use bundle::{Bundle, BundleError};
 pub use error::{Error, ErrorKind, Result};
 pub use split::{DEFAULT_DELIMITER, SplitError, SplitSource, split_source};
 pub use tensor::{Element, HostMemory, Tensor};
-pub use types::{Layout, LayoutError, Scalar, Type};
+pub use types::{FloatMode, Layout, LayoutError, Scalar, Type};
 
 /// OpenCL C's built-in functions, looked up by plain or mangled name.
 #[cfg(feature = "compiler")]

@@ -79,6 +79,13 @@ impl Build {
         split_source(&self.source, DEFAULT_DELIMITER).ok()?.source(function)
     }
 
+    /// Each kernel function's name, with what [`Self::source_of`] gives for it.
+    #[cfg(feature = "compiler")]
+    pub fn sources(&self) -> Vec<(&str, String)> {
+        let pieces = split_source(&self.source, DEFAULT_DELIMITER).expect("kernels' names differ");
+        pieces.names().filter_map(|name| Some((name, pieces.source(name)?))).collect()
+    }
+
     pub fn binary_of(&self, function: &str, driver: &Driver) -> Option<&[u8]> {
         self.binaries.get(driver)?.get(function).map(Vec::as_slice)
     }

@@ -6,16 +6,18 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 
 use super::flags::CompileFlags;
-use super::{Failure, files, source};
-use crate::compile::Lowered;
+use super::{Failure, files, signature, source};
+use crate::compile::{Checked, Forms, Lowered, Options};
 use crate::diagnostic::Sources;
-use crate::syntax;
+use crate::{bindings, syntax};
 
 /// Compile a program ahead of time
 #[derive(Args)]
 #[command(after_help = "Examples:
   quern build blur.qn
-  quern build blur.qn --target gpu -o blur.spv")]
+  quern build blur.qn --target gpu -o blur.spv
+  quern build blur.qn -o blur.qnb
+  quern build blur.qn -o blur.h --depfile blur.d")]
 pub struct Build {
     /// Quern source, or `-`
     file: PathBuf,
@@ -25,6 +27,15 @@ pub struct Build {
     /// Where to write it [default: standard output]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
+    /// Also write a Make rule that lists the files OUT was made from
+    #[arg(long, value_name = "FILE", requires = "output")]
+    depfile: Option<PathBuf>,
+    /// What the names of C functions start with [default: the stem of OUT, or else of FILE]
+    #[arg(long, value_name = "NAME")]
+    prefix: Option<String>,
+    /// Also print each entry point's signature
+    #[arg(long)]
+    dump_signature: bool,
     /// Say on standard error how each stage was scheduled, and what prevented more
     #[arg(long)]
     explain_schedule: bool,
@@ -44,6 +55,18 @@ enum Emit {
     Spv,
     /// The signature
     Json,
+    /// A .qnb file, with the signatures and the code for every target
+    #[value(alias = "qnb")]
+    Bundle,
+    /// A header for C and C++
+    #[value(aliases = ["h", "hpp"])]
+    C,
+    /// A Rust module
+    #[value(alias = "rs")]
+    Rust,
+    /// A Python module
+    #[value(alias = "py")]
+    Python,
     /// The syntax tree
     Ast,
     /// The checked program in Quern's own IR
@@ -54,13 +77,28 @@ enum Emit {
 
 impl Build {
     pub fn run(self) -> Result<(), Failure> {
-        let bytes = self.compile(self.kind()?)?;
-        files::write(self.output.as_deref().unwrap_or(Path::new("-")), &bytes)
+        let kind = self.kind()?;
+        let (bytes, imports) = if kind == Emit::Ast {
+            (self.syntax_tree()?.into_bytes(), Vec::new())
+        } else {
+            let options = self.compile.options();
+            let checked = source::load(&self.file, &options)?;
+            (self.compile(kind, &checked, &options)?, checked.imports)
+        };
+        let output = self.output.as_deref().unwrap_or(Path::new("-"));
+        if let Some(path) = &self.depfile {
+            let root = Some(&self.file).filter(|file| !files::is_standard_stream(file));
+            files::write(path, depfile(output, root.into_iter().chain(&imports)).as_bytes())?;
+        }
+        files::write(output, &bytes)
+    }
+
+    fn named_output(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|path| !files::is_standard_stream(path))
     }
 
     fn kind(&self) -> Result<Emit, Failure> {
-        let named = self.output.as_deref().filter(|path| !files::is_standard_stream(path));
-        let (None, Some(path)) = (self.emit, named) else {
+        let (None, Some(path)) = (self.emit, self.named_output()) else {
             return Ok(self.emit.unwrap_or(Emit::Cl));
         };
         let extension = path.extension().unwrap_or_default().to_string_lossy();
@@ -72,25 +110,67 @@ impl Build {
         })
     }
 
-    fn compile(&self, kind: Emit) -> Result<Vec<u8>, Failure> {
-        if kind == Emit::Ast {
-            return self.syntax_tree().map(String::into_bytes);
+    fn compile(
+        &self,
+        kind: Emit,
+        checked: &Checked,
+        options: &Options,
+    ) -> Result<Vec<u8>, Failure> {
+        if matches!(kind, Emit::Bundle | Emit::C | Emit::Python | Emit::Rust) {
+            return self.package(kind, checked, options);
         }
-        let options = self.compile.options();
-        let checked = source::load(&self.file, &options)?;
-        if kind == Emit::Ir {
+        if kind == Emit::Ir && !self.dump_signature {
             return Ok(checked.module.to_string().into());
         }
-        let lowered = source::lower(&checked, &options)?;
-        if self.explain_schedule {
-            write!(io::stderr(), "{}", lowered.explain())?;
+        let lowered = self.lower(checked, options)?;
+        if self.dump_signature {
+            signature::dump_signatures([&lowered.signature])?;
         }
         Ok(match kind {
             Emit::Cl => lowered.opencl().into(),
-            Emit::Json => format!("{:#}\n", serde_json::json!(lowered.signature)).into(),
+            Emit::Json => lowered.signature.to_json().into(),
+            Emit::Ir => checked.module.to_string().into(),
             Emit::Kernels => itertools::join(&lowered.kernels, "\n").into(),
             _ => through_llvm(&lowered, kind)?,
         })
+    }
+
+    /// The kinds that hold a build for every target, unless one is named.
+    fn package(
+        &self,
+        kind: Emit,
+        checked: &Checked,
+        options: &Options,
+    ) -> Result<Vec<u8>, Failure> {
+        let forms = if matches!(kind, Emit::C | Emit::Python) { Forms::Source } else { Forms::All };
+        let bundle = options.bundle(self.compile.target, |options| {
+            self.lower(checked, options).map(|lowered| lowered.build(forms))
+        })?;
+        if self.dump_signature {
+            signature::dump_bundle(&bundle)?;
+        }
+        Ok(match kind {
+            Emit::C => bindings::c_header(&bundle, &self.prefix()).into(),
+            Emit::Python => bindings::python_module(&bundle).into(),
+            Emit::Rust => bindings::rust_module(&bundle).into(),
+            _ => bundle.to_bytes(),
+        })
+    }
+
+    fn lower(&self, checked: &Checked, options: &Options) -> Result<Lowered, Failure> {
+        let mut lowered = source::lower(checked, options)?;
+        checked.shorten_paths(&mut lowered.signature, options);
+        if self.explain_schedule {
+            write!(io::stderr(), "{}", lowered.explain())?;
+        }
+        Ok(lowered)
+    }
+
+    fn prefix(&self) -> String {
+        let root = Some(&*self.file).filter(|file| !files::is_standard_stream(file));
+        let stem = self.named_output().or(root).and_then(Path::file_stem);
+        let stem = stem.map_or("kernels".into(), |stem| stem.to_string_lossy().into_owned());
+        self.prefix.clone().unwrap_or(stem)
     }
 
     fn syntax_tree(&self) -> Result<String, Failure> {
@@ -100,6 +180,15 @@ impl Build {
         source::show(&sources, &errors)?;
         if errors.is_empty() { Ok(syntax::dump(&tree)) } else { Err(Failure::Reported) }
     }
+}
+
+/// A rule in Make's syntax, which Ninja and CMake read too.
+fn depfile<'a>(output: &Path, inputs: impl Iterator<Item = &'a PathBuf>) -> String {
+    let escape = |path: &Path| {
+        path.to_string_lossy().replace('$', "$$").replace('#', "\\#").replace(' ', "\\ ")
+    };
+    let inputs = inputs.map(|input| format!(" {}", escape(input)));
+    format!("{}:{}\n", escape(output), inputs.collect::<String>())
 }
 
 #[cfg(feature = "llvm")]

@@ -7,9 +7,11 @@ mod completions;
 mod failure;
 mod files;
 mod flags;
+mod signature;
 mod source;
 mod split;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
@@ -19,8 +21,24 @@ use failure::Failure;
 
 /// Compiles and runs Quern, a small, safe language for OpenCL kernels.
 #[derive(Parser)]
-#[command(name = "quern", version, arg_required_else_help = true)]
+#[command(
+    name = "quern",
+    version,
+    arg_required_else_help = true,
+    args_conflicts_with_subcommands = true
+)]
+#[command(after_help = "Examples:
+  quern run matmul.qn --input a=2x2xf32=1,2,3,4 --input b=@b.npy --output c=@c.npy
+  quern build matmul.qn -o matmul.h
+  quern --dump-signature matmul.qn
+
+`quern help COMMAND` has more.")]
 struct Cli {
+    /// Print the signature of each entry point in a .qn, .qnb, .ll, .bc or .spv file
+    #[arg(long, value_name = "FILE")]
+    dump_signature: Option<PathBuf>,
+    #[command(flatten)]
+    compile: flags::CompileFlags,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -36,6 +54,9 @@ enum Command {
 
 impl Cli {
     fn run(self) -> Result<(), Failure> {
+        if let Some(file) = &self.dump_signature {
+            return signature::dump(file, &self.compile);
+        }
         let Some(command) = self.command else {
             return Err(Failure::Usage("no command was given; see `quern --help`".into()));
         };

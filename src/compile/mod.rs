@@ -1,11 +1,13 @@
 //! The pipeline from source to kernels: [`check`], then [`Checked::lower`], then a back end.
 
+mod bundle;
 mod explain;
 mod imports;
 mod lower;
 mod options;
 mod variants;
 
+pub use bundle::Forms;
 pub use options::Options;
 
 use std::path::PathBuf;

@@ -1,5 +1,8 @@
 //! An entry point as its author declared it.
 
+use std::fmt;
+
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::Location;
@@ -67,6 +70,34 @@ pub enum ParameterKind {
     Sampler {
         limits: SamplerLimits,
     },
+}
+
+impl ParameterKind {
+    /// The extents that it declares, if any.
+    pub fn extents(&self) -> &[Formula] {
+        match self {
+            Self::Tensor { extents, .. } | Self::Image { extents, .. } => extents,
+            Self::Value { .. } | Self::Element { .. } | Self::Sampler { .. } => &[],
+        }
+    }
+}
+
+/// The type as Quern source writes it.
+impl fmt::Display for ParameterKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let extents = self.extents().iter().format(", ");
+        match self {
+            Self::Value { element } | Self::Element { element } => write!(f, "{element}"),
+            Self::Tensor { element, layout: None, .. } => write!(f, "{element}[{extents}]"),
+            Self::Tensor { element, layout: Some(layout), .. } => {
+                write!(f, "{element}[{extents}] @ {layout}")
+            }
+            Self::Image { image, element, .. } => {
+                write!(f, "{}<{element}>[{extents}]", image.name())
+            }
+            Self::Sampler { .. } => f.write_str("sampler"),
+        }
+    }
 }
 
 /// What the reads that use a sampler parameter rule out, since OpenCL leaves it undefined.

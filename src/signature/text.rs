@@ -62,21 +62,17 @@ fn opencl_type(parameter: &Parameter) -> String {
     }
 }
 
+impl Signature {
+    /// What `--emit json` writes.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("every key is a string") + "\n"
+    }
+}
+
 impl Parameter {
     /// The parameter as Quern source declares it, such as `out c: f32[M, N]`.
     pub fn declaration(&self) -> String {
-        let ty = match &self.kind {
-            ParameterKind::Value { element } => element.to_string(),
-            ParameterKind::Element { element } => format!("{element}[...]"),
-            ParameterKind::Tensor { element, extents, layout } => {
-                tensor_type(&element.to_string(), extents, layout.as_ref())
-            }
-            ParameterKind::Image { image, element, extents } => {
-                tensor_type(&format!("{}<{element}>", image.name()), extents, None)
-            }
-            ParameterKind::Sampler { .. } => "sampler".into(),
-        };
-        format!("{}{}: {ty}", qualifier(self.direction), self.name)
+        format!("{}{}: {}", qualifier(self.direction), self.name, self.kind)
     }
 }
 

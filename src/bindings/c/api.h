@@ -1,0 +1,95 @@
+/* What an application uses. Every generated header shares these types and functions. */
+
+#ifndef QUERN_API_H
+#define QUERN_API_H
+
+#ifndef CL_TARGET_OPENCL_VERSION
+#define CL_TARGET_OPENCL_VERSION 120
+#endif
+#ifdef __APPLE__
+#include <OpenCL/cl.h>
+#else
+#include <CL/cl.h>
+#endif
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* After anything but QUERN_OK, quern_message says what happened. */
+typedef enum quern_status {
+    QUERN_OK,
+    /* The arguments do not fit the entry point. Nothing was launched. */
+    QUERN_BAD_ARGUMENT,
+    /* The device lacks something that the entry point needs. Nothing was launched. */
+    QUERN_UNSUPPORTED,
+    /* OpenCL reported an error, or memory ran out. */
+    QUERN_DRIVER_ERROR,
+    /* A kernel faulted. The outputs of the calls since the last wait are unspecified. */
+    QUERN_FAULT
+} quern_status;
+
+typedef enum quern_scalar {
+    QUERN_BOOL,
+    QUERN_I8,
+    QUERN_I16,
+    QUERN_I32,
+    QUERN_I64,
+    QUERN_U8,
+    QUERN_U16,
+    QUERN_U32,
+    QUERN_U64,
+    QUERN_F16,
+    QUERN_F32,
+    QUERN_F64
+} quern_scalar;
+
+#define QUERN_MAX_AXES 16
+
+/* A view of a buffer. Axes are listed outermost first, and vector elements add a last axis for
+ * their lanes. Strides and the offset count scalars. */
+typedef struct quern_tensor {
+    cl_mem buffer;
+    quern_scalar scalar;
+    int rank;
+    int64_t shape[QUERN_MAX_AXES];
+    int64_t strides[QUERN_MAX_AXES];
+    /* Where the element whose indices are all zero lies. */
+    int64_t offset;
+} quern_tensor;
+
+/* CL_ADDRESS_NONE acts as CL_ADDRESS_CLAMP_TO_EDGE. */
+typedef struct quern_sampler {
+    bool normalized;
+    cl_addressing_mode addressing;
+    cl_filter_mode filter;
+} quern_sampler;
+
+/* A queue, with the kernels and the scratch memory made for it. One thread may use it at a time. */
+typedef struct quern_host quern_host;
+
+/* Makes a host for an in-order queue of `context`. Even on failure, `*host` has the message and
+ * must be closed. */
+static inline quern_status quern_open(quern_host **host, cl_context context,
+                                      cl_command_queue queue);
+
+/* Waits for every call so far, and reports the first fault since the last wait. */
+static inline quern_status quern_wait(quern_host *host);
+
+/* Why the last call that failed did so. The text lasts until the next call. */
+static inline const char *quern_message(const quern_host *host);
+
+/* Releases all that the host made. Outputs that it allocated belong to the caller. */
+static inline void quern_close(quern_host *host);
+
+/* A view of a whole buffer, in row-major order. */
+static inline quern_tensor quern_packed(cl_mem buffer, quern_scalar scalar, int rank,
+                                        const int64_t *shape);
+
+/* An `out` tensor with no buffer yet. A call that succeeds allocates one and describes it here. */
+static inline quern_tensor quern_unallocated(void);
+
+/* Reorders the axes of a view from one layout to another, such as from "NCHW" to "NHWC". */
+static inline quern_status quern_permute(quern_host *host, quern_tensor *tensor, const char *from,
+                                         const char *to);
+
+#endif /* QUERN_API_H */

@@ -1,0 +1,249 @@
+/* Checking the arguments together: names first, then requirements, then every other extent. */
+
+#ifndef QUERN_BIND_H
+#define QUERN_BIND_H
+
+#include "accept.h"
+
+static inline quern_status quern_check_extent(quern_call *call, int position, int axis) {
+    const quern_declaration *parameter = &call->entry->declarations[position];
+    const quern_formula *formula = quern_listed(call, parameter->extents, axis);
+    const int64_t found = call->operands[position].elements.shape[axis];
+    quern_status status;
+    int64_t wanted;
+    QUERN_TRY(quern_extent(call, parameter->name, formula, &wanted));
+    if (wanted == found) return QUERN_OK;
+    status = QUERN_REFUSE(call, "axis %d of `%s: %s` should have extent %" PRId64, axis,
+                          parameter->name, parameter->type, wanted);
+    if (formula->op != QUERN_CONSTANT) {
+        quern_say(call->host, " (%s", formula->text);
+        if (formula->op != QUERN_NAME) {
+            quern_explain(call, formula);
+        } else if (call->names[formula->left].origin) {
+            quern_say(call->host, ", from `%s`", call->names[formula->left].origin);
+        }
+        quern_say(call->host, ")");
+    }
+    quern_say(call->host, ", found %" PRId64, found);
+    return status;
+}
+
+/* Gives each name that stands alone as an extent its value. An output that was left to be allocated
+ * has none to give, so it is looked at after the others, and must find its names known. */
+static inline quern_status quern_learn_names(quern_call *call, bool from_given) {
+    for (int position = 0; position < call->entry->parameter_count; position++) {
+        const quern_declaration *parameter = &call->entry->declarations[position];
+        if (call->operands[position].is_given != from_given) continue;
+        for (int axis = 0; axis < parameter->extents.count; axis++) {
+            const quern_formula *formula = quern_listed(call, parameter->extents, axis);
+            quern_name *name = formula->op == QUERN_NAME ? &call->names[formula->left] : NULL;
+            if (!name) continue;
+            if (name->is_known) {
+                if (from_given) QUERN_TRY(quern_check_extent(call, position, axis));
+            } else if (from_given) {
+                name->is_known = true;
+                name->value = call->operands[position].elements.shape[axis];
+                name->origin = parameter->name;
+            } else {
+                return QUERN_REFUSE(call, "the shape of `%s: %s` must be given, since no other "
+                                          "argument has the extent %s",
+                                    parameter->name, parameter->type, formula->text);
+            }
+        }
+    }
+    return QUERN_OK;
+}
+
+static inline quern_status quern_check_requirement(quern_call *call, const quern_step *step) {
+    const quern_formula *condition = quern_listed(call, step->formulas, 0);
+    int64_t holds;
+    quern_status status = quern_demand(call, condition, 64, "`require %s`: ", step->text, &holds);
+    if (status == QUERN_OK && !holds) {
+        status = QUERN_REFUSE(call, "`require %s` does not hold", step->text);
+        quern_explain(call, condition);
+    }
+    return quern_at(call->host, status, step->location);
+}
+
+/* Describes a new, packed tensor or image whose extents are in `operand->elements`. */
+static inline quern_status quern_describe(quern_call *call, const quern_declaration *declaration,
+                                          quern_operand *operand) {
+    quern_tensor *whole = &operand->whole;
+    int64_t scalars, bytes = 0;
+    whole->rank = operand->elements.rank;
+    memcpy(whole->shape, operand->elements.shape, sizeof whole->shape);
+    whole->offset = 0;
+    whole->scalar = declaration->scalar;
+    if (declaration->lanes > 1 && whole->rank == QUERN_MAX_AXES) {
+        return QUERN_REFUSE(call, "`%s` would have over %d axes", declaration->name, whole->rank);
+    }
+    if (declaration->lanes > 1) whole->shape[whole->rank++] = declaration->lanes;
+    scalars = quern_pack(whole, 1, true);
+    if (!quern_is_empty(whole) &&
+        (scalars < 0 || !quern_multiply(scalars, quern_scalar_size(whole->scalar), &bytes) ||
+         (int64_t)(size_t)bytes != bytes)) {
+        return QUERN_REFUSE(call, "`%s` is too large to address", declaration->name);
+    }
+    if ((size_t)bytes > operand->bytes) operand->bytes = (size_t)bytes;
+    quern_take_lanes_off(operand, declaration->lanes);
+    return QUERN_OK;
+}
+
+static inline quern_status quern_describe_by(quern_call *call, int position, quern_rows extents) {
+    const quern_declaration *declaration = &call->entry->declarations[position];
+    quern_operand *operand = &call->operands[position];
+    operand->elements.rank = extents.count;
+    for (int axis = 0; axis < extents.count; axis++) {
+        QUERN_TRY(quern_extent(call, declaration->name, quern_listed(call, extents, axis),
+                               &operand->elements.shape[axis]));
+    }
+    return quern_describe(call, declaration, operand);
+}
+
+static inline bool quern_is_element(const quern_call *call, int position) {
+    return call->entry->declarations[position].kind == QUERN_ELEMENT;
+}
+
+/* Whether every tensor of a map steps from `inner`, grown to `extent`, evenly on to `outer`. */
+static inline bool quern_continues(const quern_call *call, int inner, int64_t extent, int outer) {
+    for (int position = 0; position < call->entry->parameter_count; position++) {
+        const int64_t *strides = call->operands[position].elements.strides;
+        int64_t run = 0;
+        if (!quern_is_element(call, position)) continue;
+        if (!quern_multiply(strides[inner], extent, &run) || run != strides[outer]) return false;
+    }
+    return true;
+}
+
+/* Presents a map's shape as exactly QUERN_MAP_RANK axes, as few of them as possible above 1. */
+static inline quern_status quern_fold(quern_call *call, quern_tensor shape) {
+    /* Innermost first: each folded axis's extent, and the axis whose stride serves for it. */
+    int64_t extents[QUERN_MAX_AXES] = {0};
+    int sources[QUERN_MAX_AXES] = {0};
+    const bool is_empty = quern_is_empty(&shape);
+    int count = is_empty;
+    for (int axis = shape.rank - 1; axis >= 0 && !is_empty; axis--) {
+        const int64_t extent = shape.shape[axis];
+        if (count >= call->entry->coordinates && extent == 1) continue;
+        if (count > call->entry->coordinates && extents[count - 1] * extent <= INT32_MAX &&
+            quern_continues(call, sources[count - 1], extents[count - 1], axis)) {
+            extents[count - 1] *= extent;
+        } else {
+            extents[count] = extent;
+            sources[count++] = axis;
+        }
+    }
+    if (count > QUERN_MAP_RANK) {
+        return QUERN_REFUSE(call, "a map can step along %d axes, but the strides of its tensors "
+                                  "leave %d apart; pack them first", QUERN_MAP_RANK, count);
+    }
+    for (int dimension = 0; dimension < QUERN_MAP_RANK; dimension++) {
+        call->names[dimension].is_known = true;
+        call->names[dimension].value = dimension < count ? extents[dimension] : 1;
+    }
+    for (int position = 0; position < call->entry->parameter_count; position++) {
+        quern_tensor *elements = &call->operands[position].elements;
+        const quern_tensor unfolded = *elements;
+        if (!quern_is_element(call, position)) continue;
+        elements->rank = QUERN_MAP_RANK;
+        for (int dimension = 0; dimension < QUERN_MAP_RANK; dimension++) {
+            elements->shape[QUERN_MAP_RANK - 1 - dimension] = call->names[dimension].value;
+            elements->strides[QUERN_MAP_RANK - 1 - dimension] = unfolded.strides[sources[dimension]];
+        }
+        quern_normalise(elements, call->entry->declarations[position].lanes);
+    }
+    return QUERN_OK;
+}
+
+static inline quern_status quern_bind_map(quern_call *call) {
+    const quern_tensor *shape = NULL;
+    const char *first = NULL;
+    for (int position = 0; position < call->entry->parameter_count; position++) {
+        const quern_declaration *parameter = &call->entry->declarations[position];
+        quern_operand *operand = &call->operands[position];
+        if (!quern_is_element(call, position)) continue;
+        if (!shape && !operand->is_given) break;
+        if (!shape) {
+            shape = &operand->elements;
+            first = parameter->name;
+        } else if (!operand->is_given) {
+            operand->elements = *shape;
+            QUERN_TRY(quern_describe(call, parameter, operand));
+        } else if (operand->elements.rank != shape->rank ||
+                   memcmp(operand->elements.shape, shape->shape,
+                          (size_t)shape->rank * sizeof(int64_t))) {
+            const quern_status status =
+                QUERN_REFUSE(call, "a map's tensors share one shape, but `%s` is ", first);
+            quern_say_shape(call->host, shape);
+            quern_say(call->host, " and `%s` is ", parameter->name);
+            quern_say_shape(call->host, &operand->elements);
+            return status;
+        }
+    }
+    if (shape) return quern_fold(call, *shape);
+    return QUERN_REFUSE(call, "the shape of `result` must be given, since the map has no inputs");
+}
+
+static inline bool quern_has_memory(const quern_operand *operand) {
+    return operand->is_given && operand->whole.buffer && !quern_is_empty(&operand->whole);
+}
+
+/* Refuses a written argument that shares an element with itself or with any other. */
+static inline quern_status quern_check_overlap(quern_call *call, int position) {
+    const quern_declaration *declarations = call->entry->declarations;
+    const quern_tensor *written = &call->operands[position].whole;
+    const char *name = declarations[position].name;
+    const bool is_image = declarations[position].kind == QUERN_IMAGE;
+    quern_overlap overlap = is_image ? QUERN_APART : quern_meets_itself(written);
+    if (overlap != QUERN_APART) {
+        return QUERN_REFUSE(call, "`%s` is written, but %s memory between its own elements", name,
+                            overlap == QUERN_SHARED ? "shares" : "may share");
+    }
+    for (int other = 0; other < call->entry->parameter_count; other++) {
+        const quern_tensor *view = &call->operands[other].whole;
+        if (other == position || !quern_has_memory(&call->operands[other])) continue;
+        if (!is_image && declarations[other].kind != QUERN_IMAGE) {
+            overlap = quern_meet(written, view);
+        } else if (written->buffer == view->buffer) {
+            overlap = QUERN_SHARED;
+        }
+        if (overlap != QUERN_APART) {
+            return QUERN_REFUSE(call, "`%s` is written, but %s an element with `%s`", name,
+                                overlap == QUERN_SHARED ? "shares" : "may share",
+                                declarations[other].name);
+        }
+    }
+    return QUERN_OK;
+}
+
+static inline quern_status quern_bind(quern_call *call, const void *const *arguments) {
+    const quern_entry *entry = call->entry;
+    for (int position = 0; position < entry->parameter_count; position++) {
+        QUERN_TRY(quern_accept(call, position, arguments[position]));
+    }
+    QUERN_TRY(quern_learn_names(call, true));
+    QUERN_TRY(quern_learn_names(call, false));
+    for (int row = 0; row < entry->requirements.count; row++) {
+        QUERN_TRY(quern_check_requirement(call, &entry->steps[entry->requirements.first + row]));
+    }
+    if (entry->coordinates >= 0) QUERN_TRY(quern_bind_map(call));
+    for (int position = 0; position < entry->parameter_count; position++) {
+        const quern_rows extents = entry->declarations[position].extents;
+        if (call->operands[position].is_given) {
+            for (int axis = 0; axis < extents.count; axis++) {
+                QUERN_TRY(quern_check_extent(call, position, axis));
+            }
+        } else if (!quern_is_element(call, position)) {
+            QUERN_TRY(quern_describe_by(call, position, extents));
+        }
+    }
+    for (int position = 0; position < entry->parameter_count; position++) {
+        if ((entry->declarations[position].flags & (QUERN_OUT | QUERN_INOUT)) &&
+            quern_has_memory(&call->operands[position])) {
+            QUERN_TRY(quern_check_overlap(call, position));
+        }
+    }
+    return QUERN_OK;
+}
+
+#endif /* QUERN_BIND_H */

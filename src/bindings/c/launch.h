@@ -1,0 +1,262 @@
+/* Running an entry point. Its steps are walked twice: first to find every error and the size of
+ * each scratch tensor, and only then to launch. */
+
+#ifndef QUERN_LAUNCH_H
+#define QUERN_LAUNCH_H
+
+#include "bind.h"
+#include "host.h"
+
+typedef enum quern_pass { QUERN_REHEARSE, QUERN_LAUNCH } quern_pass;
+
+static inline quern_status quern_walk(quern_call *call, quern_rows steps, quern_pass pass);
+
+/* Builds the function, unless the device cannot run it. */
+static inline quern_status quern_admit(quern_call *call, const quern_function *function,
+                                       quern_kernel **kernel) {
+    quern_host *host = call->host;
+    size_t items = 1;
+    bool fits = true;
+    if (function->local_bytes > host->local_bytes) {
+        return QUERN_FAIL(host, QUERN_UNSUPPORTED,
+                          "`%s` needs %" PRIu64 " bytes of local memory, but the device has %" PRIu64,
+                          call->entry->name, (uint64_t)function->local_bytes,
+                          (uint64_t)host->local_bytes);
+    }
+    for (int i = 0; i < 3 && function->local[i]; i++) {
+        fits = fits && function->local[i] <= host->largest_group[i];
+        items *= function->local[i];
+    }
+    if (fits) QUERN_TRY(quern_find_kernel(host, call->entry, function, kernel));
+    if (fits && items <= (*kernel)->largest_group) return QUERN_OK;
+    return QUERN_FAIL(host, QUERN_UNSUPPORTED,
+                      "`%s` needs work-groups of %" PRIu64 " items, which the device cannot run",
+                      call->entry->name, (uint64_t)items);
+}
+
+static inline cl_int quern_set_operand(const quern_call *call, cl_kernel kernel, cl_uint index,
+                                       int position) {
+    const quern_declaration *declaration = &call->entry->declarations[position];
+    const quern_operand *operand = &call->operands[position];
+    const int64_t lanes = declaration->lanes == 3 ? 4 : declaration->lanes;
+    if (declaration->kind == QUERN_VALUE) {
+        const size_t size = (size_t)(quern_scalar_size(declaration->scalar) * lanes);
+        return clSetKernelArg(kernel, index, size, operand->value);
+    }
+    if (declaration->kind == QUERN_SAMPLER) {
+        return clSetKernelArg(kernel, index, sizeof(cl_sampler), &operand->sampler_handle);
+    }
+    if (quern_is_empty(&operand->whole)) {
+        return clSetKernelArg(kernel, index, sizeof(cl_mem), &call->host->spare);
+    }
+    return clSetKernelArg(kernel, index, sizeof(cl_mem), &operand->whole.buffer);
+}
+
+static inline quern_status quern_pass_argument(quern_call *call, const quern_step *argument,
+                                               cl_kernel kernel, cl_uint index, quern_pass pass) {
+    quern_host *host = call->host;
+    int64_t wide = 0;
+    cl_int narrow = 0, code;
+    if (argument->formulas.count > 0) {
+        const quern_formula *formula = quern_listed(call, argument->formulas, 0);
+        QUERN_TRY(quern_demand(call, formula, 64, "in %s, ", "a kernel argument", &wide));
+        narrow = (cl_int)wide;
+        if (argument->action == QUERN_PASS_I32 && narrow != wide) {
+            return QUERN_REFUSE(call, "`%s` is %" PRId64 ", which overflows an i32", formula->text,
+                                wide);
+        }
+    }
+    if (argument->action == QUERN_PASS_FAULT_RECORD) call->can_fault = true;
+    if (pass == QUERN_REHEARSE) return QUERN_OK;
+    switch (argument->action) {
+    case QUERN_PASS_I32: code = clSetKernelArg(kernel, index, sizeof narrow, &narrow); break;
+    case QUERN_PASS_I64: code = clSetKernelArg(kernel, index, sizeof wide, &wide); break;
+    case QUERN_PASS_OPERAND: code = quern_set_operand(call, kernel, index, argument->subject); break;
+    default:
+        code = clSetKernelArg(kernel, index, sizeof(cl_mem),
+                              &host->records[host->records_in_use - 1].memory);
+    }
+    return quern_check(host, code, "setting a kernel argument");
+}
+
+static inline quern_status quern_dispatch(quern_call *call, const quern_step *step, quern_pass pass) {
+    const quern_function *function = &call->entry->functions[step->subject];
+    quern_kernel *kernel = NULL;
+    size_t global[3] = {1, 1, 1};
+    cl_int code;
+    for (int i = 0; i < step->formulas.count; i++) {
+        int64_t size;
+        QUERN_TRY(quern_demand(call, quern_listed(call, step->formulas, i), 64, "in %s, ",
+                               "a launch size", &size));
+        global[i] = size > 0 ? (size_t)size : 0;
+    }
+    if (!global[0] || !global[1] || !global[2]) return QUERN_OK;
+    QUERN_TRY(quern_admit(call, function, &kernel));
+    for (int i = 0; i < step->children.count; i++) {
+        QUERN_TRY(quern_pass_argument(call, &call->entry->steps[step->children.first + i],
+                                      kernel->handle, (cl_uint)i, pass));
+    }
+    if (pass == QUERN_REHEARSE) return QUERN_OK;
+    code = clEnqueueNDRangeKernel(call->host->queue, kernel->handle, (cl_uint)step->formulas.count,
+                                  NULL, global, function->local[0] ? function->local : NULL, 0, NULL,
+                                  NULL);
+    return quern_check(call->host, code, "launching a kernel");
+}
+
+/* A condition that cannot be evaluated does not hold. */
+static inline bool quern_all_hold(const quern_call *call, quern_rows conditions) {
+    for (int i = 0; i < conditions.count; i++) {
+        const quern_outcome outcome = quern_evaluate(call, quern_listed(call, conditions, i), 64);
+        if (outcome.problem || !outcome.value) return false;
+    }
+    return true;
+}
+
+/* Runs the first variant whose conditions hold and that the device can run. The last variant has
+ * no conditions. */
+static inline quern_status quern_stage(quern_call *call, const quern_step *stage, quern_pass pass) {
+    quern_status status = QUERN_UNSUPPORTED;
+    for (int i = 0; i < stage->formulas.count; i++) {
+        int64_t size;
+        QUERN_TRY(quern_demand(call, quern_listed(call, stage->formulas, i), 32, "in %s, ",
+                               "a stage's size", &size));
+    }
+    for (int i = 0; i < stage->children.count && status == QUERN_UNSUPPORTED; i++) {
+        const quern_step *variant = &call->entry->steps[stage->children.first + i];
+        if (!quern_all_hold(call, variant->formulas)) continue;
+        status = quern_walk(call, variant->children, QUERN_REHEARSE);
+        if (status == QUERN_OK && pass == QUERN_LAUNCH) {
+            return quern_walk(call, variant->children, QUERN_LAUNCH);
+        }
+    }
+    return status;
+}
+
+static inline quern_status quern_repeat(quern_call *call, const quern_step *step, quern_pass pass) {
+    quern_name *variable = &call->names[step->subject];
+    const quern_name shadowed = *variable;
+    int64_t range[2];
+    for (int i = 0; i < 2; i++) {
+        QUERN_TRY(quern_demand(call, quern_listed(call, step->formulas, i), 32, "in %s, ",
+                               "a stage loop's range", &range[i]));
+    }
+    variable->is_known = true;
+    for (variable->value = range[0]; variable->value < range[1]; variable->value++) {
+        QUERN_TRY(quern_walk(call, step->children, pass));
+    }
+    *variable = shadowed;
+    return QUERN_OK;
+}
+
+static inline quern_status quern_walk(quern_call *call, quern_rows steps, quern_pass pass) {
+    for (int row = steps.first; row < steps.first + steps.count; row++) {
+        const quern_step *step = &call->entry->steps[row];
+        switch (step->action) {
+        case QUERN_ALLOCATE: QUERN_TRY(quern_describe_by(call, step->subject, step->formulas)); break;
+        case QUERN_REPEAT: QUERN_TRY(quern_repeat(call, step, pass)); break;
+        case QUERN_DISPATCH: QUERN_TRY(quern_dispatch(call, step, pass)); break;
+        default: QUERN_TRY(quern_at(call->host, quern_stage(call, step, pass), step->location));
+        }
+    }
+    return QUERN_OK;
+}
+
+static inline quern_status quern_create_image(quern_call *call, const quern_declaration *parameter,
+                                              quern_tensor *image) {
+    cl_image_format format = {CL_RGBA, CL_FLOAT};
+    size_t sizes[3] = {0, 0, 0};
+    cl_image_desc description;
+    cl_int code;
+    if (quern_is_empty(image)) {
+        return QUERN_REFUSE(call, "`%s` would be empty, which an image cannot be", parameter->name);
+    }
+    if (parameter->scalar == QUERN_I32) format.image_channel_data_type = CL_SIGNED_INT32;
+    if (parameter->scalar == QUERN_U32) format.image_channel_data_type = CL_UNSIGNED_INT32;
+    for (int i = 0; i < image->rank; i++) sizes[i] = (size_t)image->shape[image->rank - 1 - i];
+    memset(&description, 0, sizeof description);
+    description.image_type = parameter->image;
+    if (quern_has_layers(parameter->image)) {
+        description.image_array_size = sizes[image->rank - 1];
+        sizes[image->rank - 1] = 0;
+    }
+    description.image_width = sizes[0];
+    description.image_height = sizes[1];
+    description.image_depth = sizes[2];
+    image->buffer =
+        clCreateImage(call->host->context, CL_MEM_READ_WRITE, &format, &description, NULL, &code);
+    return quern_check(call->host, code, "allocating an image");
+}
+
+/* OpenCL 2.0 deprecates the only way to make a sampler that every driver has. */
+#ifdef __GNUC__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+#endif
+static inline quern_status quern_create_sampler(quern_host *host, quern_operand *operand) {
+    const quern_sampler sampler = operand->sampler;
+    cl_int code;
+    operand->sampler_handle =
+        clCreateSampler(host->context, sampler.normalized, sampler.addressing, sampler.filter, &code);
+    return quern_check(host, code, "creating a sampler");
+}
+#ifdef __GNUC__
+#pragma GCC diagnostic pop
+#endif
+
+/* Makes the OpenCL object for a sampler, an output that was left out, or a scratch tensor. */
+static inline quern_status quern_provide(quern_call *call, int position) {
+    const quern_declaration *declaration = &call->entry->declarations[position];
+    const int scratch = position - call->entry->parameter_count;
+    quern_operand *operand = &call->operands[position];
+    if (declaration->kind == QUERN_SAMPLER) return quern_create_sampler(call->host, operand);
+    if (operand->is_given) return QUERN_OK;
+    if (scratch >= 0) {
+        return quern_find_scratch(call->host, scratch, operand->bytes, &operand->whole.buffer);
+    }
+    if (declaration->kind == QUERN_IMAGE) return quern_create_image(call, declaration, &operand->whole);
+    return quern_create_buffer(call->host, operand->bytes, &operand->whole.buffer);
+}
+
+static inline quern_status quern_bind_and_launch(quern_call *call, const void *const *arguments) {
+    const quern_entry *entry = call->entry;
+    const quern_schedule *schedule = quern_schedule_of(call->host, entry);
+    QUERN_TRY(quern_check_memory(call->host, call->operands));
+    QUERN_TRY(quern_check_memory(call->host, call->names));
+    QUERN_TRY(quern_bind(call, arguments));
+    QUERN_TRY(quern_check_extensions(call->host, entry->name, schedule->extensions));
+    QUERN_TRY(quern_walk(call, schedule->steps, QUERN_REHEARSE));
+    for (int position = 0; position < entry->operand_count; position++) {
+        QUERN_TRY(quern_provide(call, position));
+    }
+    if (call->can_fault) QUERN_TRY(quern_use_record(call->host, entry));
+    return quern_walk(call, schedule->steps, QUERN_LAUNCH);
+}
+
+/* `arguments` has one pointer for each parameter, which for an `out` is not really to a constant. */
+static inline quern_status quern_run(quern_host *host, const quern_entry *entry,
+                                     const void *const *arguments) {
+    quern_call call = {host, entry, NULL, NULL, false};
+    quern_status status;
+    if (!host || !host->queue) return QUERN_BAD_ARGUMENT;
+    call.operands = (quern_operand *)calloc((size_t)entry->operand_count + 1, sizeof(quern_operand));
+    call.names = (quern_name *)calloc((size_t)entry->name_count + 1, sizeof(quern_name));
+    status = quern_bind_and_launch(&call, arguments);
+    for (int position = 0; call.operands && position < entry->parameter_count; position++) {
+        const quern_operand *operand = &call.operands[position];
+        void *output = (void *)(uintptr_t)arguments[position];
+        if (operand->sampler_handle) clReleaseSampler(operand->sampler_handle);
+        if (operand->is_given || !operand->whole.buffer) continue;
+        if (status != QUERN_OK) {
+            clReleaseMemObject(operand->whole.buffer);
+        } else if (entry->declarations[position].kind == QUERN_IMAGE) {
+            *(cl_mem *)output = operand->whole.buffer;
+        } else {
+            *(quern_tensor *)output = operand->whole;
+        }
+    }
+    free(call.operands);
+    free(call.names);
+    return status;
+}
+
+#endif /* QUERN_LAUNCH_H */

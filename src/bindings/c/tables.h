@@ -1,0 +1,249 @@
+/* A signature as constant tables, and the state of a call that works through one. */
+
+#ifndef QUERN_TABLES_H
+#define QUERN_TABLES_H
+
+#include "api.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define QUERN_MAP_RANK 6
+#define QUERN_FAULT_WORDS 3
+#define QUERN_FAULT_RECORDS 64
+
+#define QUERN_TRY(action)                        \
+    do {                                         \
+        const quern_status outcome = (action);   \
+        if (outcome != QUERN_OK) return outcome; \
+    } while (0)
+
+/* Consecutive rows of a table. */
+typedef struct quern_rows {
+    int first, count;
+} quern_rows;
+
+typedef enum quern_operator {
+    QUERN_CONSTANT, /* `left` */
+    QUERN_NAME,     /* name number `left` */
+    QUERN_STRIDE,   /* of operand `left`, along dimension `right` from the innermost */
+    QUERN_OFFSET,   /* of operand `left` */
+    /* The rest apply to the formulas in rows `left` and `right`. */
+    QUERN_ADD, QUERN_SUB, QUERN_MUL, QUERN_DIV, QUERN_REM, QUERN_CEIL_DIV, QUERN_MIN, QUERN_MAX,
+    QUERN_SHL, QUERN_SHR, QUERN_BIT_AND, QUERN_BIT_OR, QUERN_BIT_XOR,
+    QUERN_EQ, QUERN_NE, QUERN_LT, QUERN_LE, QUERN_GT, QUERN_GE, QUERN_AND, QUERN_OR
+} quern_operator;
+
+typedef struct quern_formula {
+    quern_operator op;
+    int64_t left, right;
+    const char *text;
+} quern_formula;
+
+typedef enum quern_kind {
+    QUERN_VALUE,
+    QUERN_TENSOR,
+    QUERN_ELEMENT, /* a tensor of the shape that a map's tensors share */
+    QUERN_IMAGE,
+    QUERN_SAMPLER
+} quern_kind;
+
+enum { QUERN_OUT = 1, QUERN_INOUT = 2, QUERN_PIXELS_ONLY = 4, QUERN_NEAREST_ONLY = 8 };
+
+/* A parameter, or a scratch tensor. */
+typedef struct quern_declaration {
+    const char *name, *type;
+    quern_kind kind;
+    int flags;
+    quern_scalar scalar;
+    int lanes;
+    quern_rows extents;
+    cl_mem_object_type image;
+    /* The name that holds an integer parameter's value, or -1. */
+    int value_name;
+} quern_declaration;
+
+/* What each kind of step makes of its subject, its formulas and its children. */
+typedef enum quern_action {
+    QUERN_REQUIRE,     /* a condition */
+    QUERN_ALLOCATE,    /* an operand; its extents */
+    QUERN_REPEAT,      /* a name; its start and end; the steps to repeat */
+    QUERN_STAGE,       /* sizes that must fit 32 bits; variants */
+    QUERN_VARIANT,     /* conditions; allocations and dispatches */
+    QUERN_DISPATCH,    /* a function; its global size; its arguments, which are the kinds below */
+    QUERN_PASS_OPERAND,
+    QUERN_PASS_I32,
+    QUERN_PASS_I64,
+    QUERN_PASS_FAULT_RECORD
+} quern_action;
+
+typedef struct quern_step {
+    quern_action action;
+    int subject;
+    quern_rows formulas, children;
+    const char *text, *location;
+} quern_step;
+
+typedef struct quern_function {
+    const char *name;
+    quern_rows lines;
+    /* Zeros leave the work-group size to the driver. */
+    size_t local[3];
+    cl_ulong local_bytes;
+} quern_function;
+
+/* `message` is a format that takes the two details of the fault record, or fewer. */
+typedef struct quern_fault {
+    const char *message, *location;
+} quern_fault;
+
+/* How an entry point runs on one family of devices. */
+typedef struct quern_schedule {
+    quern_rows steps, faults;
+    /* Separated by spaces. */
+    const char *extensions;
+} quern_schedule;
+
+typedef enum quern_float_mode { QUERN_STRICT, QUERN_DEFAULT, QUERN_FAST } quern_float_mode;
+
+typedef struct quern_entry {
+    const char *name;
+    /* How many of x, y and z a map takes, or -1 for a kernel. */
+    int coordinates;
+    quern_float_mode float_mode;
+    /* Parameters come first among the operands. A map's extents are its first names. */
+    int parameter_count, operand_count, name_count;
+    quern_rows requirements;
+    quern_schedule cpu, gpu;
+    const quern_declaration *declarations;
+    const quern_formula *formulas;
+    /* Rows of `formulas`. Every list of formulas is a run of these. */
+    const int *lists;
+    const quern_step *steps;
+    const quern_function *functions;
+    const quern_fault *faults;
+    const char *const *lines;
+} quern_entry;
+
+/* A function that the driver has built. */
+typedef struct quern_kernel {
+    const quern_function *function;
+    cl_kernel handle;
+    size_t largest_group;
+    struct quern_kernel *next;
+} quern_kernel;
+
+typedef struct quern_buffer {
+    cl_mem memory;
+    size_t bytes;
+} quern_buffer;
+
+/* Calls of one entry point in a row share a fault record. */
+typedef struct quern_record {
+    cl_mem memory;
+    const quern_entry *entry;
+} quern_record;
+
+struct quern_host {
+    cl_context context;
+    cl_command_queue queue;
+    cl_device_id device;
+    cl_device_type device_type;
+    cl_device_fp_config float_config;
+    /* "OpenCL 3.0" and so on. */
+    char version[1024];
+    cl_ulong local_bytes;
+    size_t largest_group[3];
+    char *extensions;
+    quern_kernel *kernels;
+    /* Reused from call to call, which an in-order queue makes safe. */
+    quern_buffer *scratch;
+    int scratch_count;
+    /* Stands in for the buffer of an empty tensor. */
+    cl_mem spare;
+    quern_record records[QUERN_FAULT_RECORDS];
+    int records_in_use;
+    /* The first fault found since the last wait, if any, and its details. */
+    const quern_fault *fault;
+    cl_int fault_details[2];
+    char message[2048];
+};
+
+/* A parameter's argument, or a scratch tensor. */
+typedef struct quern_operand {
+    /* Whether there is an argument, or else an output to allocate. */
+    bool is_given;
+    /* As the caller sees it. Only the shape and the buffer of an image count. */
+    quern_tensor whole;
+    /* As kernels index it: without an axis for lanes, and folded for a map. */
+    quern_tensor elements;
+    /* The most that a scratch tensor takes. */
+    size_t bytes;
+    quern_sampler sampler;
+    cl_sampler sampler_handle;
+    unsigned char value[128];
+} quern_operand;
+
+typedef struct quern_name {
+    bool is_known;
+    int64_t value;
+    /* The parameter whose shape gave the value, if one did. */
+    const char *origin;
+} quern_name;
+
+typedef struct quern_call {
+    quern_host *host;
+    const quern_entry *entry;
+    quern_operand *operands;
+    quern_name *names;
+    /* Whether some launch takes the fault record. */
+    bool can_fault;
+} quern_call;
+
+/* Adds to the message, as much as fits. */
+static inline void quern_say(quern_host *host, const char *format, ...) {
+    const size_t used = strlen(host->message);
+    va_list values;
+    va_start(values, format);
+    vsnprintf(host->message + used, sizeof host->message - used, format, values);
+    va_end(values);
+}
+
+/* Starts a new message, and gives `status`. */
+#define QUERN_FAIL(host, status, ...) \
+    ((host)->message[0] = '\0', quern_say((host), __VA_ARGS__), (status))
+
+#define QUERN_REFUSE(call, ...) QUERN_FAIL((call)->host, QUERN_BAD_ARGUMENT, __VA_ARGS__)
+
+static inline quern_status quern_check(quern_host *host, cl_int code, const char *doing) {
+    if (code == CL_SUCCESS) return QUERN_OK;
+    return QUERN_FAIL(host, QUERN_DRIVER_ERROR, "OpenCL error %d while %s", (int)code, doing);
+}
+
+static inline quern_status quern_check_memory(quern_host *host, const void *memory) {
+    return memory ? QUERN_OK : QUERN_FAIL(host, QUERN_DRIVER_ERROR, "out of host memory");
+}
+
+/* Starts the message of a failure with a place in the source. */
+static inline quern_status quern_at(quern_host *host, quern_status status, const char *location) {
+    char cause[sizeof host->message];
+    if (status == QUERN_OK) return status;
+    memcpy(cause, host->message, sizeof cause);
+    return QUERN_FAIL(host, status, "%s: %s", location, cause);
+}
+
+static inline const char *quern_scalar_name(quern_scalar scalar) {
+    static const char *const names[] = {"bool", "i8",  "i16", "i32", "i64", "u8",
+                                        "u16",  "u32", "u64", "f16", "f32", "f64"};
+    return (unsigned)scalar <= QUERN_F64 ? names[scalar] : "an unknown type";
+}
+
+static inline int64_t quern_scalar_size(quern_scalar scalar) {
+    static const int64_t sizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8};
+    return sizes[scalar];
+}
+
+#endif /* QUERN_TABLES_H */

@@ -1,0 +1,223 @@
+"""What one argument can get wrong alone, and whether two share an element."""
+
+from __future__ import annotations
+
+import math
+import typing
+from collections import abc
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cla
+from numpy.typing import NDArray
+
+from .errors import ArgumentError
+from .formulas import _Json, _Tensor, _text
+
+_I32_MAX = 2**31 - 1
+_OVERLAP_PATIENCE = 1 << 20
+
+_DTYPES: dict[str, np.dtype[Any]] = {"bool": np.dtype(np.bool_)} | {
+    f"{kind}{8 * size}": np.dtype(f"{kind}{size}")
+    for kind in "iuf"
+    for size in (1, 2, 4, 8)
+    if (kind, size) != ("f", 1)
+}
+
+
+def _element(declared: _Json) -> tuple[np.dtype[Any], int]:
+    """The scalar type and the lanes of a parameter or a scratch tensor."""
+    scalar, _, lanes = declared["element"].partition("x")
+    return _DTYPES[scalar], int(lanes or 1)
+
+
+def _scalar_name(dtype: np.dtype[Any]) -> str:
+    return next((name for name, known in _DTYPES.items() if known == dtype), str(dtype))
+
+
+def _declared(parameter: _Json) -> str:
+    """A parameter's type as Quern source writes it."""
+    ty: str = parameter.get("element", "sampler")
+    if parameter["kind"] == "image":
+        ty = f"{parameter['image']}<{ty}>"
+    if "extents" in parameter:
+        ty += f"[{', '.join(map(_text, parameter['extents']))}]"
+    return f"{ty} @ {parameter['layout']}" if parameter.get("layout") else ty
+
+
+def _mismatch(parameter: _Json, found: Any, detail: str = "") -> ArgumentError:
+    whole = "a tensor of " if parameter["kind"] == "element" else ""
+    if isinstance(found, (np.ndarray, cla.Array)):
+        shown = "the tensor " + "x".join([*map(str, found.shape), _scalar_name(found.dtype)])
+    else:
+        shown = f"{found!r:.60}"
+    wanted = whole + _declared(parameter)
+    return ArgumentError(f"`{parameter['name']}` takes {wanted}, found {shown}{detail}")
+
+
+def _accept_value(parameter: _Json, given: Any) -> NDArray[Any]:
+    """The value as a kernel takes it, where three lanes have the room of four."""
+    dtype, lanes = _element(parameter)
+    is_vector = isinstance(given, (tuple, list)) or getattr(given, "ndim", 0) == 1
+    values = list(given) if is_vector else [given]
+    if is_vector != (lanes > 1) or len(values) != lanes:
+        raise _mismatch(parameter, given)
+    for value in values:
+        if isinstance(value, (bool, np.bool_)):
+            fits = dtype.kind == "b"
+        elif dtype.kind == "f" and isinstance(value, (int, float, np.integer, np.floating)):
+            with np.errstate(over="ignore"):
+                fits = math.isinf(value) or not np.isinf(dtype.type(value))
+        elif dtype.kind in "iu" and isinstance(value, (int, np.integer)):
+            fits = np.iinfo(dtype).min <= int(value) <= np.iinfo(dtype).max
+        else:
+            fits = False
+        if not fits:
+            raise _mismatch(parameter, given)
+    return np.array(values + [0] * (lanes == 3), dtype)
+
+
+def _accept_sampler(parameter: _Json, given: Any) -> tuple[bool, int, int]:
+    name, limits = parameter["name"], parameter["limits"]
+    match [word.strip() for word in given.split(",")] if isinstance(given, str) else None:
+        case [
+            "pixels" | "normalized" as coordinates,
+            "none" | "clamp" | "clamp_to_edge" | "repeat" | "mirrored_repeat" as addressing,
+            "nearest" | "linear" as filtering,
+        ]:
+            normalized = coordinates == "normalized"
+        case _:
+            raise _mismatch(parameter, given, " rather than words like 'pixels,clamp,nearest'")
+    if addressing.endswith("repeat") and not normalized:
+        raise ArgumentError(
+            f"`{name}`: `{addressing}` needs `normalized` coordinates, found `pixels`"
+        )
+    if limits["pixels_only"] and normalized:
+        raise ArgumentError(
+            f"`{name}` is used with integer coordinates, so it must be `pixels`, found `normalized`"
+        )
+    if limits["nearest_only"] and filtering == "linear":
+        raise ArgumentError(
+            f"`{name}` is used with integer coordinates or an integer image, "
+            "so it must be `nearest`, found `linear`"
+        )
+    mode = "CLAMP_TO_EDGE" if addressing == "none" else addressing.upper()
+    return normalized, getattr(cl.addressing_mode, mode), getattr(cl.filter_mode, filtering.upper())
+
+
+def _accept_tensor(parameter: _Json, given: Any) -> _Tensor:
+    name, (dtype, lanes) = parameter["name"], _element(parameter)
+    if not isinstance(given, (np.ndarray, cla.Array)) or given.dtype != dtype:
+        raise _mismatch(parameter, given)
+    rank = len(given.shape) - (lanes > 1)
+    if parameter["kind"] == "tensor" and rank != len(parameter["extents"]):
+        raise _mismatch(parameter, given)
+    if lanes > 1 and given.shape[-1:] != (lanes,):
+        raise _mismatch(parameter, given, f", whose last axis is not {lanes} lanes")
+    if (extent := max(given.shape, default=0)) > _I32_MAX:
+        raise ArgumentError(f"`{name}` has an extent of {extent}, but each must be below 2^31")
+    extents = [int(extent) for extent in given.shape[:rank]]
+    if isinstance(given, np.ndarray) or given.size == 0:
+        return _Tensor(extents)
+    if any(step % dtype.itemsize for step in (*given.strides, given.offset)):
+        raise ArgumentError(f"the strides and the offset of `{name}` must be whole scalars")
+    strides = [int(stride) // dtype.itemsize for stride in given.strides]
+    if lanes > 1 and strides[-1] != 1:
+        raise ArgumentError(
+            f"the lanes of `{name}` must be consecutive, found a stride of {strides[-1]}"
+        )
+    spans = [
+        (extent - 1) * stride for extent, stride in zip(given.shape, given.strides, strict=True)
+    ]
+    low = given.offset + sum(span for span in spans if span < 0)
+    high = given.offset + sum(span for span in spans if span > 0) + dtype.itemsize
+    if low < 0 or high > (size := _buffer_of(given).size):
+        raise ArgumentError(f"`{name}` reaches outside its buffer of {size} bytes")
+    return _Tensor(extents, strides[:rank], int(given.offset) // dtype.itemsize)
+
+
+def _buffer_of(array: cla.Array) -> Any:
+    return array.base_data
+
+
+# For each type that an image is read as, the arrays that can hold its texels.
+_TEXELS: dict[str, dict[str, Any]] = {
+    "f32": {"f32": cl.channel_type.FLOAT, "f16": cl.channel_type.HALF_FLOAT, "u8": cl.channel_type.UNORM_INT8, "u16": cl.channel_type.UNORM_INT16},
+    "i32": {"i32": cl.channel_type.SIGNED_INT32, "i16": cl.channel_type.SIGNED_INT16, "i8": cl.channel_type.SIGNED_INT8},
+    "u32": {"u32": cl.channel_type.UNSIGNED_INT32, "u16": cl.channel_type.UNSIGNED_INT16, "u8": cl.channel_type.UNSIGNED_INT8},
+}
+
+
+def _accept_image(parameter: _Json, given: Any) -> _Tensor:
+    name, kind, rank = parameter["name"], parameter["image"], len(parameter["extents"])
+    if isinstance(given, cl.Image):
+        stored = given.format.channel_data_type
+        texel = next((it for it in ("i32", "u32") if stored in _TEXELS[it].values()), "f32")
+        if given.type != getattr(cl.mem_object_type, kind.upper()):
+            raise ArgumentError(f"`{name}` takes {_declared(parameter)}, found another kind")
+        if texel != parameter["element"]:
+            raise ArgumentError(f"`{name}` takes {_declared(parameter)}, found an image of {texel}")
+        extents = [given.depth, given.height, given.width][-rank:]
+        return _Tensor([given.array_size, *extents[1:]] if kind.endswith("array") else extents)
+    if not isinstance(given, np.ndarray):
+        raise _mismatch(parameter, given)
+    image, formats = f"`{name}`: an {kind}<{parameter['element']}>", _TEXELS[parameter["element"]]
+    if (scalar := _scalar_name(given.dtype)) not in formats:
+        raise ArgumentError(f"{image} holds {' or '.join(formats)}, found {scalar}")
+    if given.ndim < rank or given.shape[rank:] not in ((), (1,), (2,), (3,), (4,)):
+        found = "x".join([*map(str, given.shape), scalar])
+        raise ArgumentError(f"{image} has {rank} axes and then 1 to 4 channels, found {found}")
+    return _Tensor(list(given.shape[:rank]))
+
+
+def _footprint(given: Any) -> tuple[Any, NDArray[Any]]:
+    """What an array lies in, and a NumPy array with its addresses. That one must never be read."""
+    if isinstance(given, np.ndarray):
+        return None, given
+    if isinstance(given, cl.Image):
+        return given, _footprint_at(1, (), (), "|u1")
+    buffer, start = _buffer_of(given), given.offset
+    if (parent := getattr(buffer, "associated_memobject", None)) is not None:
+        buffer, start = parent, start + buffer.offset
+    return buffer, _footprint_at(1 + start, given.shape, given.strides, given.dtype.str)
+
+
+def _footprint_at(address: int, shape: Any, strides: Any, ty: str) -> NDArray[Any]:
+    interface = {"data": (address, True), "shape": shape, "strides": strides, "typestr": ty}
+    return np.asarray(type("Footprint", (), {"__array_interface__": interface})())
+
+
+def _share(a: NDArray[Any], b: NDArray[Any]) -> str:
+    """A verb for a message, or nothing if the arrays have no byte in common."""
+    try:
+        return "shares" * np.shares_memory(a, b, typing.cast("Any", _OVERLAP_PATIENCE))
+    except RuntimeError:
+        return "may share"
+
+
+def _check_overlaps(parameters: _Json, arguments: abc.Sequence[Any]) -> None:
+    arrays = [
+        (parameter, *_footprint(given))
+        for parameter, given in zip(parameters, arguments, strict=True)
+        if parameter["kind"] not in ("value", "sampler") and given is not None and given.size
+    ]
+    for written, memory, view in arrays:
+        if written["direction"] == "in":
+            continue
+        lead = f"`{written['name']}` is written, but"
+        if memory is None and not view.flags.writeable:
+            raise ArgumentError(f"{lead} is read-only")
+        for axis in range(view.ndim):
+            # Two indices first differ on some axis, and one of them may as well be 0 there.
+            rest = view[(0,) * axis]
+            if verb := _share(rest[:1], rest[1:]):
+                raise ArgumentError(f"{lead} {verb} memory between its own elements")
+        for other, other_memory, other_view in arrays:
+            is_near = other is not written and _identity(other_memory) == _identity(memory)
+            if is_near and (verb := _share(view, other_view)):
+                raise ArgumentError(f"{lead} {verb} an element with `{other['name']}`")
+
+
+def _identity(memory: Any) -> int:
+    return 0 if memory is None else getattr(memory, "int_ptr", id(memory))

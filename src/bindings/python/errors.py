@@ -1,0 +1,17 @@
+"""What a call can raise."""
+
+
+class ArgumentError(ValueError):
+    """The arguments do not fit the entry point. Nothing was launched."""
+
+
+class UnsupportedError(RuntimeError):
+    """There is no device, or it lacks something that the entry point needs."""
+
+
+class FaultError(RuntimeError):
+    """A kernel faulted. Outputs on the device are unspecified, and NumPy ones are unchanged."""
+
+    def __init__(self, message: str, file: str = "", line: int = 0, column: int = 0) -> None:
+        super().__init__(message)
+        self.file, self.line, self.column = file, line, column

@@ -1,0 +1,100 @@
+"""Moving NumPy arrays to the device and back, and allocating outputs."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cla
+from numpy.typing import NDArray
+
+from .arguments import _TEXELS, _buffer_of, _element, _scalar_name
+from .formulas import _Json
+
+# A kernel may read the first element of an empty tensor, and then discard it.
+_SMALLEST_BUFFER = 256
+
+
+@dataclasses.dataclass
+class _Memory:
+    """An argument as the caller sees it, and the buffer or image that kernels get for it."""
+
+    argument: Any
+    handle: Any
+    image_rank: int = 0
+
+    def read_back(self, queue: cl.CommandQueue, events: list[cl.Event]) -> None:
+        array = self.argument
+        if not isinstance(array, np.ndarray) or array.size == 0:
+            return
+        if rank := self.image_rank:
+            texels = np.empty((*array.shape[:rank], 4), array.dtype)
+            region = array.shape[:rank][::-1]
+            origin = (0,) * rank
+            cl.enqueue_copy(
+                queue, texels, self.handle, origin=origin, region=region, wait_for=events
+            )
+            array[...] = texels[..., : array.shape[rank]] if array.ndim > rank else texels[..., 0]
+        elif array.flags.c_contiguous:
+            cl.enqueue_copy(queue, array, self.handle, wait_for=events)
+        else:
+            packed = np.empty(array.shape, array.dtype)
+            cl.enqueue_copy(queue, packed, self.handle, wait_for=events)
+            array[...] = packed
+
+
+def _new_buffer(context: cl.Context, size: int) -> cl.Buffer:
+    return cl.Buffer(context, cl.mem_flags.READ_WRITE, size or _SMALLEST_BUFFER)
+
+
+def _place_tensor(
+    queue: cl.CommandQueue, parameter: _Json, given: Any, extents: list[int], on_device: bool
+) -> _Memory:
+    if given is None:
+        dtype, lanes = _element(parameter)
+        shape = (*extents, lanes) if lanes > 1 else tuple(extents)
+        given = cla.Array(queue, shape, dtype) if on_device else np.empty(shape, dtype)
+    if isinstance(given, cla.Array) and given.size:
+        return _Memory(given, _buffer_of(given))
+    if given.size == 0 or parameter["direction"] == "out":
+        return _Memory(given, _new_buffer(queue.context, given.nbytes))
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    return _Memory(given, cl.Buffer(queue.context, flags, hostbuf=np.ascontiguousarray(given)))
+
+
+def _place_image(
+    queue: cl.CommandQueue, parameter: _Json, given: Any, extents: list[int], on_device: bool
+) -> _Memory:
+    if isinstance(given, cl.Image):
+        return _Memory(given, given)
+    # OpenCL has no empty images, so an empty one has a texel of zeros in place of each row.
+    sizes = [max(extent, 1) for extent in extents]
+    dtype = _element(parameter)[0] if given is None else given.dtype
+    channels = _TEXELS[parameter["element"]][_scalar_name(dtype)]
+    image_format = cl.ImageFormat(cl.channel_order.RGBA, channels)
+    is_array = parameter["image"].endswith("array")
+    description: Any = cl.ImageDescriptor()
+    description.image_type = getattr(cl.mem_object_type, parameter["image"].upper())
+    description.shape = tuple(sizes[is_array:][::-1])
+    description.array_size = sizes[0] if is_array else 0
+    description.pitches = (0, 0)
+    flags: int = cl.mem_flags.READ_WRITE
+    texels = None
+    if parameter["direction"] == "in":
+        flags |= cl.mem_flags.COPY_HOST_PTR
+        texels = _as_rgba(given, extents) if given.size else np.zeros((*sizes, 4), dtype)
+    image = cl.Image(queue.context, flags, image_format, desc=description, hostbuf=texels)
+    if given is None:
+        given = image if on_device else np.empty((*extents, 4), dtype)
+    return _Memory(given, image, len(extents))
+
+
+def _as_rgba(array: NDArray[Any], extents: list[int]) -> NDArray[Any]:
+    """Missing colours are zero, and a missing alpha is opaque."""
+    channels = array.reshape(*extents, -1)
+    texels = np.zeros((*extents, 4), array.dtype)
+    texels[..., 3] = np.iinfo(array.dtype).max if array.dtype in (np.uint8, np.uint16) else 1
+    texels[..., : channels.shape[-1]] = channels
+    return texels

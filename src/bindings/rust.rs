@@ -1,0 +1,173 @@
+//! `--emit rust`: a method for each entry point, over this crate's runtime.
+
+use itertools::Itertools;
+
+use super::{BANNER, Named, Names, documentation, interfaces, is_among};
+use crate::bundle::Bundle;
+use crate::outline::Outline;
+use crate::signature::{Interface, Parameter, ParameterKind};
+use crate::types::{Direction, Formula, Scalar, Symbol, Type};
+
+/// These work as raw identifiers.
+const KEYWORDS: &str = "abstract as async await become box break const continue do dyn else enum \
+    extern false final fn for gen if impl in let loop macro match mod move mut override priv pub \
+    ref return static struct trait true try type typeof unsafe unsized use virtual where while yield";
+/// These do not, or would make a parameter a pattern.
+const RESERVED: &str = "_ crate self Self super None Some Ok Err BUNDLE";
+
+/// It has no inner attributes, so it serves for `include!` as well as for `mod`.
+const OPENING: &str = r#"
+/// The entry points, ready to launch on one device.
+#[allow(dead_code)]
+#[derive(Clone, Debug)]
+pub struct Kernels {
+    program: ::quern::Program,
+}
+
+/// Loads the kernels onto a device. Its driver builds each when it is first launched.
+#[allow(dead_code)]
+pub fn load(device: &::quern::Device) -> ::quern::Result<Kernels> {
+    load_with(device, ::quern::LoadOptions::default())
+}
+
+/// As [`load`], with a choice of route and cache.
+#[allow(dead_code)]
+pub fn load_with(
+    device: &::quern::Device,
+    options: ::quern::LoadOptions,
+) -> ::quern::Result<Kernels> {
+    let program = device.load_with(&::quern::Bundle::from_bytes(BUNDLE)?, options)?;
+    Ok(Kernels { program })
+}
+
+#[rustfmt::skip]
+#[allow(dead_code, non_snake_case, clippy::all, clippy::pedantic)]"#;
+
+/// A module that holds the bundle.
+pub fn rust_module(bundle: &Bundle) -> String {
+    let mut code = Outline::new("    ");
+    code.line(format!("// {BANNER}"));
+    code.lines("", OPENING);
+    let mut methods = Names::new(interfaces(bundle).map(|it| &it.name), is_reserved);
+    code.block("impl Kernels", |code| {
+        for (position, interface) in interfaces(bundle).enumerate() {
+            if position > 0 {
+                code.line("");
+            }
+            write_methods(code, interface, &mut methods);
+        }
+    });
+    code.line("");
+    code.line("/// The compiled program, as in a `.qnb` file.");
+    code.under("pub const BUNDLE: &[u8] = b\"\\", |code| {
+        for bytes in
+            bundle.to_bytes().split_inclusive(|&byte| byte == b'\n').flat_map(|it| it.chunks(80))
+        {
+            // A continued line loses the spaces that it starts with.
+            let text = bytes.escape_ascii().to_string();
+            let text = text.strip_prefix(' ').map_or(text.clone(), |rest| format!("\\x20{rest}"));
+            code.line(text + "\\");
+        }
+    });
+    code.line("\";");
+    code.finish()
+}
+
+fn is_reserved(name: &str) -> bool {
+    is_among(RESERVED, name)
+}
+
+fn identifier(name: &str) -> String {
+    if is_among(KEYWORDS, name) { format!("r#{name}") } else { name.to_owned() }
+}
+
+/// One method that allocates the outputs, unless only the caller knows their shapes, and one that
+/// takes them.
+fn write_methods(code: &mut Outline, interface: &Interface, methods: &mut Names) {
+    let parameters = Named::all(interface, is_reserved);
+    let (outputs, inputs): (Vec<_>, Vec<_>) = parameters.iter().partition(|it| it.is_output());
+    let (allocated, shaped): (Vec<_>, Vec<_>) =
+        outputs.iter().copied().partition(|it| can_allocate(interface, it.parameter));
+    let name = methods.of(&interface.name);
+    code.lines("/// ", &documentation(interface));
+    write_method(code, &name, interface, &[&inputs[..], &shaped].concat(), &allocated);
+    if !allocated.is_empty() {
+        code.line("");
+        code.line(format!("/// As `{name}`, into outputs that the caller has."));
+        let name = methods.fresh(&format!("{}_into", interface.name));
+        write_method(code, &name, interface, &[inputs, outputs].concat(), &[]);
+    }
+}
+
+/// Whether the inputs settle the shape of an output.
+fn can_allocate(interface: &Interface, output: &Parameter) -> bool {
+    let inputs = || interface.parameters.iter().filter(|it| it.direction != Direction::Out);
+    let is_element = |it: &Parameter| matches!(it.kind, ParameterKind::Element { .. });
+    let is_known = |extent: &Formula| match extent {
+        Formula::Symbol(Symbol::Name(name)) => {
+            inputs().any(|input| input.name == *name || input.kind.extents().contains(extent))
+        }
+        _ => true,
+    };
+    if is_element(output) {
+        inputs().any(is_element)
+    } else {
+        output.kind.extents().iter().all(is_known)
+    }
+}
+
+fn write_method(
+    code: &mut Outline,
+    name: &str,
+    interface: &Interface,
+    given: &[&Named],
+    allocated: &[&Named],
+) {
+    let parameters = given.iter().map(|Named { name, parameter }| {
+        let borrow = match parameter.kind {
+            ParameterKind::Value { .. } | ParameterKind::Sampler { .. } => "",
+            _ => "&",
+        };
+        format!(", {}: {borrow}{}", identifier(name), type_of(parameter))
+    });
+    let results = tuple(allocated.iter().map(|it| type_of(it.parameter)));
+    let (name, parameters) = (identifier(name), parameters.format(""));
+    code.block(format!("pub fn {name}(&self{parameters}) -> ::quern::Result<{results}>"), |code| {
+        let binding = if allocated.is_empty() { "" } else { "let outputs = " };
+        code.under(format!("{binding}self.program.kernel({:?})?.call()", interface.name), |code| {
+            for Named { name, parameter } in given {
+                code.line(format!(".arg({:?}, {})", parameter.name, identifier(name)));
+            }
+            code.line(".launch()?;");
+        });
+        let results = allocated.iter().map(|Named { parameter, .. }| {
+            let is_image = matches!(parameter.kind, ParameterKind::Image { .. });
+            let kind = if is_image { "image" } else { "tensor" };
+            format!("outputs.{kind}({:?})?.typed()?", parameter.name)
+        });
+        code.line(format!("Ok({})", tuple(results)));
+    });
+}
+
+/// One item stands alone.
+fn tuple(items: impl ExactSizeIterator<Item = String>) -> String {
+    if items.len() == 1 { items.collect() } else { format!("({})", items.format(", ")) }
+}
+
+fn type_of(parameter: &Parameter) -> String {
+    match parameter.kind {
+        ParameterKind::Value { element: Type { scalar, lanes: 1 } } => scalar_type(scalar).into(),
+        ParameterKind::Value { element } => {
+            format!("[{}; {}]", scalar_type(element.scalar), element.lanes)
+        }
+        ParameterKind::Tensor { element, .. } | ParameterKind::Element { element } => {
+            format!("::quern::TensorOf<{}>", scalar_type(element.scalar))
+        }
+        ParameterKind::Image { element, .. } => format!("::quern::ImageOf<{element}>"),
+        ParameterKind::Sampler { .. } => "::quern::Sampler".into(),
+    }
+}
+
+fn scalar_type(scalar: Scalar) -> &'static str {
+    if scalar == Scalar::F16 { "::quern::f16" } else { scalar.name() }
+}

@@ -1,0 +1,151 @@
+//! Compiles Quern ahead of time, usually from a crate's `build.rs`.
+//!
+//! ```no_run
+//! fn main() -> Result<(), quern::build::Error> {
+//!     quern::build::compile("src/kernels.qn")
+//! }
+//! ```
+//!
+//! The crate then includes a module that has a typed method for each entry point, and needs only
+//! this crate's runtime:
+//!
+//! ```text
+//! mod kernels {
+//!     include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
+//! }
+//!
+//! let c = kernels::load(&device)?.matmul(&a, &b)?;
+//! ```
+
+use std::path::{Path, PathBuf};
+use std::{env, fmt, fs};
+
+use itertools::Itertools;
+
+use crate::bundle::Bundle;
+use crate::compile::{self, Checked, Forms, Options};
+use crate::diagnostic::{Diagnostic, Sources};
+use crate::types::FloatMode;
+use crate::{bindings, replace};
+
+/// Compiles `NAME.qn` to `$OUT_DIR/NAME.rs`, with the default options.
+pub fn compile(file: impl AsRef<Path>) -> Result<(), Error> {
+    Compiler::new().compile(file)
+}
+
+/// The options of a compilation. Any number of threads may compile at once.
+///
+/// ```
+/// let source = "const GAIN: f32 = 1.0; map scale(x: f32) -> f32 { GAIN * x }";
+/// let bundle = quern::build::Compiler::new().define("GAIN", "2.5").bundle_source("a.qn", source)?;
+/// assert!(bundle.entry_points().eq(["scale"]));
+/// # Ok::<(), quern::build::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Compiler {
+    options: Options,
+}
+
+impl Compiler {
+    /// The default options.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Overrides a `const` or a `type`, as `-D` does.
+    pub fn define(mut self, name: impl Into<String>, value: impl fmt::Display) -> Self {
+        self.options.defines.push((name.into(), value.to_string()));
+        self
+    }
+
+    /// Looks for imports in this folder too, as `-I` does.
+    pub fn include(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.options.include.push(folder.into());
+        self
+    }
+
+    /// Sets how freely floating-point arithmetic may be rearranged, as `--float` does.
+    pub fn float(mut self, mode: FloatMode) -> Self {
+        self.options.float = mode;
+        self
+    }
+
+    /// Adds variants in which an extent or an `i32` parameter is a constant, as `--specialize` does.
+    pub fn specialize(mut self, name: impl Into<String>, value: i32) -> Self {
+        self.options.specialize.push((name.into(), value));
+        self
+    }
+
+    /// Compiles `NAME.qn` to `$OUT_DIR/NAME.rs`. It tells Cargo of each file that it read, and
+    /// passes warnings on.
+    pub fn compile(&self, file: impl AsRef<Path>) -> Result<(), Error> {
+        let file = file.as_ref();
+        let Some(folder) = env::var_os("OUT_DIR") else {
+            return Err(Error("error: OUT_DIR is not set, so this is not a build script".into()));
+        };
+        let checked = self.check(&file.to_string_lossy(), read(file)?)?;
+        for source in [file].into_iter().chain(checked.imports.iter().map(PathBuf::as_path)) {
+            println!("cargo::rerun-if-changed={}", source.display());
+        }
+        for line in render(&checked.sources, &checked.warnings).lines() {
+            println!("cargo::warning={line}");
+        }
+        let module =
+            Path::new(&folder).join(file.file_name().unwrap_or_default()).with_extension("rs");
+        replace::write(&module, bindings::rust_module(&self.lower(&checked)?).as_bytes())
+            .map_err(|cause| Error(crate::Error::io("write", &module, cause).render()))
+    }
+
+    /// Compiles a file, for both CPUs and GPUs. With the `llvm` feature, the bundle has SPIR-V too.
+    pub fn bundle(&self, file: impl AsRef<Path>) -> Result<Bundle, Error> {
+        self.bundle_source(&file.as_ref().to_string_lossy(), read(file.as_ref())?)
+    }
+
+    /// As [`Self::bundle`], for a file that would have this name and this text.
+    pub fn bundle_source(&self, name: &str, text: impl Into<String>) -> Result<Bundle, Error> {
+        self.lower(&self.check(name, text.into())?)
+    }
+
+    fn check(&self, name: &str, text: String) -> Result<Checked, Error> {
+        compile::check(name, text, &self.options)
+            .map_err(|rejected| Error(render(&rejected.sources, &rejected.diagnostics)))
+    }
+
+    fn lower(&self, checked: &Checked) -> Result<Bundle, Error> {
+        self.options.bundle(None, |options| {
+            let lowered = checked.lower(options);
+            let mut lowered = lowered.map_err(|refusal| Error(checked.sources.render(&refusal)))?;
+            checked.shorten_paths(&mut lowered.signature, options);
+            Ok(lowered.build(Forms::All))
+        })
+    }
+}
+
+fn read(file: &Path) -> Result<String, Error> {
+    fs::read_to_string(file).map_err(|cause| Error(crate::Error::io("read", file, cause).render()))
+}
+
+fn render(sources: &Sources, diagnostics: &[Diagnostic]) -> String {
+    diagnostics.iter().map(|diagnostic| sources.render(diagnostic)).join("")
+}
+
+/// Why a program did not compile: its diagnostics, with their source lines.
+///
+/// `Debug` shows them as `Display` does, so that returning one from `main` reads well.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error(String);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.trim_end())
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a Quern program does not compile\n\n{self}")
+    }
+}
+
+impl std::error::Error for Error {}

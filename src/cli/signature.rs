@@ -1,0 +1,88 @@
+//! `--dump-signature`
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use itertools::Itertools;
+
+use super::flags::CompileFlags;
+use super::{Failure, files, source};
+use crate::bundle::{Bundle, BundleError};
+use crate::reflect;
+use crate::signature::{Signature, text};
+
+/// Prints the signatures in a file of any kind that has them.
+pub fn dump(path: &Path, flags: &CompileFlags) -> Result<(), Failure> {
+    let (name, bytes) = (files::display_name(path), files::read(path)?);
+    let refuse =
+        |cause: &dyn std::fmt::Display| Failure::Input(format!("cannot read `{name}`: {cause}"));
+    let kernels = match Kind::of(path, &bytes) {
+        Kind::Quern => {
+            let text = String::from_utf8(bytes).map_err(|_| refuse(&"it is not UTF-8 text"))?;
+            let options = flags.options();
+            let checked = source::check(path, text, &options)?;
+            let mut signature = source::lower(&checked, &options)?.signature;
+            checked.shorten_paths(&mut signature, &options);
+            return dump_signatures([&signature]);
+        }
+        Kind::Bundle => return dump_bundle(&Bundle::from_bytes(&bytes).map_err(|it| refuse(&it))?),
+        Kind::OpenCl => {
+            return Err(refuse(
+                &"only a compiler can read OpenCL C; compile it to .ll, .bc or .spv",
+            ));
+        }
+        Kind::Spirv => reflect::from_spirv(&bytes),
+        #[cfg(feature = "llvm")]
+        Kind::Llvm => reflect::from_llvm(&name, &bytes),
+        #[cfg(not(feature = "llvm"))]
+        Kind::Llvm => return Err(refuse(&"this `quern` was built without the `llvm` feature")),
+    };
+    match kernels.map_err(|cause| refuse(&cause))? {
+        kernels if kernels.is_empty() => Err(Failure::Input(format!("`{name}` defines no kernel"))),
+        kernels => print(&reflect::describe(&kernels)),
+    }
+}
+
+pub fn dump_bundle(bundle: &Bundle) -> Result<(), Failure> {
+    dump_signatures(bundle.builds.iter().map(|build| &build.signature))
+}
+
+/// They are those of one program, for different targets.
+pub fn dump_signatures<'a>(
+    signatures: impl IntoIterator<Item = &'a Signature>,
+) -> Result<(), Failure> {
+    print(&text::describe(&signatures.into_iter().collect_vec()))
+}
+
+fn print(text: &str) -> Result<(), Failure> {
+    Ok(io::stdout().write_all(text.as_bytes())?)
+}
+
+enum Kind {
+    Quern,
+    Bundle,
+    OpenCl,
+    Spirv,
+    Llvm,
+}
+
+impl Kind {
+    /// By the extension, or else by how the contents start.
+    fn of(path: &Path, bytes: &[u8]) -> Self {
+        let is_llvm = || {
+            let mut lines = bytes.split(|&byte| byte == b'\n');
+            bytes.starts_with(b"BC\xc0\xde") || lines.any(|line| line.starts_with(b"define "))
+        };
+        match path.extension().and_then(|extension| extension.to_str()) {
+            Some("qn") => Self::Quern,
+            Some("qnb") => Self::Bundle,
+            Some("cl") => Self::OpenCl,
+            Some("spv") => Self::Spirv,
+            Some("ll" | "bc") => Self::Llvm,
+            _ if reflect::is_spirv(bytes) => Self::Spirv,
+            _ if Bundle::from_bytes(bytes) != Err(BundleError::NotABundle) => Self::Bundle,
+            _ if is_llvm() => Self::Llvm,
+            _ => Self::Quern,
+        }
+    }
+}

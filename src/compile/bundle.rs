@@ -1,0 +1,87 @@
+//! From a checked program to a bundle that is the same wherever it was compiled.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+
+use super::{Checked, Lowered, Options};
+use crate::bundle::{Build, Bundle};
+use crate::diagnostic::{FileId, Location};
+use crate::signature::{Signature, Step};
+use crate::target::Target;
+
+/// The forms of code that a bundle gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Forms {
+    Source,
+    /// SPIR-V too, if this build of the compiler has LLVM.
+    All,
+}
+
+impl Options {
+    /// A bundle of what `build` makes of these options for `target`, or else for every target.
+    pub fn bundle<E>(
+        &self,
+        target: Option<Target>,
+        build: impl Fn(&Self) -> Result<Build, E>,
+    ) -> Result<Bundle, E> {
+        let targets = target.map_or(vec![Target::Cpu, Target::Gpu], |only| vec![only]);
+        let builds = targets.into_iter().map(|target| build(&Self { target, ..self.clone() }));
+        Ok(Bundle { builds: builds.try_collect()?, tuning: String::new() })
+    }
+}
+
+impl Checked {
+    /// Names each file relative to the first of these that holds it: the program's folder, then
+    /// those searched for imports. Any other keeps only its last component.
+    pub fn shorten_paths(&self, signature: &mut Signature, options: &Options) {
+        let root = folder_of(Path::new(self.sources.name(FileId::default())));
+        let included = options.include.iter().filter_map(|folder| fs::canonicalize(folder).ok());
+        let folders = root.into_iter().chain(included).collect_vec();
+        let mut shorten = |Location { file, .. }: &mut Location| {
+            let path = Path::new(file);
+            let folder = folder_of(path).unwrap_or_default();
+            let within = folders.iter().find_map(|known| folder.strip_prefix(known).ok());
+            let parts = within.into_iter().flatten().chain(path.file_name());
+            *file = parts.map(|part| part.to_string_lossy()).join("/");
+        };
+        for entry in &mut signature.entries {
+            entry.interface.requirements.iter_mut().for_each(|it| shorten(&mut it.location));
+            entry.faults.iter_mut().for_each(|site| shorten(&mut site.location));
+            each_stage_location(&mut entry.steps, &mut shorten);
+        }
+    }
+}
+
+impl Lowered {
+    pub fn build(&self, forms: Forms) -> Build {
+        let build = Build::new(self.signature.clone(), self.opencl());
+        match forms {
+            #[cfg(feature = "llvm")]
+            Forms::All => {
+                let modules = self.kernels.iter().map(|kernel| {
+                    let alone = std::slice::from_ref(kernel);
+                    let module = crate::backend::llvm::spirv(alone, self.signature.float);
+                    (kernel.function.name.clone(), module)
+                });
+                Build { spirv: modules.collect(), ..build }
+            }
+            _ => build,
+        }
+    }
+}
+
+fn folder_of(file: &Path) -> Option<PathBuf> {
+    fs::canonicalize(Path::new(".").join(file.parent()?)).ok()
+}
+
+fn each_stage_location(steps: &mut [Step], visit: &mut impl FnMut(&mut Location)) {
+    for step in steps {
+        match step {
+            Step::Allocate(_) => {}
+            Step::Stage(stage) => visit(&mut stage.location),
+            Step::Repeat { steps, .. } => each_stage_location(steps, visit),
+        }
+    }
+}
