@@ -5,12 +5,14 @@ mod build {
     pub mod grammar;
     #[cfg(feature = "llvm")]
     pub mod llvm;
+    pub mod loader;
 }
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     #[cfg(feature = "compiler")]
     build::grammar::generate();
+    build::loader::prepare();
     #[cfg(feature = "llvm")]
     build::llvm::prepare();
 }

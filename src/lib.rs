@@ -30,6 +30,7 @@ mod reference;
 #[cfg(feature = "cli")]
 mod reflect;
 mod replace;
+mod runtime;
 mod signature;
 mod split;
 #[cfg(feature = "compiler")]
@@ -40,11 +41,19 @@ mod tensor;
 mod transform;
 mod types;
 
+pub use {half, ocl};
+
 pub use bundle::{Bundle, BundleError};
 pub use error::{Error, ErrorKind, Result};
+pub use runtime::{
+    Argument, Cache, Call, Device, DeviceInfo, DeviceKind, DeviceMemory, DeviceTensor, Image,
+    Kernel, LoadOptions, Outputs, Program, StageTime, Via,
+};
 pub use split::{DEFAULT_DELIMITER, SplitError, SplitSource, split_source};
-pub use tensor::{Element, HostMemory, Tensor};
-pub use types::{FloatMode, Layout, LayoutError, Scalar, Type};
+pub use tensor::{Element, HostMemory, PrintMode, Tensor, Tolerance, element_size, parse_shape};
+pub use types::{
+    Addressing, Filter, FloatMode, ImageKind, Layout, LayoutError, Sampler, Scalar, Type,
+};
 
 /// OpenCL C's built-in functions, looked up by plain or mangled name.
 #[cfg(feature = "compiler")]

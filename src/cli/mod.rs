@@ -1,15 +1,22 @@
 //! The `quern` command. Each subcommand has its own module, with its flags and a `run` method.
 
+mod bench;
 mod build;
 mod builtin;
+mod cache;
 mod check;
 mod completions;
+mod devices;
 mod failure;
 mod files;
 mod flags;
+mod launch;
+mod run;
 mod signature;
 mod source;
 mod split;
+mod tensor;
+mod value;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -47,7 +54,12 @@ struct Cli {
 enum Command {
     Check(check::Check),
     Build(build::Build),
+    Run(run::Run),
+    Bench(bench::Bench),
     Builtin(builtin::Lookup),
+    Tensor(tensor::Tensor),
+    Devices(devices::Devices),
+    Cache(cache::Cache),
     Split(split::Split),
     Completions(completions::Completions),
 }
@@ -63,7 +75,12 @@ impl Cli {
         match command {
             Command::Check(command) => command.run(),
             Command::Build(command) => command.run(),
+            Command::Run(command) => command.run(),
+            Command::Bench(command) => command.run(),
             Command::Builtin(command) => command.run(),
+            Command::Tensor(command) => command.run(),
+            Command::Devices(command) => command.run(),
+            Command::Cache(command) => command.run(),
             Command::Split(command) => command.run(),
             Command::Completions(command) => command.run(),
         }

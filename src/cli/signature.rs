@@ -58,7 +58,7 @@ fn print(text: &str) -> Result<(), Failure> {
     Ok(io::stdout().write_all(text.as_bytes())?)
 }
 
-enum Kind {
+pub enum Kind {
     Quern,
     Bundle,
     OpenCl,
@@ -68,7 +68,7 @@ enum Kind {
 
 impl Kind {
     /// By the extension, or else by how the contents start.
-    fn of(path: &Path, bytes: &[u8]) -> Self {
+    pub fn of(path: &Path, bytes: &[u8]) -> Self {
         let is_llvm = || {
             let mut lines = bytes.split(|&byte| byte == b'\n');
             bytes.starts_with(b"BC\xc0\xde") || lines.any(|line| line.starts_with(b"define "))

@@ -56,12 +56,10 @@ pub fn bind(interface: &Interface, given: &[Given<'_>]) -> Result<Binding> {
 
 /// Checks that an array can be the texels of an image whose reads give `element`.
 pub fn check_image(kind: ImageKind, element: Scalar, array: &View) -> Result<()> {
-    let formats: &[Scalar] = match element {
-        Scalar::F32 => &[Scalar::F32, Scalar::F16, Scalar::U8, Scalar::U16],
-        Scalar::I32 => &[Scalar::I32, Scalar::I16, Scalar::I8],
-        Scalar::U32 => &[Scalar::U32, Scalar::U16, Scalar::U8],
-        _ => bail!(Argument, "an image is read as f32, i32 or u32, not {element}"),
-    };
+    let formats = image_formats(element);
+    if formats.is_empty() {
+        bail!(Argument, "an image is read as f32, i32 or u32, not {element}");
+    }
     let image = format!("{}<{element}>", kind.name());
     if !formats.contains(&array.scalar) {
         let formats = formats.iter().format(" or ");
@@ -72,6 +70,16 @@ pub fn check_image(kind: ImageKind, element: Scalar, array: &View) -> Result<()>
         bail!(Argument, "an {image} has {rank} axes and then 1 to 4 channels, found {array}");
     }
     Ok(())
+}
+
+/// The types in which an image whose reads give `element` can be stored.
+pub fn image_formats(element: Scalar) -> &'static [Scalar] {
+    match element {
+        Scalar::F32 => &[Scalar::F32, Scalar::F16, Scalar::U8, Scalar::U16],
+        Scalar::I32 => &[Scalar::I32, Scalar::I16, Scalar::I8],
+        Scalar::U32 => &[Scalar::U32, Scalar::U16, Scalar::U8],
+        _ => &[],
+    }
 }
 
 /// Checks all that one argument can get wrong alone. `None` is an output yet to be allocated.

@@ -8,9 +8,11 @@ mod bind;
 mod map;
 mod overlap;
 mod steps;
+mod survey;
 
-pub use bind::{bind, check_image, evaluate_extent, explain};
+pub use bind::{bind, check_image, evaluate_extent, explain, image_formats};
 pub use steps::{Launch, Operand, Visitor, walk};
+pub use survey::{decisive_names, stages};
 
 use std::collections::BTreeMap;
 

@@ -3,39 +3,43 @@
 use std::collections::BTreeMap;
 
 use super::bind::{evaluate_extent, explain};
+use super::survey::{parameter_passed, stages};
 use super::{Binding, Bound, Elements};
 use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::signature::{Dispatch, Entry, Scratch, Source, Stage, Step, Variant};
+use crate::signature::{Argument, Dispatch, Entry, Scratch, Source, Stage, Step, Variant};
 use crate::types::{Formula, Scalar, Symbol, View, Width};
 
 /// Chooses a variant for each stage, and shows `visitor` each dispatch that has work to do.
 ///
 /// Returns the bytes that each [`Operand::Scratch`] needs. A stage loop can make any number of
 /// dispatches, so they are not collected; walking again gives the same ones.
-pub fn walk<'a>(
-    entry: &'a Entry,
-    binding: &Binding,
-    visitor: &mut impl Visitor<'a>,
-) -> Result<Vec<usize>> {
-    let mut walk = Walk { entry, binding, variables: BTreeMap::new(), scratch: Vec::new() };
+pub fn walk(entry: &Entry, binding: &Binding, visitor: &mut impl Visitor) -> Result<Vec<usize>> {
+    let mut walk = Walk {
+        entry,
+        binding,
+        stages: stages(&entry.steps),
+        variables: BTreeMap::new(),
+        scratch: Vec::new(),
+    };
     walk.steps(&entry.steps, visitor)?;
     Ok(walk.scratch.iter().map(|slot| slot.bytes).collect())
 }
 
 /// The device's part in a [`walk`].
-pub trait Visitor<'a> {
+pub trait Visitor {
     /// Checks that the device can run a dispatch. An [`ErrorKind::Unsupported`] passes the stage
     /// on to its next variant.
-    fn admit(&mut self, dispatch: &'a Dispatch) -> Result<()>;
+    fn admit(&mut self, dispatch: &Dispatch) -> Result<()>;
 
-    fn launch(&mut self, launch: Launch<'a>) -> Result<()>;
+    fn launch(&mut self, launch: Launch<'_>) -> Result<()>;
 }
 
 /// A dispatch with its formulas evaluated.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launch<'a> {
-    pub stage: &'a Stage,
-    pub variant: &'a Variant,
+    /// Positions in [`super::stages`] and in that stage's variants.
+    pub stage: usize,
+    pub variant: usize,
     pub dispatch: &'a Dispatch,
     pub operands: Vec<Operand>,
     /// Innermost first, and never zero.
@@ -51,12 +55,15 @@ pub enum Operand {
     Scratch(usize),
     I32(i32),
     I64(i64),
+    /// This many bytes of local memory, which only other compilers' kernels take as arguments.
+    Local(usize),
     FaultRecord,
 }
 
 struct Walk<'a, 'b> {
     entry: &'a Entry,
     binding: &'b Binding,
+    stages: Vec<&'a Stage>,
     /// The variables of the stage loops that the walk is in.
     variables: BTreeMap<&'a str, i64>,
     scratch: Vec<Slot<'a>>,
@@ -70,7 +77,7 @@ struct Slot<'a> {
 }
 
 impl<'a> Walk<'a, '_> {
-    fn steps(&mut self, steps: &'a [Step], visitor: &mut impl Visitor<'a>) -> Result<()> {
+    fn steps(&mut self, steps: &'a [Step], visitor: &mut impl Visitor) -> Result<()> {
         for step in steps {
             match step {
                 Step::Allocate(scratch) => self.allocate(scratch)?,
@@ -105,17 +112,18 @@ impl<'a> Walk<'a, '_> {
         Ok(())
     }
 
-    fn stage(&mut self, stage: &'a Stage, visitor: &mut impl Visitor<'a>) -> Result<()> {
+    fn stage(&mut self, stage: &'a Stage, visitor: &mut impl Visitor) -> Result<()> {
         let here = |error: Error| error.at(&stage.location);
         for size in &stage.sizes {
             self.evaluate(size, Width::I32, "a stage's size").map_err(here)?;
         }
         let mut refusal = error!(Program, "no variant of `{}` fits these arguments", stage.label);
-        for variant in &stage.variants {
+        let position = self.stages.iter().take_while(|&&it| !std::ptr::eq(it, stage)).count();
+        for (choice, variant) in stage.variants.iter().enumerate() {
             if !variant.conditions.iter().all(|condition| self.holds(condition)) {
                 continue;
             }
-            match self.variant(stage, variant, visitor) {
+            match self.variant([position, choice], variant, visitor) {
                 Ok(launches) => return launches.into_iter().try_for_each(|it| visitor.launch(it)),
                 Err(error) if error.kind() == ErrorKind::Unsupported => refusal = error,
                 Err(error) => return Err(here(error)),
@@ -126,9 +134,9 @@ impl<'a> Walk<'a, '_> {
 
     fn variant(
         &mut self,
-        stage: &'a Stage,
+        [stage, choice]: [usize; 2],
         variant: &'a Variant,
-        visitor: &mut impl Visitor<'a>,
+        visitor: &mut impl Visitor,
     ) -> Result<Vec<Launch<'a>>> {
         variant.scratch.iter().try_for_each(|scratch| self.allocate(scratch))?;
         let mut launches = Vec::new();
@@ -140,20 +148,25 @@ impl<'a> Walk<'a, '_> {
                 continue;
             }
             visitor.admit(dispatch)?;
-            let operands = dispatch.arguments.iter().map(|it| self.operand(&it.source));
+            let operands = dispatch.arguments.iter().map(|it| self.operand(it));
             let operands = operands.collect::<Result<_>>()?;
-            launches.push(Launch { stage, variant, dispatch, operands, global });
+            launches.push(Launch { stage, variant: choice, dispatch, operands, global });
         }
         Ok(launches)
     }
 
-    fn operand(&self, source: &Source) -> Result<Operand> {
+    fn operand(&self, Argument { ty, source }: &Argument) -> Result<Operand> {
+        if let Some(position) = parameter_passed(source, &self.entry.interface) {
+            return Ok(Operand::Parameter(position));
+        }
         Ok(match source {
-            Source::Named { name } => match (self.parameter(name), self.slot(name)) {
-                (Some(position), _) => Operand::Parameter(position),
-                (_, Some(slot)) => Operand::Scratch(slot),
-                _ => bail!(Program, "the signature passes `{name}`, which it does not declare"),
+            Source::Named { name } => match self.slot(name) {
+                Some(slot) => Operand::Scratch(slot),
+                None => bail!(Program, "the signature passes `{name}`, which it does not declare"),
             },
+            Source::Formula { formula, .. } if ty.starts_with("local ") => Operand::Local(
+                self.evaluate(formula, Width::I64, "a size of local memory")? as usize,
+            ),
             Source::Formula { formula, scalar: Scalar::I32 } => {
                 let value = self.evaluate(formula, Width::I64, "a kernel argument")?;
                 let too_wide =

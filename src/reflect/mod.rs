@@ -12,6 +12,7 @@ mod types;
 #[cfg(feature = "llvm")]
 pub use self::llvm::from_llvm;
 pub use self::spirv::{from_spirv, is_spirv};
+pub use types::from_opencl;
 
 use std::collections::BTreeSet;
 

@@ -71,7 +71,7 @@ pub fn as_written(declared: CType, written: &str) -> CType {
 }
 
 /// A scalar or vector type, or `void`, as clang's metadata spells it.
-fn from_opencl(spelling: &str) -> Option<CType> {
+pub fn from_opencl(spelling: &str) -> Option<CType> {
     let spelling = spelling.trim().replace("unsigned ", "u");
     let (scalar, lanes) = match spelling.split_once(" __attribute__((ext_vector_type(") {
         Some((scalar, lanes)) => (scalar, lanes.trim_end_matches(')')),

@@ -22,6 +22,10 @@ impl HostMemory {
         Block::zeroed(bytes).map(|block| Self(Arc::new(block)))
     }
 
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.0.allocation[self.0.used.clone()]
     }

@@ -1,13 +1,22 @@
 //! Tensors on the host, and the views that they share with tensors on a device.
 
+#[cfg(feature = "ndarray")]
+mod arrays;
+mod compare;
 mod element;
+#[cfg(feature = "files")]
+pub mod files;
 mod memory;
+pub mod parse;
+mod print;
 mod texels;
 mod views;
 
-pub use element::Element;
-pub(crate) use element::{read_bits, write_bits};
+pub use compare::Tolerance;
+pub use element::{Element, read_bits, write_bits};
 pub use memory::HostMemory;
+pub use parse::{element_size, parse_shape};
+pub use print::PrintMode;
 
 use std::sync::Arc;
 
@@ -146,7 +155,7 @@ impl Tensor {
     pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
         self.expect_scalar(T::SCALAR)?;
         *self = self.to_packed()?;
-        let bytes = self.byte_reach();
+        let bytes = self.view.byte_reach();
         bytemuck::checked::try_cast_slice_mut(&mut self.buffer_mut()[bytes])
             .or_else(|_| not_bools())
     }
@@ -157,7 +166,7 @@ impl Tensor {
             let (view, strides) = (&self.view, self.strides());
             bail!(Data, "{view} with strides {strides:?} is not packed; call `to_packed` first");
         }
-        Ok(&self.buffer()[self.byte_reach()])
+        Ok(&self.buffer()[self.view.byte_reach()])
     }
 
     /// A copy of the scalars in row-major order.
@@ -253,11 +262,6 @@ impl Tensor {
         if self.scalar() == Scalar::Bool && self.buffer().iter().any(|&byte| byte > 1) {
             self.buffer_mut().iter_mut().for_each(|byte| *byte = (*byte != 0).into());
         }
-    }
-
-    fn byte_reach(&self) -> std::ops::Range<usize> {
-        let (reach, size) = (self.view.reach(), self.scalar().size());
-        reach.start * size..reach.end * size
     }
 
     fn expect_scalar(&self, wanted: Scalar) -> Result<()> {

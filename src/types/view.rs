@@ -97,6 +97,17 @@ impl View {
         start as usize..end as usize
     }
 
+    /// As [`Self::reach`], in bytes.
+    pub fn byte_reach(&self) -> Range<usize> {
+        let (reach, size) = (self.reach(), self.scalar.size());
+        reach.start * size..reach.end * size
+    }
+
+    /// The same view of a buffer that starts at the lowest position reached.
+    pub fn trimmed(&self) -> Self {
+        Self { offset: self.offset - self.reach().start, ..self.clone() }
+    }
+
     fn exact_reach(&self) -> Range<i128> {
         let mut reach = self.offset as i128..self.offset as i128 + 1;
         for (&extent, &stride) in self.shape.iter().zip(&self.strides) {

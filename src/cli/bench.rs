@@ -1,0 +1,121 @@
+//! `quern bench`
+
+use std::io::{self, Write};
+use std::num::NonZero;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use serde::Serialize;
+
+use super::Failure;
+use super::launch::{Effort, LaunchFlags, Session, WithoutDevice};
+use crate::runtime::StageTime;
+
+/// Time an entry point, with its data already on the device
+#[derive(Args)]
+pub struct Bench {
+    /// Time this many runs [default: those that fit in a second, and at least 5]
+    #[arg(long, value_name = "N")]
+    runs: Option<NonZero<usize>>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    launch: LaunchFlags,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    kernel: &'a str,
+    device: &'a str,
+    runs: usize,
+    median_ms: f64,
+    min_ms: f64,
+    max_ms: f64,
+    /// Of all the arguments, counting an `inout` twice.
+    bytes: u64,
+    gb_per_s: f64,
+    stages: Vec<StageReport>,
+}
+
+#[derive(Serialize)]
+struct StageReport {
+    label: String,
+    line: usize,
+    variant: String,
+    dispatches: usize,
+    median_ms: f64,
+}
+
+impl Bench {
+    pub fn run(self) -> Result<(), Failure> {
+        let session = Session::open(&self.launch, WithoutDevice::Fail)?;
+        let (least, most) = self.runs.map_or((5, 10_000), |runs| (runs.get(), runs.get()));
+        let effort = Effort { least, most, time: Duration::from_secs(1) };
+        let (timing, stages, results) = match &session.device {
+            Some(device) => {
+                let (kernel, resident) =
+                    (session.kernel(device)?, session.workload.upload(device)?);
+                let timing = resident.time(&kernel, effort)?;
+                let briefly = Effort { least: 1, most, time: effort.time / 5 };
+                (timing, resident.time_stages(&kernel, briefly)?, resident.results()?)
+            }
+            None => {
+                let mut results = Vec::new();
+                let timing = effort.measure(|| {
+                    let start = Instant::now();
+                    results = session.interpret(&mut io::sink())?;
+                    Ok::<_, Failure>(start.elapsed())
+                })?;
+                (timing, Vec::new(), results)
+            }
+        };
+        session.conclude(&results, false)?;
+
+        let bytes = session.workload.bytes();
+        let report = Report {
+            kernel: &session.subject.interface().name,
+            device: session.device.as_ref().map_or("reference", |device| &device.info().name),
+            runs: timing.runs(),
+            median_ms: milliseconds(timing.median()),
+            min_ms: milliseconds(timing.fastest()),
+            max_ms: milliseconds(timing.slowest()),
+            bytes,
+            gb_per_s: bytes as f64 / timing.median().as_nanos().max(1) as f64,
+            stages: stages.into_iter().map(Into::into).collect(),
+        };
+        let mut out = io::stdout().lock();
+        if self.json {
+            serde_json::to_writer(&mut out, &report).map_err(io::Error::from)?;
+            return Ok(writeln!(out)?);
+        }
+        Ok(report.write(&mut out)?)
+    }
+}
+
+impl Report<'_> {
+    fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let Self { kernel, device, runs, median_ms, min_ms, max_ms, gb_per_s, .. } = self;
+        writeln!(out, "{kernel} on {device}")?;
+        writeln!(
+            out,
+            "{median_ms:10.3} ms  median of {runs} runs ({min_ms:.3} to {max_ms:.3}), {gb_per_s:.2} GB/s"
+        )?;
+        for StageReport { label, line, variant, dispatches, median_ms } in &self.stages {
+            let count =
+                if *dispatches > 1 { format!(", {dispatches} launches") } else { "".into() };
+            writeln!(out, "{median_ms:10.3} ms  line {line}: {label} ({variant}{count})")?;
+        }
+        Ok(())
+    }
+}
+
+impl From<StageTime> for StageReport {
+    fn from(StageTime { label, line, variant, dispatches, elapsed, .. }: StageTime) -> Self {
+        Self { label, line, variant, dispatches, median_ms: milliseconds(elapsed) }
+    }
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e6
+}

@@ -1,0 +1,213 @@
+//! From `--input` and `--layout` to a value for each parameter.
+
+use clap::Args;
+use itertools::Itertools;
+
+use crate::cli::value;
+use crate::error::{Result, bail, error};
+use crate::plan;
+use crate::signature::{Interface, Parameter, ParameterKind};
+use crate::tensor::files::Loaded;
+use crate::tensor::parse::{Text, element};
+use crate::tensor::{PrintMode, Tensor};
+use crate::types::{Constant, Direction, Layout, Sampler, Scalar, Type};
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Arguments")]
+pub struct InputFlags {
+    /// Bind a parameter, or without NAME= the next one: a tensor string, a number, a sampler,
+    /// SHAPExTYPE=random, @FILE, or SHAPExTYPE=@FILE for raw bytes
+    #[arg(short = 'i', long = "input", value_name = "NAME=VALUE", allow_hyphen_values = true)]
+    pub values: Vec<String>,
+    /// The layout that an input is in, or that an output is wanted in
+    #[arg(long = "layout", value_name = "NAME=NCHW")]
+    layouts: Vec<String>,
+    /// Convert data of another element type, as `as` does
+    #[arg(long)]
+    cast: bool,
+    /// Chooses the values of `random`
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+}
+
+/// One parameter's argument, on the host.
+#[derive(Clone)]
+pub enum Input {
+    Nothing,
+    /// The layout in which to allocate an output.
+    Layout(Layout),
+    Value(Constant),
+    Sampler(Sampler),
+    Array(Tensor),
+}
+
+impl InputFlags {
+    /// One input for each parameter.
+    pub fn read(&self, interface: &Interface) -> Result<Vec<Input>> {
+        let parameters = &interface.parameters;
+        let names = parameters.iter().map(|parameter| parameter.name.as_str()).collect_vec();
+        let inputs_first =
+            (0..names.len()).sorted_by_key(|&i| parameters[i].direction == Direction::Out);
+        let values = assign("--input", &self.values, &names, inputs_first)?;
+        let layouts = assign("--layout", &self.layouts, &names, [])?;
+        let each =
+            parameters.iter().zip(values).zip(layouts).map(|((parameter, value), layout)| {
+                let input = value.map(|value| self.input(parameter, value)).transpose()?;
+                label(input.unwrap_or(Input::Nothing), parameter, layout)
+            });
+        each.collect()
+    }
+
+    pub fn input(&self, Parameter { name, kind, .. }: &Parameter, text: &str) -> Result<Input> {
+        let origin = format!("--input {name}");
+        match *kind {
+            ParameterKind::Sampler { .. } => {
+                text.parse().map(Input::Sampler).map_err(|cause| error!(Data, "{origin}: {cause}"))
+            }
+            ParameterKind::Value { element } => {
+                let tensor = self.elements(name, text, element, Some(0))?;
+                if tensor.len() != usize::from(element.lanes) {
+                    bail!(Argument, "`{name}` takes {element}, found the tensor {}", tensor.view());
+                }
+                let lanes = tensor.bits().collect_vec();
+                Ok(Input::Value(Constant::from_fn(element, |lane| lanes[lane])))
+            }
+            ParameterKind::Tensor { element, ref extents, .. } => {
+                self.elements(name, text, element, Some(extents.len())).map(Input::Array)
+            }
+            ParameterKind::Element { element } => {
+                self.elements(name, text, element, None).map(Input::Array)
+            }
+            ParameterKind::Image { element, .. } => {
+                let loaded = self.load(text, &origin, element)?;
+                match plan::image_formats(element).contains(&loaded.tensor.scalar()) {
+                    true if loaded.mode != PrintMode::Bytes => Ok(loaded.tensor),
+                    _ => self.convert(name, loaded, element),
+                }
+                .map(Input::Array)
+            }
+        }
+    }
+
+    /// Reads a value, in which bare numbers are of the type `scalar`. They come as a list.
+    pub fn load(&self, text: &str, origin: &str, scalar: Scalar) -> Result<Loaded> {
+        let bits = match Text::new(text, origin).numbers(text, scalar) {
+            Ok(bits) if bits.is_empty() => bail!(Data, "{origin}: the value is empty"),
+            Ok(bits) => bits,
+            Err(error) if is_bare(text) => return Err(error),
+            // Equal strings for two parameters must not give equal values.
+            Err(_) => {
+                let mix = |seed: u64, byte| seed.wrapping_mul(0x100_0000_01b3) ^ u64::from(byte);
+                return value::read(text, origin, origin.bytes().fold(self.seed, mix));
+            }
+        };
+        let shape = if bits.len() == 1 { vec![] } else { vec![bits.len()] };
+        let mut tensor = Tensor::zeros(scalar, shape)?;
+        tensor.fill(bits);
+        Ok(Loaded { tensor, is_picture: false, mode: PrintMode::Typed })
+    }
+
+    /// Gives data the type `wanted`, if it had none or `--cast` allows.
+    pub fn convert(&self, name: &str, loaded: Loaded, wanted: Scalar) -> Result<Tensor> {
+        let (tensor, found) = (&loaded.tensor, loaded.tensor.scalar());
+        if loaded.mode == PrintMode::Bytes {
+            if found.size() != wanted.size() {
+                bail!(
+                    Argument,
+                    "`{name}` holds {wanted}, found elements of {} bytes",
+                    found.size()
+                );
+            }
+            return Tensor::from_bytes(wanted, tensor.shape(), tensor.as_bytes()?);
+        }
+        if found != wanted && !self.cast {
+            bail!(Argument, "`{name}` holds {wanted}, found {found}; --cast converts the data");
+        }
+        tensor.cast(wanted)
+    }
+
+    /// Reads the data of a tensor of these elements, and if it is known of this rank.
+    fn elements(
+        &self,
+        name: &str,
+        text: &str,
+        element: Type,
+        rank: Option<usize>,
+    ) -> Result<Tensor> {
+        let mut loaded = self.load(text, &format!("--input {name}"), element.scalar)?;
+        let lanes = usize::from(element.lanes);
+        if loaded.is_picture && matches!(lanes, 3 | 4) {
+            loaded.tensor = loaded.tensor.widen_picture(lanes)?;
+        }
+        let tensor = self.convert(name, loaded, element.scalar)?;
+        match (tensor.shape(), tensor.strides().last()) {
+            ([], _) if is_bare(text) && lanes > 1 => tensor.broadcast([lanes])?.to_packed(),
+            ([], _) if is_bare(text) && rank == Some(1) => tensor.reshape([1]),
+            // A vector's lanes must be consecutive, which in Fortran order they are not.
+            (_, Some(&stride)) if lanes > 1 && stride != 1 => tensor.to_packed(),
+            _ => Ok(tensor),
+        }
+    }
+}
+
+/// Whether a value can only be meant as numbers.
+pub fn is_bare(text: &str) -> bool {
+    let is_type = element(text.trim()).is_some_and(|(_, mode)| mode == PrintMode::Typed);
+    !text.contains(['=', '@', 'x']) && !is_type
+}
+
+fn label(input: Input, parameter: &Parameter, layout: Option<&str>) -> Result<Input> {
+    let (name, Some(layout)) = (&parameter.name, layout.map(str::trim)) else { return Ok(input) };
+    let has_roles = matches!(
+        parameter.kind,
+        ParameterKind::Tensor { layout: Some(_), .. } | ParameterKind::Element { .. }
+    );
+    match input {
+        _ if !has_roles => {
+            bail!(
+                Argument,
+                "`{name}` declares no layout, so its axes cannot be matched to {layout}"
+            )
+        }
+        Input::Array(tensor) => tensor.with_layout(layout).map(Input::Array),
+        _ => layout.parse().map(Input::Layout).map_err(Into::into),
+    }
+    .map_err(|error| error.about(format_args!("--layout {name}")))
+}
+
+/// Gives each `NAME=VALUE` to its name, and then each plain `VALUE` to the next free position
+/// among `unnamed`.
+pub fn assign<'a>(
+    flag: &str,
+    texts: &'a [String],
+    names: &[&str],
+    unnamed: impl IntoIterator<Item = usize>,
+) -> Result<Vec<Option<&'a str>>> {
+    let (mut values, mut plain) = (vec![None; names.len()], Vec::new());
+    let listed = || match names {
+        [] => "there are none".into(),
+        _ => format!("it takes {}", names.iter().map(|name| format!("`{name}`")).format(", ")),
+    };
+    for text in texts {
+        let (name, value) = text.split_once('=').map_or(("", &**text), |(a, b)| (a.trim(), b));
+        let is_name = name.starts_with(|first: char| first.is_alphabetic() || first == '_');
+        match names.iter().position(|&known| known == name) {
+            Some(at) if values[at].is_some() => {
+                bail!(Argument, "{flag} is given twice for `{name}`")
+            }
+            Some(at) => values[at] = Some(value),
+            None if is_name && element(name).is_none() => {
+                bail!(Argument, "{flag} has no use for the name `{name}`; {}", listed())
+            }
+            None => plain.push(text.as_str()),
+        }
+    }
+    let mut unnamed = unnamed.into_iter();
+    for text in plain {
+        match unnamed.find(|&at| values[at].is_none()) {
+            Some(at) => values[at] = Some(text),
+            None => bail!(Argument, "`{flag} {text:.40}` is for no parameter; {}", listed()),
+        }
+    }
+    Ok(values)
+}

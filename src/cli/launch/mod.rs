@@ -1,0 +1,174 @@
+//! What `run`, `bench` and `tune` share: from flags to a [`Session`], and from it to [`Results`].
+//!
+//! Every mistake in the program or the arguments is found before a device is opened.
+
+mod inputs;
+mod plain;
+mod results;
+mod subject;
+mod timing;
+mod workload;
+
+pub use results::{ResultFlags, Results};
+pub use subject::Subject;
+pub use timing::{Effort, Timing};
+pub use workload::{Resident, Workload};
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::Failure;
+use super::flags::{CompileFlags, choice};
+use crate::bundle::Bundle;
+use crate::error::ErrorKind;
+use crate::runtime::{Device, Kernel, LoadOptions, Via};
+use inputs::InputFlags;
+use plain::GridFlags;
+
+#[derive(Args, Clone)]
+pub struct LaunchFlags {
+    /// A .qn or .qnb file, or with --global a plain .cl or .spv file
+    pub file: PathBuf,
+    /// The entry point, if there are several
+    #[arg(short, long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// An index or part of a name from `quern devices`, `gpu`, `cpu`, or `reference`
+    #[arg(long, env = "QUERN_DEVICE")]
+    device: Option<String>,
+    /// The form in which the driver gets the kernels [default: source, or a bundle's best]
+    #[arg(long, value_name = "ROUTE", value_parser = choice(ROUTES))]
+    via: Option<Via>,
+    /// Neither use nor fill the cache of built programs
+    #[arg(long)]
+    no_cache: bool,
+    #[command(flatten)]
+    inputs: InputFlags,
+    #[command(flatten)]
+    pub results: ResultFlags,
+    #[command(flatten)]
+    grid: GridFlags,
+    #[command(flatten)]
+    pub compile: CompileFlags,
+}
+
+const ROUTES: &[(&str, Via)] = &[("source", Via::Source), ("spirv", Via::Spirv)];
+
+/// One entry point with its arguments, and somewhere to run it.
+pub struct Session {
+    pub subject: Subject,
+    pub workload: Workload,
+    /// `None` is the reference device.
+    pub device: Option<Device>,
+    pub load_options: LoadOptions,
+    judge: results::Judge,
+}
+
+/// What to do when no device is named and none is installed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WithoutDevice {
+    UseReference,
+    Fail,
+}
+
+impl Session {
+    pub fn open(flags: &LaunchFlags, without_device: WithoutDevice) -> Result<Self, Failure> {
+        let mut load_options = LoadOptions {
+            via: flags.via.unwrap_or_default(),
+            target: flags.compile.target,
+            ..LoadOptions::default()
+        };
+        load_options.cache.take_if(|_| flags.no_cache);
+
+        let (subject, inputs, device) = match Subject::read(flags)? {
+            subject::File::Quern(subject) => {
+                let inputs = flags.inputs.read(subject.interface())?;
+                (subject, inputs, None)
+            }
+            // Only a driver can say what a plain kernel's parameters are.
+            subject::File::Plain(code) => {
+                let device = flags.open_device(WithoutDevice::Fail)?.ok_or_else(needs_source)?;
+                let (subject, inputs) = plain::adopt(code, flags, &device, &mut load_options)?;
+                (subject, inputs, Some(device))
+            }
+        };
+        let saved = flags.results.destinations(subject.interface())?;
+        let workload = Workload::new(subject.interface(), inputs, &saved)?;
+        let judge = flags.results.judge(&workload, saved, &flags.inputs)?;
+
+        let is_source = matches!(subject, Subject::Source { .. });
+        let without_device = if is_source { without_device } else { WithoutDevice::Fail };
+        let device = if device.is_some() { device } else { flags.open_device(without_device)? };
+        if !is_source && (device.is_none() || flags.results.verify) {
+            return Err(needs_source());
+        }
+        Ok(Self { subject, workload, device, load_options, judge })
+    }
+
+    /// Compiles the entry point for a device, unless it is compiled already, and loads it.
+    pub fn kernel(&self, device: &Device) -> Result<Kernel, Failure> {
+        let LoadOptions { via, target, .. } = self.load_options;
+        if via == Via::Spirv {
+            device.info().check_takes_spirv()?;
+        }
+        self.load(device, &*self.subject.bundle(target.unwrap_or(device.info().target()), via)?)
+    }
+
+    /// Loads the entry point from any bundle that has it.
+    pub fn load(&self, device: &Device, bundle: &Bundle) -> Result<Kernel, Failure> {
+        let program = device.load_with(bundle, self.load_options.clone())?;
+        Ok(program.kernel(&self.subject.interface().name)?)
+    }
+
+    /// Runs the reference device. What `printf` prints goes to `output`.
+    pub fn interpret(&self, output: &mut dyn Write) -> Result<Results, Failure> {
+        self.workload.interpret(self.subject.for_reference().ok_or_else(needs_source)?, output)
+    }
+
+    /// Checks the results against `--expect` and `--verify`, and only then saves any. With
+    /// `print`, it prints the others.
+    pub fn conclude(&self, results: &Results, print: bool) -> Result<(), Failure> {
+        self.judge.check_expectations(results)?;
+        if self.judge.flags.verify && self.device.is_some() {
+            self.compare(results, &self.interpret(&mut io::sink())?, "the reference device")?;
+        }
+        self.judge.deliver(results, print)
+    }
+
+    /// Compares two sets of results within `--atol` and `--rtol`. `whose` names the expected ones.
+    pub fn compare(&self, found: &Results, expected: &Results, whose: &str) -> Result<(), Failure> {
+        self.judge.compare(found, expected, whose)
+    }
+}
+
+impl LaunchFlags {
+    /// Whether any argument was given.
+    pub fn has_inputs(&self) -> bool {
+        !self.inputs.values.is_empty()
+    }
+
+    fn open_device(&self, without_device: WithoutDevice) -> Result<Option<Device>, Failure> {
+        let name = self.device.as_deref().unwrap_or_default().trim();
+        let needs_driver = self.via == Some(Via::Spirv);
+        if name.eq_ignore_ascii_case("reference") {
+            return match needs_driver {
+                true => Err(Failure::Device("the reference device cannot load SPIR-V".into())),
+                false => Ok(None),
+            };
+        }
+        let may_interpret =
+            name.is_empty() && !needs_driver && without_device == WithoutDevice::UseReference;
+        match Device::named(name) {
+            Err(error) if may_interpret && error.kind() == ErrorKind::NoDevice => {
+                writeln!(io::stderr(), "note: {error}, so the reference device is used")?;
+                Ok(None)
+            }
+            opened => Ok(Some(opened?)),
+        }
+    }
+}
+
+fn needs_source() -> Failure {
+    Failure::Input("the reference device runs only Quern source, not compiled kernels".into())
+}

@@ -1,0 +1,287 @@
+//! Other people's kernels, dressed as a bundle so that all else treats them as Quern's own.
+//!
+//! Nothing checks their accesses. A pointer takes a packed tensor of any shape, and is an `inout`
+//! unless it is known to be `const`. A `local` pointer takes a number of bytes.
+
+use clap::Args;
+use itertools::Itertools;
+
+use super::inputs::{Input, InputFlags, assign};
+use super::subject::choose;
+use super::{LaunchFlags, Subject};
+use crate::builtin::{AddressSpace, CType, ImageAccess};
+use crate::bundle::Build;
+use crate::cli::{Failure, files};
+use crate::diagnostic::Location;
+use crate::error::{Result, bail};
+use crate::reflect;
+use crate::runtime::{Device, LoadOptions, Via};
+use crate::signature::{
+    self, Argument, Dispatch, Entry, EntryKind, Interface, Parameter, ParameterKind, Signature,
+    Source, Stage, Step, Variant,
+};
+use crate::split::{DEFAULT_DELIMITER, split_source};
+use crate::tensor::Tensor;
+use crate::types::{Direction, Formula, ImageKind, Scalar};
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Plain .cl and .spv kernels")]
+pub struct GridFlags {
+    /// The number of work-items in one to three dimensions, innermost first
+    #[arg(long, value_name = "X,Y,Z", value_parser = sizes)]
+    global: Option<Sizes>,
+    /// The size of a work-group [default: the kernel's, or the driver's choice]
+    #[arg(long, value_name = "X,Y,Z", value_parser = sizes, requires = "global")]
+    local: Option<Sizes>,
+}
+
+#[derive(Clone)]
+struct Sizes(Vec<u32>);
+
+pub enum PlainCode {
+    Source(String),
+    Spirv(Vec<u8>),
+}
+
+/// Reads the kernel's parameters and their arguments, and settles how it is to be loaded.
+pub fn adopt(
+    code: PlainCode,
+    flags: &LaunchFlags,
+    device: &Device,
+    options: &mut LoadOptions,
+) -> Result<(Subject, Vec<Input>), Failure> {
+    let (file, compile) = (files::display_name(&flags.file), flags.compile.options());
+    let defines = compile.defines.iter().map(|(name, value)| format!("-D {name}={value}"));
+    let folders = flags.file.parent().filter(|it| !it.as_os_str().is_empty()).into_iter();
+    let folders = folders.chain(compile.include.iter().map(AsRef::as_ref));
+    // Drivers split their options at spaces, quoted or not.
+    let folders = folders.map(|it| it.display().to_string()).filter(|it| !it.contains(' '));
+    let driver_options = defines.chain(folders.map(|folder| format!("-I {folder}"))).join(" ");
+
+    let (kernels, via) = match &code {
+        PlainCode::Source(text) => (declared(text, flags, &driver_options, device)?, Via::Source),
+        PlainCode::Spirv(module) => {
+            let kernels = reflect::from_spirv(module);
+            (kernels.map_err(|cause| Failure::Input(format!("`{file}`: {cause}")))?, Via::Spirv)
+        }
+    };
+    if flags.via.is_some_and(|wanted| wanted != via) {
+        return Err(Failure::Usage(format!("--via cannot change the form that `{file}` is in")));
+    }
+    let names = kernels.iter().map(|kernel| kernel.name.as_str()).collect_vec();
+    let kernel = &kernels[choose(&names, flags.kernel.as_deref(), &file)?];
+    let (entry, inputs) = describe(kernel, flags, &file, via == Via::Spirv)?;
+
+    let (version, target, float) = (signature::VERSION, compile.target, compile.float);
+    let signature = Signature { version, target, float, entries: vec![entry] };
+    let mut build = Build::new(signature, String::new());
+    options.via = via;
+    match code {
+        PlainCode::Source(text) => {
+            // The cache's key could not cover the headers.
+            options.cache.take_if(|_| text.contains("include"));
+            options.driver_options = Some(driver_options);
+            let code = piece(&text, Some(&kernel.name)).replace(DEFAULT_DELIMITER, "// ");
+            build.source = format!("{DEFAULT_DELIMITER}{}\n{code}", kernel.name);
+        }
+        PlainCode::Spirv(module) => drop(build.spirv.insert(kernel.name.clone(), module)),
+    }
+    Ok((Subject::Compiled { bundle: build.into(), entry: 0 }, inputs))
+}
+
+/// The part of a split source that builds one kernel, or else all of it.
+fn piece(text: &str, kernel: Option<&str>) -> String {
+    let text = text.trim_start_matches('\u{feff}');
+    let piece = kernel.and_then(|name| split_source(text, DEFAULT_DELIMITER).ok()?.source(name));
+    piece.unwrap_or_else(|| text.into())
+}
+
+/// The kernels of OpenCL C, as the driver reads them.
+fn declared(
+    text: &str,
+    flags: &LaunchFlags,
+    options: &str,
+    device: &Device,
+) -> Result<Vec<reflect::Kernel>> {
+    let found = device.inspect(&piece(text, flags.kernel.as_deref()), options)?;
+    let kernels = found.into_iter().map(|kernel| {
+        let parameters = kernel.parameters.into_iter().map(|parameter| {
+            let written = parameter.ty.trim_end_matches('*').trim();
+            let named =
+                reflect::from_opencl(written).unwrap_or_else(|| CType::Named(written.into()));
+            let image = ImageKind::ALL.into_iter().find(|it| written == format!("{}_t", it.name()));
+            let ty = match image {
+                Some(image) => CType::image(image, parameter.is_written),
+                None if written == "sampler_t" => CType::Sampler,
+                None if !parameter.ty.ends_with('*') => named,
+                None if parameter.is_local => CType::pointer(AddressSpace::Local, named),
+                None if parameter.is_written => CType::pointer(AddressSpace::Global, named),
+                None => CType::pointer(AddressSpace::Constant, named),
+            };
+            reflect::Parameter { name: Some(parameter.name), ty }
+        });
+        let (name, group_size) = (kernel.name, kernel.group_size);
+        reflect::Kernel { name, parameters: parameters.collect(), group_size, builtins: [].into() }
+    });
+    Ok(kernels.collect())
+}
+
+/// An entry point of one dispatch, whose parameters have just the shapes of their arguments.
+fn describe(
+    kernel: &reflect::Kernel,
+    flags: &LaunchFlags,
+    file: &str,
+    lacks_signs: bool,
+) -> Result<(Entry, Vec<Input>), Failure> {
+    let (global, local) = flags.grid.resolve(kernel)?;
+    let function = kernel.name.clone();
+    let mut dispatch = Dispatch { function, arguments: Vec::new(), global, local, local_bytes: 0 };
+    let (mut parameters, mut inputs) = (Vec::new(), Vec::new());
+
+    let names = kernel.parameters.iter().enumerate();
+    let names =
+        names.map(|(i, it)| it.name.clone().unwrap_or_else(|| format!("arg{i}"))).collect_vec();
+    let names = names.iter().map(String::as_str).collect_vec();
+    let texts = assign("--input", &flags.inputs.values, &names, 0..names.len())?;
+    for (reflect::Parameter { ty, .. }, name, text) in
+        itertools::izip!(&kernel.parameters, names, texts)
+    {
+        let missing = || Failure::Input(format!("no argument was given for `{ty} {name}`"));
+        let text = text.ok_or_else(missing)?;
+        let source = match ty {
+            CType::Pointer(pointer) if pointer.space == AddressSpace::Local => {
+                let bytes: u32 = text.trim().parse().map_err(|_| {
+                    Failure::Input(format!("`{ty} {name}` takes a number of bytes, found `{text}`"))
+                })?;
+                dispatch.local_bytes += u64::from(bytes);
+                Source::Formula { formula: i64::from(bytes).into(), scalar: Scalar::I64 }
+            }
+            _ => {
+                let (parameter, input) = bind(name, ty, text, &flags.inputs, lacks_signs)?;
+                parameters.push(parameter);
+                inputs.push(input);
+                Source::Named { name: name.into() }
+            }
+        };
+        dispatch.arguments.push(Argument { ty: ty.to_string(), source });
+    }
+
+    let (name, dispatches) = (kernel.name.clone(), vec![dispatch]);
+    let variant = Variant { name: "plain".into(), conditions: vec![], scratch: vec![], dispatches };
+    let location =
+        Location { file: file.into(), line: 1, column: 1, length: 0, text: String::new() };
+    let stage = Stage { label: name.clone(), location, sizes: vec![], variants: vec![variant] };
+    let (doc, kind) = (String::new(), EntryKind::Kernel);
+    let interface = Interface { name, doc, kind, parameters, requirements: vec![] };
+    let steps = vec![Step::Stage(stage)];
+    Ok((Entry { interface, steps, faults: vec![], builtins: vec![], extensions: vec![] }, inputs))
+}
+
+fn bind(
+    name: &str,
+    ty: &CType,
+    text: &str,
+    flags: &InputFlags,
+    lacks_signs: bool,
+) -> Result<(Parameter, Input)> {
+    let parameter = |is_written, kind| {
+        let direction = if is_written { Direction::InOut } else { Direction::In };
+        Parameter { name: name.into(), doc: String::new(), direction, kind }
+    };
+    let load = |bare| flags.load(text, &format!("--input {name}"), bare);
+    let extents = |array: &Tensor, rank| {
+        array.shape().iter().take(rank).map(|&extent| Formula::from(extent as i64)).collect()
+    };
+    let by_value = match ty {
+        CType::Pointer(pointer) => {
+            let array = match pointer.pointee {
+                CType::Value(element) => {
+                    let mut loaded = load(element.scalar)?;
+                    if loaded.is_picture && element.lanes == 4 {
+                        loaded.tensor = loaded.tensor.widen_picture(4)?;
+                    }
+                    let found = loaded.tensor.scalar();
+                    match lacks_signs && found.is_unsigned() && found.signed() == element.scalar {
+                        true => loaded.tensor,
+                        false => flags.convert(name, loaded, element.scalar)?,
+                    }
+                }
+                _ => load(Scalar::U8)?.tensor,
+            };
+            let (element, extents) = (array.scalar().into(), extents(&array, usize::MAX));
+            let kind = ParameterKind::Tensor { element, extents, layout: None };
+            let is_written = pointer.space != AddressSpace::Constant;
+            return Ok((parameter(is_written, kind), Input::Array(array.to_packed()?)));
+        }
+        CType::Image(found) if found.kind().is_some() => {
+            let (image, array) = (found.kind().expect("it has one"), load(Scalar::F32)?.tensor);
+            let element = match array.scalar() {
+                signed if signed.is_signed() => Scalar::I32,
+                Scalar::U32 => Scalar::U32,
+                _ => Scalar::F32,
+            };
+            let kind =
+                ParameterKind::Image { image, element, extents: extents(&array, image.rank()) };
+            let is_written = found.access() != ImageAccess::ReadOnly;
+            return Ok((parameter(is_written, kind), Input::Array(array)));
+        }
+        CType::Value(element) => ParameterKind::Value { element: *element },
+        CType::Sampler => ParameterKind::Sampler { limits: Default::default() },
+        // A typedef, whose meaning the driver keeps to itself, takes the type that it is given.
+        CType::Named(_) if text.contains('=') => {
+            let value = load(Scalar::U8)?.tensor;
+            match format!("{}x{}", value.scalar(), value.len()).parse() {
+                Ok(element) => ParameterKind::Value { element },
+                Err(_) => ParameterKind::Value { element: value.scalar().into() },
+            }
+        }
+        CType::Named(_) => {
+            bail!(
+                Argument,
+                "the type of `{ty} {name}` is not known; give one, as in `{name}=f32=1`"
+            )
+        }
+        _ => bail!(Argument, "there is no way to give `{ty} {name}` on the command line"),
+    };
+    let parameter = parameter(false, by_value);
+    flags.input(&parameter, text).map(|input| (parameter, input))
+}
+
+impl GridFlags {
+    pub fn is_given(&self) -> bool {
+        self.global.is_some()
+    }
+
+    fn resolve(
+        &self,
+        kernel: &reflect::Kernel,
+    ) -> Result<(Vec<Formula>, Option<Vec<u32>>), Failure> {
+        let name = &kernel.name;
+        let Some(Sizes(global)) = &self.global else {
+            return Err(Failure::Usage(format!("the plain kernel `{name}` needs --global")));
+        };
+        let three = |sizes: &[u32]| [0, 1, 2].map(|i| sizes.get(i).copied().unwrap_or(1));
+        let local = self.local.as_ref().map(|Sizes(local)| three(local)).or(kernel.group_size);
+        if let Some(local) = local {
+            if let Some(required) = kernel.group_size.filter(|&required| required != local) {
+                let problem =
+                    format!("`{name}` requires work-groups of {required:?}, found {local:?}");
+                return Err(Failure::Input(problem));
+            }
+            if three(global).iter().zip(local).any(|(all, group)| all.checked_rem(group) != Some(0))
+            {
+                let problem =
+                    format!("--global {global:?} is not a multiple of the group {local:?}");
+                return Err(Failure::Input(problem));
+            }
+        }
+        let local = local.map(|local| local[..global.len()].to_vec());
+        Ok((global.iter().map(|&size| i64::from(size).into()).collect(), local))
+    }
+}
+
+fn sizes(text: &str) -> Result<Sizes, &'static str> {
+    let sizes =
+        text.split([',', 'x']).map(|size| size.trim().parse().ok()).collect::<Option<Vec<_>>>();
+    sizes.filter(|sizes| sizes.len() <= 3).map(Sizes).ok_or("expected one to three sizes: 640,480")
+}

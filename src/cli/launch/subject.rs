@@ -1,0 +1,145 @@
+//! The entry point that is to be run, as source or already compiled.
+
+use std::borrow::Cow;
+
+use itertools::Itertools;
+
+use super::LaunchFlags;
+use super::plain::PlainCode;
+use crate::bundle::Bundle;
+use crate::cli::signature::Kind;
+use crate::cli::{Failure, files, source};
+use crate::compile::{Checked, Forms, Options};
+use crate::reference;
+use crate::runtime::Via;
+use crate::signature::Interface;
+use crate::target::Target;
+use crate::types::FloatMode;
+
+/// `entry` is a position among the program's entry points.
+pub enum Subject {
+    /// The options compile this entry point alone.
+    Source {
+        checked: Box<Checked>,
+        options: Options,
+        entry: usize,
+    },
+    Compiled {
+        bundle: Bundle,
+        entry: usize,
+    },
+}
+
+pub(super) enum File {
+    Quern(Subject),
+    Plain(PlainCode),
+}
+
+impl Subject {
+    pub(super) fn read(flags: &LaunchFlags) -> Result<File, Failure> {
+        let (path, wanted) = (&flags.file, flags.kernel.as_deref());
+        let (bytes, name) = (files::read(path)?, files::display_name(path));
+        let text = |bytes| {
+            String::from_utf8(bytes)
+                .map_err(|cause| Failure::Input(format!("`{name}` is not UTF-8 text: {cause}")))
+        };
+        match (Kind::of(path, &bytes), flags.grid.is_given()) {
+            (Kind::Spirv, _) => return Ok(File::Plain(PlainCode::Spirv(bytes))),
+            (Kind::OpenCl, _) => return Ok(File::Plain(PlainCode::Source(text(bytes)?))),
+            (Kind::Llvm, _) => {
+                let problem = format!("drivers do not load LLVM IR; compile `{name}` to SPIR-V");
+                return Err(Failure::Input(problem));
+            }
+            // With no extension to go by, `--global` says that this is OpenCL C.
+            (Kind::Quern, true) if path.extension().is_none_or(|extension| extension != "qn") => {
+                return Ok(File::Plain(PlainCode::Source(text(bytes)?)));
+            }
+            (_, true) => {
+                let problem = "--global and --local are for plain .cl and .spv kernels";
+                return Err(Failure::Usage(format!("{problem}; Quern works out its own sizes")));
+            }
+            (Kind::Bundle, false) => {
+                refuse_compile_flags(&flags.compile.options(), &name)?;
+                let bundle = Bundle::from_bytes(&bytes)
+                    .map_err(|cause| Failure::Input(format!("cannot read `{name}`: {cause}")))?;
+                let entry = choose(&bundle.entry_points().collect_vec(), wanted, &name)?;
+                return Ok(File::Quern(Self::Compiled { bundle, entry }));
+            }
+            (Kind::Quern, false) => {}
+        }
+        let mut options = flags.compile.options();
+        let checked = Box::new(source::check(path, text(bytes)?, &options)?);
+        let names =
+            checked.module.entries.iter().map(|it| it.interface.name.as_str()).collect_vec();
+        let entry = choose(&names, wanted, &name)?;
+        options.entry = Some(names[entry].into());
+        Ok(File::Quern(Self::Source { checked, options, entry }))
+    }
+
+    pub fn interface(&self) -> &Interface {
+        match self {
+            Self::Source { checked, entry, .. } => &checked.module.entries[*entry].interface,
+            Self::Compiled { bundle, entry } => {
+                &bundle.builds[0].signature.entries[*entry].interface
+            }
+        }
+    }
+
+    pub(super) fn bundle(&self, target: Target, via: Via) -> Result<Cow<'_, Bundle>, Failure> {
+        match self {
+            Self::Compiled { bundle, .. } => Ok(Cow::Borrowed(bundle)),
+            Self::Source { .. } if via == Via::Spirv && !cfg!(feature = "llvm") => {
+                Err(Failure::Input(
+                    "SPIR-V needs the `llvm` feature, which this `quern` was built without".into(),
+                ))
+            }
+            Self::Source { checked, options, .. } => {
+                let lowered = source::lower(checked, &Options { target, ..options.clone() })?;
+                let forms = if via == Via::Spirv { Forms::All } else { Forms::Source };
+                Ok(Cow::Owned(lowered.build(forms).into()))
+            }
+        }
+    }
+
+    pub(super) fn for_reference(&self) -> Option<reference::Subject<'_>> {
+        let Self::Source { checked, options, entry } = self else { return None };
+        let (sources, module) = (&checked.sources, &checked.module);
+        Some(reference::Subject {
+            sources,
+            module,
+            entry: &module.entries[*entry],
+            float: options.float,
+        })
+    }
+}
+
+fn refuse_compile_flags(options: &Options, bundle: &str) -> Result<(), Failure> {
+    let given = [
+        ("-D", !options.defines.is_empty()),
+        ("--float", options.float != FloatMode::Default),
+        ("--unchecked", options.unchecked),
+        ("-O0", options.unscheduled),
+        ("--specialize", !options.specialize.is_empty()),
+    ];
+    match given.iter().find(|(_, is_given)| *is_given) {
+        Some((flag, _)) => Err(Failure::Usage(format!(
+            "`{bundle}` is compiled already; give {flag} to `quern build`"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// The position of the kernel that `--kernel` names, or of the only one.
+pub(super) fn choose(names: &[&str], wanted: Option<&str>, file: &str) -> Result<usize, Failure> {
+    let listed = names.iter().map(|name| format!("`{name}`")).join(", ");
+    match (wanted, names) {
+        (_, []) => Err(Failure::Input(format!("`{file}` has no entry point to run"))),
+        (None, [_]) => Ok(0),
+        (None, _) => Err(Failure::Usage(format!(
+            "`{file}` has several entry points; choose one with --kernel: {listed}"
+        ))),
+        (Some(wanted), _) => names.iter().position(|&name| name == wanted).ok_or_else(|| {
+            Failure::Input(format!("`{file}` has no entry point `{wanted}`; it has {listed}"))
+        }),
+    }
+}

@@ -1,0 +1,297 @@
+//! Tensors in a device's memory.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::sync::Arc;
+
+use ocl::core::{self as cl, CommandQueue, Mem, MemFlags};
+use ocl::ffi;
+
+use super::{Device, NO_EVENT, failed_to, unique_id};
+use crate::error::{Result, bail};
+use crate::plan::Place;
+use crate::tensor::{HostMemory, Tensor};
+use crate::types::{Scalar, View};
+
+/// A tensor that stays on a device between launches.
+///
+/// Unlike a host tensor, it is a reference: clones and views are the same memory, so a kernel that
+/// writes a slice changes the tensor that it was taken from.
+pub type DeviceTensor = Tensor<DeviceMemory>;
+
+/// The memory of a [`DeviceTensor`].
+#[derive(Clone)]
+pub struct DeviceMemory(Arc<Memory>);
+
+struct Memory {
+    buffer: Buffer,
+    /// What the buffer is made of, if it is the host's memory.
+    host: Option<HostMemory>,
+    device: Device,
+}
+
+/// An OpenCL buffer.
+pub(super) struct Buffer {
+    pub mem: Mem,
+    pub id: u64,
+    pub bytes: usize,
+    pub place: Place,
+    /// What its creator lets kernels do.
+    pub flags: MemFlags,
+}
+
+/// Making tensors.
+impl Device {
+    /// Copies a tensor to the device. Its strides and layout stay as they are.
+    pub fn upload(&self, tensor: &Tensor) -> Result<DeviceTensor> {
+        let uploaded = self.allocate(Arc::new(tensor.view().trimmed()))?;
+        uploaded.buffer().write(self.queue(), 0, &tensor.buffer()[tensor.view().byte_reach()])?;
+        Ok(uploaded)
+    }
+
+    /// Gives a tensor to the device. One that works in the host's memory uses the tensor's own,
+    /// which [`DeviceTensor::into_host`] then hands back; any other makes a copy.
+    ///
+    /// Memory that another host tensor shares is copied too, since kernels may write it.
+    pub fn share(&self, tensor: Tensor) -> Result<DeviceTensor> {
+        if !self.info().shares_host_memory || tensor.is_empty() || tensor.memory().is_shared() {
+            return self.upload(&tensor);
+        }
+        let (capacity, view) = (tensor.capacity(), tensor.view().clone());
+        let mut host = tensor.into_memory();
+        let bytes = host.bytes_mut();
+        self.check_size(bytes.len())?;
+        let flags = cl::MEM_READ_WRITE | cl::MEM_USE_HOST_PTR;
+        // SAFETY: nobody else has the memory, and the callback keeps it until the driver is done.
+        let mem = unsafe { cl::create_buffer(self.context(), flags, bytes.len(), Some(&*bytes)) };
+        let buffer = Buffer::own(mem.map_err(failed_to("use host memory"))?, bytes.len());
+
+        extern "C" fn release(_: ffi::cl_mem, host: *mut c_void) {
+            // SAFETY: this is the box made below, and the driver calls once.
+            drop(unsafe { Box::from_raw(host.cast::<HostMemory>()) });
+        }
+        let kept = Box::into_raw(Box::new(host.clone())).cast();
+        // SAFETY: the buffer is live.
+        if unsafe {
+            ffi::clSetMemObjectDestructorCallback(buffer.mem.as_ptr(), Some(release), kept)
+        } != ffi::CL_SUCCESS
+        {
+            drop(buffer);
+            release(std::ptr::null_mut(), kept);
+            bail!(Driver, "the OpenCL driver failed to take charge of host memory");
+        }
+        Ok(self.tensor(buffer, Some(host), capacity, view))
+    }
+
+    /// A packed tensor of zeros.
+    pub fn zeros(&self, scalar: Scalar, shape: impl Into<Vec<usize>>) -> Result<DeviceTensor> {
+        let tensor = self.allocate(Arc::new(View::packed(scalar, shape.into())?))?;
+        let Buffer { mem, bytes, .. } = tensor.buffer();
+        cl::enqueue_fill_buffer(self.queue(), mem, 0u8, 0, *bytes, NO_EVENT, NO_EVENT, None)
+            .map_err(failed_to("fill a buffer"))?;
+        Ok(tensor)
+    }
+
+    /// A packed tensor at the start of the caller's own buffer, such as an `&ocl::Buffer<f32>`,
+    /// which must belong to [`Self::context`]. [`Tensor::with_strides`] reaches the rest of it.
+    pub fn wrap(
+        &self,
+        buffer: &Mem,
+        scalar: Scalar,
+        shape: impl Into<Vec<usize>>,
+    ) -> Result<DeviceTensor> {
+        if describe::<u32>(buffer, ffi::CL_MEM_TYPE)? != ffi::CL_MEM_OBJECT_BUFFER {
+            bail!(Argument, "only a buffer can be wrapped as a tensor, not an image");
+        }
+        if describe::<usize>(buffer, ffi::CL_MEM_CONTEXT)? != self.context().as_ptr().addr() {
+            bail!(Argument, "the buffer belongs to another context than {} does", self.info());
+        }
+        let mut buffer = Buffer::own(buffer.clone(), describe(buffer, ffi::CL_MEM_SIZE)?);
+        buffer.flags = MemFlags::from_bits_truncate(describe(&buffer.mem, ffi::CL_MEM_FLAGS)?);
+        if let allocation @ 1.. = describe(&buffer.mem, ffi::CL_MEM_ASSOCIATED_MEMOBJECT)? {
+            buffer.place = Place { allocation, start: describe(&buffer.mem, ffi::CL_MEM_OFFSET)? };
+        }
+        let (view, capacity) = (View::packed(scalar, shape.into())?, buffer.bytes / scalar.size());
+        if view.len() > capacity {
+            let (wanted, found) = (view.len() * scalar.size(), buffer.bytes);
+            bail!(Argument, "{view} needs {wanted} bytes, but the buffer has {found}");
+        }
+        Ok(self.tensor(buffer, None, capacity, Arc::new(view)))
+    }
+
+    /// A tensor in a new buffer of unspecified contents.
+    pub(crate) fn allocate(&self, view: Arc<View>) -> Result<DeviceTensor> {
+        let buffer =
+            Buffer::new(self, view.byte_reach().end).map_err(|error| error.about(&view))?;
+        Ok(self.tensor(buffer, None, view.reach().end, view))
+    }
+
+    pub(super) fn check_size(&self, bytes: usize) -> Result<()> {
+        let (info, most) = (self.info(), self.info().max_buffer_bytes);
+        if bytes as u64 > most {
+            bail!(Unsupported, "a buffer of {bytes} bytes is needed, but {info} allows {most}");
+        }
+        Ok(())
+    }
+
+    fn tensor(
+        &self,
+        buffer: Buffer,
+        host: Option<HostMemory>,
+        capacity: usize,
+        view: Arc<View>,
+    ) -> DeviceTensor {
+        let memory = Memory { buffer, host, device: self.clone() };
+        Tensor::from_parts(DeviceMemory(Arc::new(memory)), capacity, view)
+    }
+}
+
+impl DeviceTensor {
+    /// The device that holds the tensor.
+    pub fn device(&self) -> &Device {
+        &self.memory().0.device
+    }
+
+    /// The OpenCL buffer, for commands of the caller's own. The tensor's strides and offset apply.
+    pub fn as_mem(&self) -> &Mem {
+        &self.buffer().mem
+    }
+
+    /// Waits as [`Device::wait`] does, and gives a packed copy on the host.
+    pub fn read(&self) -> Result<Tensor> {
+        let copy = self.read_reach()?;
+        self.device().wait()?;
+        copy.to_packed()
+    }
+
+    /// As [`Self::read`], but the last reference to memory from [`Device::share`] gives that memory
+    /// back, with this tensor's strides and no copy.
+    pub fn into_host(self) -> Result<Tensor> {
+        let Memory { buffer, host: Some(host), device } = &*self.memory().0 else {
+            return self.read();
+        };
+        if Arc::strong_count(&self.memory().0) > 1 {
+            return self.read();
+        }
+        // Mapping is what obliges a driver to write back anything that it has cached.
+        let (queue, mem, bytes) = (device.queue(), &buffer.mem, buffer.bytes);
+        // SAFETY: the mapping is undone at once, and never used.
+        unsafe {
+            cl::enqueue_map_buffer::<u8, _, _, _>(
+                queue,
+                mem,
+                true,
+                cl::MAP_READ,
+                0,
+                bytes,
+                NO_EVENT,
+                NO_EVENT,
+            )
+        }
+        .and_then(|map| cl::enqueue_unmap_mem_object(queue, mem, &map, NO_EVENT, NO_EVENT))
+        .map_err(failed_to("map a buffer"))?;
+        device.wait()?;
+        Ok(Tensor::from_parts(host.clone(), self.capacity(), self.view().clone()))
+    }
+
+    /// Overwrites the scalars with those of a host tensor of the same type and shape, after all
+    /// that has been launched so far.
+    pub fn write(&self, values: &Tensor) -> Result<()> {
+        if (self.scalar(), self.shape()) != (values.scalar(), values.shape()) {
+            bail!(Data, "cannot write {} into {}", values.view(), self.view());
+        }
+        let (queue, start) = (self.device().queue(), self.view().byte_reach().start);
+        let values = values.to_packed()?;
+        if self.is_packed() {
+            return self.buffer().write(queue, start, values.as_bytes()?);
+        }
+        // The gaps are written back as they were, so no launch may come in between.
+        let _no_launches = self.device().state();
+        let (mut reach, size) = (self.read_reach()?, self.scalar().size());
+        let view = reach.view().clone();
+        let bytes = reach.buffer_mut();
+        for (position, value) in view.positions().zip(values.as_bytes()?.chunks_exact(size)) {
+            bytes[position * size..][..size].copy_from_slice(value);
+        }
+        self.buffer().write(queue, start, bytes)
+    }
+
+    pub(super) fn buffer(&self) -> &Buffer {
+        &self.memory().0.buffer
+    }
+
+    /// A host tensor with the same strides, and so with a copy of the gaps too.
+    fn read_reach(&self) -> Result<Tensor> {
+        let mut copy = Tensor::zeroed(self.view().trimmed())?;
+        let start = self.view().byte_reach().start;
+        self.buffer().read(self.device().queue(), start, copy.buffer_mut())?;
+        copy.normalise_bools();
+        Ok(copy)
+    }
+}
+
+impl fmt::Debug for DeviceTensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {}", self.view(), self.device().info())
+    }
+}
+
+impl Buffer {
+    /// Of unspecified contents. OpenCL aligns it for its largest type, which is 128 bytes.
+    pub fn new(device: &Device, bytes: usize) -> Result<Self> {
+        device.check_size(bytes)?;
+        // OpenCL has no empty buffers.
+        let bytes = bytes.max(1);
+        // SAFETY: no host memory is involved.
+        let mem = unsafe {
+            cl::create_buffer::<_, u8>(device.context(), cl::MEM_READ_WRITE, bytes, None)
+        };
+        Ok(Self::own(mem.map_err(failed_to("allocate a buffer"))?, bytes))
+    }
+
+    /// Unlike a write, this does not wait for the queue.
+    pub fn with_contents(device: &Device, bytes: &[u8]) -> Result<Self> {
+        let flags = cl::MEM_READ_WRITE | cl::MEM_COPY_HOST_PTR;
+        // SAFETY: the driver copies `bytes` before it returns.
+        let mem = unsafe { cl::create_buffer(device.context(), flags, bytes.len(), Some(bytes)) };
+        Ok(Self::own(mem.map_err(failed_to("allocate a buffer"))?, bytes.len()))
+    }
+
+    fn own(mem: Mem, bytes: usize) -> Self {
+        let place = Place { allocation: mem.as_ptr().addr(), start: 0 };
+        Self { mem, id: unique_id(), bytes, place, flags: cl::MEM_READ_WRITE }
+    }
+
+    pub fn read(&self, queue: &CommandQueue, start: usize, bytes: &mut [u8]) -> Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the call blocks until the driver has finished with `bytes`.
+        unsafe { cl::enqueue_read_buffer(queue, &self.mem, true, start, bytes, NO_EVENT, NO_EVENT) }
+            .map_err(failed_to("read a buffer"))
+    }
+
+    pub fn write(&self, queue: &CommandQueue, start: usize, bytes: &[u8]) -> Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the call blocks until the driver has finished with `bytes`.
+        unsafe {
+            cl::enqueue_write_buffer(queue, &self.mem, true, start, bytes, NO_EVENT, NO_EVENT)
+        }
+        .map_err(failed_to("write a buffer"))
+    }
+}
+
+/// Asks directly, because `ocl` takes ownership of the handles that these questions only lend.
+fn describe<T: bytemuck::Pod>(mem: &Mem, request: u32) -> Result<T> {
+    let mut answer = T::zeroed();
+    let (size, place) = (size_of::<T>(), (&raw mut answer).cast());
+    // SAFETY: the driver writes at most `size` bytes, and any bytes are a `T`.
+    match unsafe {
+        ffi::clGetMemObjectInfo(mem.as_ptr(), request, size, place, std::ptr::null_mut())
+    } {
+        ffi::CL_SUCCESS => Ok(answer),
+        status => bail!(Driver, "the OpenCL driver failed to describe a buffer: status {status}"),
+    }
+}

@@ -1,0 +1,305 @@
+//! Launching an entry point.
+
+use std::collections::hash_map::Entry as Slot;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use ocl::core::{self as cl, AddressingMode, ArgVal, FilterMode};
+
+use super::argument::{Kind, Written};
+use super::buffer::Buffer;
+use super::device::State;
+use super::function::Function;
+use super::prepared::{Command, Prepared};
+use super::program::Loaded;
+use super::{Argument, Device, Outputs, failed_to, lock};
+use crate::error::{Error, Result, error};
+use crate::plan::{self, Operand};
+use crate::signature::{Entry, FaultSite, ParameterKind};
+use crate::types::{Addressing, Filter, Sampler};
+
+/// How many sets of shapes a kernel remembers its plans for.
+const PLANS_KEPT: usize = 32;
+
+/// One `map` or `kernel` of a [`crate::Program`]. Any thread may launch it, or a clone of it.
+///
+/// ```no_run
+/// # fn main() -> quern::Result<()> {
+/// # let bundle: quern::Bundle = unimplemented!();
+/// use quern::{Device, Tensor};
+///
+/// let device = Device::open()?;
+/// let saxpy = device.load(&bundle)?.kernel("saxpy")?;
+/// let u = device.upload(&Tensor::from_slice([3], &[1f32, 2., 3.])?)?;
+/// let outputs = saxpy.call().arg("a", 2f32).arg("u", &u).arg("v", &u).launch()?;
+/// assert_eq!(outputs.tensor("result")?.read()?.to_vec::<f32>()?, [3., 6., 9.]);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Kernel(Arc<Shared>);
+
+struct Shared {
+    warm: Mutex<Warm>,
+    loaded: Arc<Loaded>,
+    entry: usize,
+    sites: Arc<[FaultSite]>,
+}
+
+/// What earlier launches have left for later ones.
+#[derive(Default)]
+struct Warm {
+    functions: Vec<Function>,
+    /// The most recently used comes first.
+    plans: Vec<Prepared>,
+}
+
+/// The arguments of a launch, gathered by name.
+#[derive(Clone, Debug)]
+#[must_use = "nothing runs until `launch` is called"]
+pub struct Call<'a> {
+    kernel: &'a Kernel,
+    /// One for each parameter.
+    arguments: Vec<Kind<'a>>,
+    mistake: Option<Error>,
+}
+
+/// How long one stage took, over all the passes of any stage loops around it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StageTime {
+    /// The stage's position in the signature, counting from 0 and looking inside loops.
+    pub stage: usize,
+    /// What the stage does, in a few words.
+    pub label: String,
+    /// Its line in the source.
+    pub line: usize,
+    /// The name of the variant that ran.
+    pub variant: String,
+    /// How many OpenCL kernels were enqueued.
+    pub dispatches: usize,
+    /// The wall clock from enqueueing each to its finish, summed.
+    pub elapsed: Duration,
+}
+
+impl Kernel {
+    /// The entry point's name.
+    pub fn name(&self) -> &str {
+        &self.entry().interface.name
+    }
+
+    /// The device that it runs on.
+    pub fn device(&self) -> &Device {
+        &self.0.loaded.device
+    }
+
+    /// Starts to gather the arguments of a launch.
+    pub fn call(&self) -> Call<'_> {
+        let arguments = vec![Kind::Nothing; self.entry().interface.parameters.len()];
+        Call { kernel: self, arguments, mistake: None }
+    }
+
+    pub(super) fn new(loaded: Arc<Loaded>, entry: usize) -> Self {
+        let sites = loaded.build.signature.entries[entry].faults.as_slice().into();
+        Self(Arc::new(Shared { warm: Mutex::default(), loaded, entry, sites }))
+    }
+
+    pub(crate) fn entry(&self) -> &Entry {
+        &self.0.loaded.build.signature.entries[self.0.entry]
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Kernel").field(&self.name()).finish()
+    }
+}
+
+impl<'a> Call<'a> {
+    /// Gives the parameter `name` a value, in place of any that it had. An `out` parameter that is
+    /// given none is allocated. A mistake is reported by [`Self::launch`].
+    pub fn arg(mut self, name: &str, value: impl Into<Argument<'a>>) -> Self {
+        let parameters = &self.kernel.entry().interface.parameters;
+        match parameters.iter().position(|parameter| parameter.name == name) {
+            Some(position) => self.arguments[position] = value.into().0,
+            None => {
+                let names = parameters.iter().map(|it| format!("`{}`", it.name)).join(", ");
+                let kernel = self.kernel.name();
+                let mistake =
+                    error!(Argument, "`{kernel}` has no parameter `{name}`; it has {names}");
+                self.mistake.get_or_insert(mistake);
+            }
+        }
+        self
+    }
+
+    /// Checks the arguments and enqueues the work, without waiting for it. Wrong arguments and a
+    /// failed `require` are errors now, before anything runs; a fault is one at the next
+    /// [`Device::wait`] or read.
+    pub fn launch(&self) -> Result<Outputs> {
+        self.run(|_| Ok(()))
+    }
+
+    /// Launches, waiting for each dispatch in turn, and gives the time of each stage that had work.
+    /// The first launch for a set of shapes includes whatever compiling the driver put off.
+    pub fn profile(&self) -> Result<(Outputs, Vec<StageTime>)> {
+        let (device, stages) = (self.kernel.device(), plan::stages(&self.kernel.entry().steps));
+
+        let (mut times, mut start) = (Vec::<StageTime>::new(), Instant::now());
+        let outputs = self.run(|enqueued| {
+            device.finish()?;
+            if let Some(command) = enqueued {
+                let (elapsed, stage) = (start.elapsed(), stages[command.stage]);
+                let variant = &stage.variants[command.variant].name;
+                match times
+                    .iter_mut()
+                    .find(|it| it.stage == command.stage && it.variant == *variant)
+                {
+                    Some(time) => {
+                        time.dispatches += 1;
+                        time.elapsed += elapsed;
+                    }
+                    None => times.push(StageTime {
+                        stage: command.stage,
+                        label: stage.label.clone(),
+                        line: stage.location.line,
+                        variant: variant.clone(),
+                        dispatches: 1,
+                        elapsed,
+                    }),
+                }
+            }
+            start = Instant::now();
+            Ok(())
+        })?;
+        device.wait()?;
+        Ok((outputs, times))
+    }
+
+    /// Calls `observe` with `None` when all is ready, and then with each command once enqueued.
+    fn run(&self, mut observe: impl FnMut(Option<&Command>) -> Result<()>) -> Result<Outputs> {
+        let Self { kernel, arguments, mistake } = self;
+        let (Shared { warm, loaded, sites, .. }, entry) = (&*kernel.0, kernel.entry());
+        if let Some(mistake) = mistake {
+            return Err(mistake.clone());
+        }
+        for (parameter, argument) in entry.interface.parameters.iter().zip(arguments) {
+            argument.check(parameter, kernel)?;
+        }
+
+        let Warm { functions, plans } = &mut *lock(warm);
+        match plans.iter().position(|plan| plan.serves(arguments)) {
+            Some(position) => plans[..=position].rotate_right(1),
+            None => {
+                plans.insert(0, Prepared::new(loaded, entry, arguments, functions)?);
+                plans.truncate(PLANS_KEPT);
+            }
+        }
+        let (plan, device) = (&plans[0], kernel.device());
+        let outputs = self.outputs(plan)?;
+
+        let State { scratch, samplers, faults, .. } = &mut *device.state();
+        grow(scratch, &plan.scratch_bytes, device)?;
+        let record = plan.can_fault.then(|| faults.record(device, sites)).transpose()?;
+        observe(None)?;
+        plan.each_command(loaded, entry, functions, |function, command| {
+            for (index, operand) in command.operands.iter().enumerate() {
+                let mut set_buffer = |buffer: &Buffer| {
+                    function.set(index, Some(buffer.id), ArgVal::mem(&buffer.mem))
+                };
+                match *operand {
+                    Operand::Scratch(slot) => set_buffer(&scratch[slot]),
+                    Operand::FaultRecord => set_buffer(record.expect("the plan can fault")),
+                    Operand::I32(n) => function.set(index, Some(n as u64), ArgVal::scalar(&n)),
+                    Operand::I64(n) => function.set(index, Some(n as u64), ArgVal::scalar(&n)),
+                    Operand::Local(bytes) => function.set(index, None, ArgVal::local::<u8>(&bytes)),
+                    Operand::Parameter(position) => {
+                        match outputs.or(&arguments[position], position) {
+                            Kind::Tensor(tensor) => set_buffer(tensor.buffer()),
+                            Kind::Image(image) => {
+                                function.set(index, Some(image.0.id), ArgVal::mem(&image.0.mem))
+                            }
+                            Kind::Value(value) => function.set_value(index, &value),
+                            Kind::Sampler(sampler) => {
+                                let object = match samplers.entry(sampler) {
+                                    Slot::Occupied(slot) => slot.into_mut(),
+                                    Slot::Vacant(slot) => {
+                                        slot.insert(create_sampler(device, sampler)?)
+                                    }
+                                };
+                                function.set(index, None, ArgVal::sampler(object))
+                            }
+                            Kind::Nothing | Kind::Layout(_) => {
+                                unreachable!("outputs are allocated")
+                            }
+                        }
+                    }
+                }?;
+            }
+            // SAFETY: the plan was made for arguments of just these shapes, and all are set.
+            unsafe { function.enqueue(device.queue(), &command.grid) }?;
+            observe(Some(command))
+        })?;
+        Ok(outputs)
+    }
+
+    /// Gathers the written arguments, allocating those that were left out.
+    fn outputs(&self, plan: &Prepared) -> Result<Outputs> {
+        let (device, parameters) =
+            (self.kernel.device(), &self.kernel.entry().interface.parameters);
+        let written = parameters.iter().enumerate().filter(|(_, it)| it.direction.is_written());
+        let written = written.map(|(position, parameter)| {
+            let view = || plan.allocate[position].clone().expect("a missing output has a view");
+            let written = match (&self.arguments[position], &parameter.kind) {
+                (&Kind::Tensor(tensor), _) => Written::Tensor(tensor.clone()),
+                (&Kind::Image(image), _) => Written::Image(image.clone()),
+                (_, &ParameterKind::Image { image, element, .. }) => {
+                    Written::Image(device.allocate_image(image, element, view())?)
+                }
+                _ => Written::Tensor(device.allocate(view())?),
+            };
+            Ok((position, written))
+        });
+        Ok(Outputs { kernel: self.kernel.clone(), written: written.collect::<Result<_>>()? })
+    }
+}
+
+impl Outputs {
+    /// What was written at this position, or else the argument that was given.
+    fn or<'a>(&'a self, given: &Kind<'a>, position: usize) -> Kind<'a> {
+        match self.written.iter().find(|(written, _)| *written == position) {
+            Some((_, Written::Tensor(tensor))) => Kind::Tensor(tensor),
+            Some((_, Written::Image(image))) => Kind::Image(image),
+            None => *given,
+        }
+    }
+}
+
+/// Makes each scratch buffer at least as large as wanted. The driver keeps a replaced one alive
+/// for the launches that still use it.
+fn grow(scratch: &mut Vec<Buffer>, wanted: &[usize], device: &Device) -> Result<()> {
+    for (slot, &bytes) in wanted.iter().enumerate() {
+        match scratch.get_mut(slot) {
+            Some(buffer) if buffer.bytes >= bytes => {}
+            Some(buffer) => *buffer = Buffer::new(device, bytes)?,
+            None => scratch.push(Buffer::new(device, bytes)?),
+        }
+    }
+    Ok(())
+}
+
+fn create_sampler(device: &Device, sampler: Sampler) -> Result<cl::Sampler> {
+    let addressing = match sampler.addressing {
+        Addressing::ClampToEdge => AddressingMode::ClampToEdge,
+        Addressing::Clamp => AddressingMode::Clamp,
+        Addressing::Repeat => AddressingMode::Repeat,
+        Addressing::MirroredRepeat => AddressingMode::MirroredRepeat,
+    };
+    let filter = match sampler.filter {
+        Filter::Nearest => FilterMode::Nearest,
+        Filter::Linear => FilterMode::Linear,
+    };
+    cl::create_sampler(device.context(), sampler.normalized, addressing, filter)
+        .map_err(failed_to("create a sampler"))
+}

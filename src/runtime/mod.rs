@@ -1,0 +1,60 @@
+//! Running bundles on OpenCL devices.
+//!
+//! A [`Device`] is one in-order queue. Each launch is enqueued whole under the device's lock, which
+//! is what lets every kernel share one set of scratch buffers. A [`Kernel`]'s own lock is always
+//! taken before its device's.
+
+#![allow(unsafe_code)]
+
+mod argument;
+mod buffer;
+mod build;
+mod cache;
+mod device;
+mod faults;
+mod function;
+mod image;
+mod info;
+#[cfg(feature = "cli")]
+mod inspect;
+mod kernel;
+#[cfg(target_os = "linux")]
+mod loader;
+mod prepared;
+mod program;
+
+pub use argument::{Argument, Outputs};
+pub use buffer::{DeviceMemory, DeviceTensor};
+pub use cache::Cache;
+pub use device::Device;
+pub use image::Image;
+pub use info::{DeviceInfo, DeviceKind};
+pub use kernel::{Call, Kernel, StageTime};
+pub use program::{LoadOptions, Program, Via};
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::error::{Error, error};
+
+/// For the event arguments of `ocl`, which an in-order queue has no use for.
+const NO_EVENT: Option<()> = None;
+
+/// A number that nothing else in this process has had. Drivers reuse the addresses of handles.
+fn unique_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// What the locks guard stays consistent between statements, so a panic elsewhere spoils nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Words a driver's failure to `action`.
+fn failed_to(action: &str) -> impl Fn(ocl::core::Error) -> Error {
+    move |cause| match cause.api_status() {
+        Some(status) => error!(Driver, "the OpenCL driver failed to {action}: {status:?}"),
+        None => error!(Driver, "the OpenCL driver failed to {action}: {cause}"),
+    }
+}

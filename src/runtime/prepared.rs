@@ -1,0 +1,190 @@
+//! A launch that has been planned and built, and can be repeated for arguments of the same shapes.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::argument::Kind;
+use super::function::{Function, Grid};
+use super::program::Loaded;
+use crate::error::{Result, bail};
+use crate::plan::{self, Binding, Given, Launch, Operand, Visitor};
+use crate::signature::{Dispatch, Entry};
+use crate::types::{Layout, Sampler, Type, View};
+
+/// Beyond this many, the commands of a stage loop are worked out afresh as they are enqueued.
+const MOST_KEPT: usize = 4096;
+
+pub struct Prepared {
+    /// One for each parameter.
+    traits: Vec<Traits>,
+    binding: Binding,
+    commands: Option<Vec<Command>>,
+    /// The view of each output that must be allocated, by the position of its parameter.
+    pub allocate: Vec<Option<Arc<View>>>,
+    pub scratch_bytes: Vec<usize>,
+    pub can_fault: bool,
+}
+
+/// One kernel to enqueue.
+pub struct Command {
+    /// Positions in [`plan::stages`] and in that stage's variants.
+    pub stage: usize,
+    pub variant: usize,
+    /// A position among the kernel's built functions.
+    pub function: usize,
+    pub operands: Vec<Operand>,
+    pub grid: Grid,
+}
+
+/// All that a plan depends on in one argument.
+enum Traits {
+    Nothing,
+    Layout(Layout),
+    /// With the bits, if the plan depends on them.
+    Value(Type, Option<u64>),
+    Sampler(Sampler),
+    /// `sharer` is the first argument in the same allocation, which may be this one.
+    Array {
+        view: View,
+        start: usize,
+        sharer: usize,
+    },
+}
+
+impl Prepared {
+    /// Raises every error that the arguments can cause, and builds the functions that they need.
+    pub fn new(
+        loaded: &Loaded,
+        entry: &Entry,
+        arguments: &[Kind<'_>],
+        functions: &mut Vec<Function>,
+    ) -> Result<Self> {
+        let given = arguments.iter().map(Kind::given).collect_vec();
+        let binding = plan::bind(&entry.interface, &given)?;
+        let (mut commands, mut can_fault) = (Some(Vec::new()), false);
+        let keep = |_: &mut Function, command: Command| {
+            can_fault |= command.operands.contains(&Operand::FaultRecord);
+            commands.take_if(|kept| kept.len() == MOST_KEPT);
+            if let Some(kept) = &mut commands {
+                kept.push(command);
+            }
+            Ok(())
+        };
+        let scratch_bytes = walk(loaded, entry, &binding, functions, keep)?;
+        scratch_bytes.iter().try_for_each(|&bytes| loaded.device.check_size(bytes))?;
+
+        let decisive = plan::decisive_names(entry);
+        let traits =
+            entry.interface.parameters.iter().zip(&given).map(|(parameter, given)| match *given {
+                Given::Nothing => Traits::Nothing,
+                Given::Layout(layout) => Traits::Layout(layout.clone()),
+                Given::Value(value) => {
+                    let decides = decisive.contains(parameter.name.as_str());
+                    Traits::Value(value.ty(), decides.then_some(value.lanes()[0]))
+                }
+                Given::Sampler(sampler) => Traits::Sampler(sampler),
+                Given::Array(view, place) => {
+                    let sharer = first_in(place.allocation, arguments);
+                    Traits::Array { view: view.clone(), start: place.start, sharer }
+                }
+            });
+        let allocate = binding.arguments.iter().map(|it| it.allocate().cloned().map(Arc::new));
+        let (traits, allocate) = (traits.collect(), allocate.collect());
+        Ok(Self { traits, binding, commands, allocate, scratch_bytes, can_fault })
+    }
+
+    /// Whether planning for these arguments would give the same result.
+    pub fn serves(&self, arguments: &[Kind<'_>]) -> bool {
+        self.traits.iter().zip(arguments).all(|(traits, kind)| match (traits, kind.given()) {
+            (Traits::Nothing, Given::Nothing) => true,
+            (Traits::Layout(layout), Given::Layout(given)) => layout == given,
+            (Traits::Value(ty, bits), Given::Value(given)) => {
+                *ty == given.ty() && bits.is_none_or(|bits| bits == given.lanes()[0])
+            }
+            (Traits::Sampler(sampler), Given::Sampler(given)) => *sampler == given,
+            (Traits::Array { view, start, sharer }, Given::Array(given, place)) => {
+                view == given
+                    && *start == place.start
+                    && *sharer == first_in(place.allocation, arguments)
+            }
+            _ => false,
+        })
+    }
+
+    /// Shows `run` each command in order. Builds nothing, so the device may be locked.
+    pub fn each_command(
+        &self,
+        loaded: &Loaded,
+        entry: &Entry,
+        functions: &mut Vec<Function>,
+        mut run: impl FnMut(&mut Function, &Command) -> Result<()>,
+    ) -> Result<()> {
+        match &self.commands {
+            Some(kept) => kept.iter().try_for_each(|it| run(&mut functions[it.function], it)),
+            None => {
+                let run = |function: &mut Function, command| run(function, &command);
+                walk(loaded, entry, &self.binding, functions, run).map(drop)
+            }
+        }
+    }
+}
+
+fn first_in(allocation: usize, arguments: &[Kind<'_>]) -> usize {
+    let is_elsewhere =
+        |kind: &&Kind| !matches!(kind.given(), Given::Array(_, at) if at.allocation == allocation);
+    arguments.iter().take_while(is_elsewhere).count()
+}
+
+fn walk(
+    loaded: &Loaded,
+    entry: &Entry,
+    binding: &Binding,
+    functions: &mut Vec<Function>,
+    each: impl FnMut(&mut Function, Command) -> Result<()>,
+) -> Result<Vec<usize>> {
+    plan::walk(entry, binding, &mut Builder { loaded, entry, functions, each })
+}
+
+struct Builder<'a, F> {
+    loaded: &'a Loaded,
+    entry: &'a Entry,
+    functions: &'a mut Vec<Function>,
+    each: F,
+}
+
+impl<F> Builder<'_, F> {
+    fn function(&mut self, dispatch: &Dispatch) -> Result<usize> {
+        if let Some(built) = self.functions.iter().position(|it| it.name == dispatch.function) {
+            return Ok(built);
+        }
+        let program = self.loaded.program_for(self.entry, &dispatch.function)?;
+        self.functions.push(Function::new(&program, dispatch, self.loaded.device.info())?);
+        Ok(self.functions.len() - 1)
+    }
+}
+
+impl<F: FnMut(&mut Function, Command) -> Result<()>> Visitor for Builder<'_, F> {
+    fn admit(&mut self, dispatch: &Dispatch) -> Result<()> {
+        let info = self.loaded.device.info();
+        info.check_group(dispatch, info.max_group_size, dispatch.local_bytes)?;
+        let function = self.function(dispatch)?;
+        self.functions[function].check_group(dispatch, info)
+    }
+
+    fn launch(&mut self, launch: Launch<'_>) -> Result<()> {
+        let Launch { stage, variant, dispatch, operands, global } = launch;
+        if !(1..=3).contains(&global.len()) {
+            bail!(Program, "`{}` is launched in {} dimensions", dispatch.function, global.len());
+        }
+        let local = |sizes: &Vec<u32>| [0, 1, 2].map(|i| sizes.get(i).map_or(1, |&it| it as usize));
+        let grid = Grid {
+            dimensions: global.len() as u32,
+            global: [0, 1, 2].map(|i| global.get(i).copied().unwrap_or(1)),
+            local: dispatch.local.as_ref().map(local),
+        };
+        let function = self.function(dispatch)?;
+        let command = Command { stage, variant, function, operands, grid };
+        (self.each)(&mut self.functions[function], command)
+    }
+}

@@ -1,0 +1,205 @@
+//! A bundle on a device, and the choice of the form in which the driver gets each kernel.
+
+use std::fmt;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use ocl::core as cl;
+
+use super::build::{Code, binary_of, build, build_cached};
+use super::{Cache, Device, DeviceInfo, Kernel};
+use crate::bundle::{Build, Bundle};
+use crate::error::{Result, bail, error};
+use crate::plan;
+use crate::signature::Entry;
+use crate::target::Target;
+use crate::types::FloatMode;
+
+/// The entry points of a [`Bundle`], ready to launch on one device.
+///
+/// Loading costs next to nothing: the driver builds each variant of each stage when a launch first
+/// needs it. Clones share what has been built.
+#[derive(Clone)]
+pub struct Program {
+    kernels: Arc<[Kernel]>,
+}
+
+/// How to load a [`Program`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    /// The form in which the driver gets the kernels.
+    pub via: Via,
+    /// Where drivers' binaries are kept between processes. The default is [`Cache::standard`].
+    pub cache: Option<Cache>,
+    /// Overrides the family that the device belongs to.
+    pub(crate) target: Option<Target>,
+    /// Replaces the options that the driver would be given.
+    pub(crate) driver_options: Option<String>,
+}
+
+/// The form in which a driver gets kernels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Via {
+    /// The first that the bundle has and the device takes: a binary precompiled for this very
+    /// driver, SPIR-V, or OpenCL C.
+    #[default]
+    Best,
+    /// OpenCL C.
+    Source,
+    /// SPIR-V. It is an error if the bundle has none, or the device takes none.
+    Spirv,
+}
+
+/// What the kernels of one program share.
+pub(super) struct Loaded {
+    pub device: Device,
+    pub build: Build,
+    options: LoadOptions,
+}
+
+impl Default for LoadOptions {
+    fn default() -> Self {
+        Self { via: Via::Best, cache: Cache::standard(), target: None, driver_options: None }
+    }
+}
+
+impl Device {
+    /// Loads a bundle with the default options.
+    pub fn load(&self, bundle: &Bundle) -> Result<Program> {
+        self.load_with(bundle, LoadOptions::default())
+    }
+
+    /// Loads a bundle.
+    pub fn load_with(&self, bundle: &Bundle, options: LoadOptions) -> Result<Program> {
+        if options.via == Via::Spirv {
+            self.info().check_takes_spirv()?;
+        }
+        let build = bundle.build_for(options.target.unwrap_or(self.info().target())).clone();
+        let entries = 0..build.signature.entries.len();
+        let loaded = Arc::new(Loaded { device: self.clone(), build, options });
+        Ok(Program { kernels: entries.map(|entry| Kernel::new(loaded.clone(), entry)).collect() })
+    }
+
+    /// Builds every variant of every entry point, and adds the driver's binaries to the bundle.
+    /// A device with the same name and driver release then loads it without compiling.
+    pub fn precompile(&self, bundle: &mut Bundle) -> Result<()> {
+        let target = bundle.build_for(self.info().target()).signature.target;
+        for code in bundle.builds.iter_mut().filter(|code| code.signature.target == target) {
+            let mut binaries = std::collections::BTreeMap::new();
+            for entry in &code.signature.entries {
+                self.info().check_features(entry)?;
+                let options = driver_options(self.info(), code, entry, false);
+                let variants = plan::stages(&entry.steps).into_iter().flat_map(|it| &it.variants);
+                for name in variants.flat_map(|it| &it.dispatches).map(|it| &it.function).unique() {
+                    let program = build(self, Code::Source(&source_of(code, name)?), &options)?;
+                    binaries.insert(name.clone(), binary_of(&program)?);
+                }
+            }
+            code.binaries.insert(self.info().driver(), binaries);
+        }
+        Ok(())
+    }
+}
+
+impl Program {
+    /// The `map` or `kernel` of this name. It is an error if the device lacks what it needs.
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        let Some(kernel) = self.kernels.iter().find(|kernel| kernel.name() == name) else {
+            let names = self.kernels.iter().map(|kernel| format!("`{}`", kernel.name())).join(", ");
+            bail!(Argument, "there is no entry point `{name}`; the program has {names}");
+        };
+        kernel.device().info().check_features(kernel.entry())?;
+        Ok(kernel.clone())
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Program").field(&self.kernels).finish()
+    }
+}
+
+impl Loaded {
+    /// A built program that holds one function of `entry`.
+    pub fn program_for(&self, entry: &Entry, function: &str) -> Result<cl::Program> {
+        let Self { device, build: code, options } = self;
+        let (info, via) = (device.info(), options.via);
+        let flags = |is_spirv| match &options.driver_options {
+            Some(given) => given.clone(),
+            None => driver_options(info, code, entry, is_spirv),
+        };
+        if via == Via::Best
+            && let Some(binary) = code.binary_of(function, &info.driver())
+            && let Ok(program) = build(device, Code::Binary(binary), &flags(false))
+        {
+            return Ok(program);
+        }
+        let cache = options.cache.as_ref();
+        match (via, self.spirv_of(function)) {
+            (Via::Best | Via::Spirv, Ok(module)) => {
+                build_cached(device, Code::Spirv(module), &flags(true), cache)
+            }
+            (Via::Spirv, Err(error)) => Err(error),
+            _ => build_cached(
+                device,
+                Code::Source(&source_of(code, function)?),
+                &flags(false),
+                cache,
+            ),
+        }
+    }
+
+    fn spirv_of(&self, function: &str) -> Result<&[u8]> {
+        let Some(module) = self.build.spirv.get(function) else {
+            bail!(Program, "the bundle has no SPIR-V for `{function}`");
+        };
+        let info = self.device.info();
+        let newest = info.check_takes_spirv()?;
+        if let Some(&[_, minor, major, _]) = module.get(4..8)
+            && (major, minor) > newest
+        {
+            let (a, b) = newest;
+            bail!(
+                Unsupported,
+                "the kernel is SPIR-V {major}.{minor}, but {info} takes up to {a}.{b}"
+            );
+        }
+        Ok(module)
+    }
+}
+
+impl DeviceInfo {
+    pub(crate) fn check_takes_spirv(&self) -> Result<(u8, u8)> {
+        self.spirv.ok_or_else(|| error!(Unsupported, "{self} cannot load SPIR-V"))
+    }
+}
+
+fn source_of(code: &Build, function: &str) -> Result<String> {
+    code.source_of(function)
+        .ok_or_else(|| error!(Program, "the bundle has no code for `{function}`"))
+}
+
+fn driver_options(info: &DeviceInfo, code: &Build, entry: &Entry, is_spirv: bool) -> String {
+    let mut options = Vec::new();
+    if !is_spirv {
+        // Drivers declare the sub-group functions only for their newest language.
+        let needs_newest = entry.extensions.iter().any(|name| name == "cl_khr_subgroups");
+        options.push(match info.version.strip_prefix("OpenCL ").and_then(|it| it.chars().next()) {
+            Some('3') if needs_newest => "-cl-std=CL3.0",
+            Some('2') if needs_newest => "-cl-std=CL2.0",
+            _ => "-cl-std=CL1.2",
+        });
+        // Some print their warnings, which are not the user's business.
+        options.push("-w");
+    }
+    match code.signature.float {
+        FloatMode::Strict if info.rounds_division_correctly() => {
+            options.push("-cl-fp32-correctly-rounded-divide-sqrt");
+        }
+        FloatMode::Fast => options.push("-cl-mad-enable"),
+        _ => {}
+    }
+    options.join(" ")
+}

@@ -1,0 +1,101 @@
+//! NumPy's `.npy` arrays and `.npz` archives.
+
+use std::fs::File;
+use std::io::{BufReader, Read, Seek, Write};
+
+use npyz::npz::{NpzArchive, file_name_from_array_name};
+use npyz::zip::write::FileOptions;
+use npyz::zip::{CompressionMethod, ZipArchive, ZipWriter};
+use npyz::{DType, Endianness, NpyHeader, Order};
+
+use super::{Cause, choose, damaged, read_scalars};
+use crate::error::{Result, bail};
+use crate::tensor::Tensor;
+use crate::types::{Scalar, View};
+
+/// Reads an array of `length` bytes in all. One in Fortran order stays so, as a transposed view.
+pub fn read_array(reader: &mut dyn Read, length: u64) -> Result<Tensor> {
+    let mut reader = reader.take(length);
+    let header = NpyHeader::from_reader(&mut reader).map_err(damaged)?;
+    let known =
+        |scalar: &Scalar| header.dtype().descr().get(2..) == Some(&format!("{}'", code(*scalar)));
+    let (DType::Plain(ty), Some(scalar)) = (header.dtype(), Scalar::ALL.into_iter().find(known))
+    else {
+        bail!(
+            Data,
+            "it holds {}, but only bool, integers and floats are read",
+            header.dtype().descr()
+        );
+    };
+    let mut shape: Vec<_> =
+        header.shape().iter().map(|&extent| extent.try_into().unwrap_or(usize::MAX)).collect();
+    if header.order() == Order::Fortran {
+        shape.reverse();
+    }
+    let available = reader.limit();
+    let mut tensor = read_scalars(&mut reader, available, View::packed(scalar, shape)?)?;
+    if ![Endianness::of_machine(), Endianness::Irrelevant].contains(&ty.endianness()) {
+        tensor.buffer_mut().chunks_exact_mut(scalar.size()).for_each(<[u8]>::reverse);
+    }
+    Ok(if header.order() == Order::Fortran { tensor.transpose() } else { tensor })
+}
+
+pub fn read_archive(reader: impl Read + Seek, key: Option<&str>) -> Result<Tensor> {
+    let mut archive = NpzArchive::new(reader).map_err(damaged)?;
+    let name =
+        file_name_from_array_name(&choose(archive.array_names().map(Into::into).collect(), key)?);
+    let mut member = archive.zip_archive().by_name(&name).map_err(damaged)?;
+    let length = member.size();
+    let tensor = read_array(&mut member, length)?;
+    // Reaching the end is what has the checksum verified.
+    member.read(&mut [0]).map(|_| tensor).map_err(damaged)
+}
+
+/// Writes the header itself, because `npyz` would then want the scalars one at a time.
+pub fn write_array(writer: &mut dyn Write, tensor: &Tensor) -> Result<(), Cause> {
+    const START: &[u8] = b"\x93NUMPY\x01\x00";
+    let order = if tensor.scalar().size() == 1 { "|" } else { Endianness::of_machine().to_str() };
+    let shape: String = tensor.shape().iter().map(|extent| format!("{extent}, ")).collect();
+    let code = code(tensor.scalar());
+    let header =
+        format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({shape})}}");
+    let before = START.len() + size_of::<u16>();
+    let width = (before + header.len() + 1).next_multiple_of(64) - before - 1;
+    writer.write_all(START)?;
+    writer.write_all(&u16::try_from(width + 1)?.to_le_bytes())?;
+    writeln!(writer, "{header:width$}")?;
+    Ok(writer.write_all(tensor.as_bytes()?)?)
+}
+
+/// Writes the members, after those of the `old` archive that they do not replace.
+pub fn write_archive(
+    writer: impl Write + Seek,
+    members: &[(&str, Tensor)],
+    old: Option<File>,
+) -> Result<(), Cause> {
+    let mut archive = ZipWriter::new(writer);
+    if let Some(old) = old {
+        let mut old = ZipArchive::new(BufReader::new(old)).map_err(damaged)?;
+        for index in 0..old.len() {
+            let kept = old.by_index_raw(index)?;
+            if members.iter().all(|(key, _)| file_name_from_array_name(key) != kept.name()) {
+                archive.raw_copy_file(kept)?;
+            }
+        }
+    }
+    for (key, tensor) in members {
+        let options = FileOptions::default()
+            .compression_method(CompressionMethod::Stored)
+            .last_modified_time(Default::default())
+            .large_file(tensor.as_bytes()?.len() > i32::MAX as usize);
+        archive.start_file(file_name_from_array_name(key), options)?;
+        write_array(&mut archive, tensor)?;
+    }
+    archive.finish()?;
+    Ok(())
+}
+
+/// NumPy's name for a type, without the byte order.
+fn code(scalar: Scalar) -> String {
+    format!("{}{}", &scalar.name()[..1], scalar.size())
+}
