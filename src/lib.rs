@@ -47,7 +47,7 @@ pub use bundle::{Bundle, BundleError};
 pub use error::{Error, ErrorKind, Result};
 pub use runtime::{
     Argument, Cache, Call, Device, DeviceInfo, DeviceKind, DeviceMemory, DeviceTensor, Image,
-    Kernel, LoadOptions, Outputs, Program, StageTime, Via,
+    ImageOf, Kernel, LoadOptions, Outputs, Program, StageTime, TensorOf, Via,
 };
 pub use split::{DEFAULT_DELIMITER, SplitError, SplitSource, split_source};
 pub use tensor::{Element, HostMemory, PrintMode, Tensor, Tolerance, element_size, parse_shape};

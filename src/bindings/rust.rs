@@ -169,5 +169,5 @@ fn type_of(parameter: &Parameter) -> String {
 }
 
 fn scalar_type(scalar: Scalar) -> &'static str {
-    if scalar == Scalar::F16 { "::quern::f16" } else { scalar.name() }
+    if scalar == Scalar::F16 { "::quern::half::f16" } else { scalar.name() }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{Build, Bundle, Driver};
+use crate::error::{Error, ErrorKind};
 use crate::signature::{self, Signature};
 
 /// As in PNG, these bytes change if the file passes through a text-mode transfer.
@@ -32,6 +33,12 @@ pub enum BundleError {
     /// It was cut short or altered, as the text says.
     #[error("the bundle is damaged: {0}")]
     Damaged(String),
+}
+
+impl From<BundleError> for Error {
+    fn from(error: BundleError) -> Self {
+        Self::new(ErrorKind::Program, error)
+    }
 }
 
 impl Bundle {

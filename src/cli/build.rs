@@ -9,6 +9,7 @@ use super::flags::CompileFlags;
 use super::{Failure, files, signature, source};
 use crate::compile::{Checked, Forms, Lowered, Options};
 use crate::diagnostic::Sources;
+use crate::runtime::Device;
 use crate::{bindings, syntax};
 
 /// Compile a program ahead of time
@@ -16,7 +17,7 @@ use crate::{bindings, syntax};
 #[command(after_help = "Examples:
   quern build blur.qn
   quern build blur.qn --target gpu -o blur.spv
-  quern build blur.qn -o blur.qnb
+  quern build blur.qn -o blur.qnb --precompile
   quern build blur.qn -o blur.h --depfile blur.d")]
 pub struct Build {
     /// Quern source, or `-`
@@ -30,6 +31,12 @@ pub struct Build {
     /// Also write a Make rule that lists the files OUT was made from
     #[arg(long, value_name = "FILE", requires = "output")]
     depfile: Option<PathBuf>,
+    /// Add the binaries that a device's driver makes to a bundle or a Rust module
+    #[arg(long)]
+    precompile: bool,
+    /// A device to precompile for, by index or part of its name [default: as for `quern run`]
+    #[arg(long = "device", value_name = "DEVICE", requires = "precompile")]
+    devices: Vec<String>,
     /// What the names of C functions start with [default: the stem of OUT, or else of FILE]
     #[arg(long, value_name = "NAME")]
     prefix: Option<String>,
@@ -78,6 +85,11 @@ enum Emit {
 impl Build {
     pub fn run(self) -> Result<(), Failure> {
         let kind = self.kind()?;
+        if self.precompile && !matches!(kind, Emit::Bundle | Emit::Rust) {
+            return Err(Failure::Usage(
+                "`--precompile` needs `--emit bundle` or `--emit rust`".into(),
+            ));
+        }
         let (bytes, imports) = if kind == Emit::Ast {
             (self.syntax_tree()?.into_bytes(), Vec::new())
         } else {
@@ -143,9 +155,15 @@ impl Build {
         options: &Options,
     ) -> Result<Vec<u8>, Failure> {
         let forms = if matches!(kind, Emit::C | Emit::Python) { Forms::Source } else { Forms::All };
-        let bundle = options.bundle(self.compile.target, |options| {
+        let mut bundle = options.bundle(self.compile.target, |options| {
             self.lower(checked, options).map(|lowered| lowered.build(forms))
         })?;
+        if self.precompile && self.devices.is_empty() {
+            Device::open()?.precompile(&mut bundle)?;
+        }
+        for name in &self.devices {
+            Device::named(name)?.precompile(&mut bundle)?;
+        }
         if self.dump_signature {
             signature::dump_bundle(&bundle)?;
         }

@@ -59,14 +59,13 @@ impl<'a> Lowering<'a> {
         let steps = finisher.steps(parts);
         let faults = finisher.faults.sites(self.sources);
         let kernels = &self.lowered.kernels[first_kernel..];
-        let sorted =
-            |words: Vec<&str>| words.into_iter().sorted().dedup().map(Into::into).collect();
+        let extensions = kernels.iter().flat_map(Kernel::extensions).map(String::from);
         self.lowered.signature.entries.push(signature::Entry {
             interface: interface.clone(),
             steps,
             faults,
-            builtins: sorted(kernels.iter().flat_map(Kernel::builtin_classes).collect()),
-            extensions: sorted(kernels.iter().flat_map(Kernel::extensions).collect()),
+            builtins: kernels.iter().flat_map(Kernel::builtin_classes).sorted().dedup().collect(),
+            extensions: extensions.sorted().dedup().collect(),
         });
         Ok(())
     }

@@ -71,10 +71,10 @@ impl Kernel {
     }
 
     /// The classes of the built-in functions that the emitted code calls.
-    pub fn builtin_classes(&self) -> BTreeSet<&'static str> {
+    pub fn builtin_classes(&self) -> BTreeSet<String> {
         self.calls()
             .filter(|call| !call.is_multiply_add())
-            .flat_map(|call| call.classes())
+            .map(|call| call.classes().join(" "))
             .collect()
     }
 

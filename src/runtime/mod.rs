@@ -22,6 +22,7 @@ mod kernel;
 mod loader;
 mod prepared;
 mod program;
+mod typed;
 
 pub use argument::{Argument, Outputs};
 pub use buffer::{DeviceMemory, DeviceTensor};
@@ -31,6 +32,7 @@ pub use image::Image;
 pub use info::{DeviceInfo, DeviceKind};
 pub use kernel::{Call, Kernel, StageTime};
 pub use program::{LoadOptions, Program, Via};
+pub use typed::{ImageOf, TensorOf};
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};

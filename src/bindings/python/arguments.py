@@ -143,9 +143,22 @@ def _buffer_of(array: cla.Array) -> Any:
 
 # For each type that an image is read as, the arrays that can hold its texels.
 _TEXELS: dict[str, dict[str, Any]] = {
-    "f32": {"f32": cl.channel_type.FLOAT, "f16": cl.channel_type.HALF_FLOAT, "u8": cl.channel_type.UNORM_INT8, "u16": cl.channel_type.UNORM_INT16},
-    "i32": {"i32": cl.channel_type.SIGNED_INT32, "i16": cl.channel_type.SIGNED_INT16, "i8": cl.channel_type.SIGNED_INT8},
-    "u32": {"u32": cl.channel_type.UNSIGNED_INT32, "u16": cl.channel_type.UNSIGNED_INT16, "u8": cl.channel_type.UNSIGNED_INT8},
+    "f32": {
+        "f32": cl.channel_type.FLOAT,
+        "f16": cl.channel_type.HALF_FLOAT,
+        "u8": cl.channel_type.UNORM_INT8,
+        "u16": cl.channel_type.UNORM_INT16,
+    },
+    "i32": {
+        "i32": cl.channel_type.SIGNED_INT32,
+        "i16": cl.channel_type.SIGNED_INT16,
+        "i8": cl.channel_type.SIGNED_INT8,
+    },
+    "u32": {
+        "u32": cl.channel_type.UNSIGNED_INT32,
+        "u16": cl.channel_type.UNSIGNED_INT16,
+        "u8": cl.channel_type.UNSIGNED_INT8,
+    },
 }
 
 

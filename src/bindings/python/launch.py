@@ -31,25 +31,20 @@ _FAULT_RECORD = ""
 def default_queue() -> cl.CommandQueue:
     """The queue for calls that name none and have no PyOpenCL array.
 
-    Its device is the one that QUERN_DEVICE gives by index or by part of its name, or else the
-    first GPU, or else the first device.
+    QUERN_DEVICE chooses its device as it does for `quern run`. A GPU is preferred.
     """
-    devices: list[cl.Device] = []
     try:
-        for platform in cl.get_platforms():
-            devices += platform.get_devices()
+        installed = [device for platform in cl.get_platforms() for device in platform.get_devices()]
     except cl.Error as cause:
         raise UnsupportedError(f"no OpenCL device is installed: {cause}") from None
-    if wanted := os.environ.get("QUERN_DEVICE", ""):
-        devices = [
-            device
-            for index, device in enumerate(devices)
-            if (
-                index == int(wanted)
-                if wanted.isdecimal()
-                else wanted.lower() in device.name.lower()
-            )
-        ]
+    wanted = os.environ.get("QUERN_DEVICE", "").strip().lower()
+    # A large number is more likely part of a name, such as 4090.
+    if wanted.isdecimal() and int(wanted) < 100:
+        devices = installed[int(wanted) :][:1]
+    elif wanted in ("cpu", "gpu"):
+        devices = [it for it in installed if it.type & getattr(cl.device_type, wanted.upper())]
+    else:
+        devices = [it for it in installed if wanted in f"{it.name} {it.platform.name}".lower()]
     if not devices:
         raise UnsupportedError(f"no OpenCL device is {f'`{wanted}`' if wanted else 'installed'}")
     device = min(devices, key=lambda device: not device.type & cl.device_type.GPU)
@@ -155,7 +150,9 @@ class _Walk:
             if min(sizes) > 0:
                 kernel = self._admit(dispatch)
                 arguments = [self._argument(argument) for argument in dispatch["arguments"]]
-                yield _Launch(kernel, tuple(sizes), tuple(dispatch["local"] or ()) or None, arguments)
+                yield _Launch(
+                    kernel, tuple(sizes), tuple(dispatch["local"] or ()) or None, arguments
+                )
 
     def _admit(self, dispatch: _Json) -> cl.Kernel:
         device, local = self._queue.device, dispatch["local"] or [1]

@@ -23,7 +23,7 @@ const KEYWORDS: &str = "False None True and as assert async await break class co
     return try while with yield";
 /// The module's own globals and the built-ins that it uses, but for those that start with `_`.
 const GLOBALS: &str = "Any ArgumentError ArithmeticError AttributeError FaultError NDArray \
-    RuntimeError UnsupportedError ValueError abc abs all annotations bool cl cla dataclasses \
+    RuntimeError UnsupportedError ValueError abc abs all annotations any bool cl cla dataclasses \
     default_queue dict enumerate float functools getattr id int isinstance json len list map math \
     max min next np operator os range reversed sorted str sum super threading tuple type typing \
     warnings zip";

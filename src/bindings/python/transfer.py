@@ -80,7 +80,7 @@ def _place_image(
     description.shape = tuple(sizes[is_array:][::-1])
     description.array_size = sizes[0] if is_array else 0
     description.pitches = (0, 0)
-    flags: int = cl.mem_flags.READ_WRITE
+    flags: Any = cl.mem_flags.READ_WRITE
     texels = None
     if parameter["direction"] == "in":
         flags |= cl.mem_flags.COPY_HOST_PTR

@@ -1,0 +1,104 @@
+//! Tensors and images whose element type is part of their Rust type, as generated bindings take.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use super::{Argument, Device, DeviceTensor, Image};
+use crate::error::{Result, bail};
+use crate::tensor::{Element, Tensor};
+use crate::types::ImageKind;
+
+/// A [`DeviceTensor`] that is known to hold `T`s. The lanes of vector elements are its last axis.
+///
+/// ```no_run
+/// use quern::{Device, TensorOf};
+///
+/// let matrix = TensorOf::from_slice(&Device::open()?, [2, 2], &[1, 2, 3, 4])?;
+/// let transposed: TensorOf<i32> = matrix.transpose().typed()?;
+/// assert_eq!(transposed.to_vec()?, [1, 3, 2, 4]);
+/// # Ok::<(), quern::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct TensorOf<T>(DeviceTensor, PhantomData<T>);
+
+/// An [`Image`] that kernels are known to read and write as `T`: `f32`, `i32` or `u32`.
+#[derive(Clone)]
+pub struct ImageOf<T>(Image, PhantomData<T>);
+
+impl DeviceTensor {
+    /// The same tensor, if it holds `T`s.
+    pub fn typed<T: Element>(self) -> Result<TensorOf<T>> {
+        if self.scalar() != T::SCALAR {
+            bail!(Argument, "expected a tensor of {}, found {}", T::SCALAR, self.view());
+        }
+        Ok(TensorOf(self, PhantomData))
+    }
+}
+
+impl Image {
+    /// The same image, if kernels read and write it as `T`.
+    pub fn typed<T: Element>(self) -> Result<ImageOf<T>> {
+        if self.0.element != T::SCALAR {
+            bail!(Argument, "expected an image of {}, found {self:?}", T::SCALAR);
+        }
+        Ok(ImageOf(self, PhantomData))
+    }
+}
+
+impl<T: Element> TensorOf<T> {
+    /// Copies values, in row-major order, to the device.
+    pub fn from_slice(device: &Device, shape: impl Into<Vec<usize>>, values: &[T]) -> Result<Self> {
+        device.upload(&Tensor::from_slice(shape, values)?)?.typed()
+    }
+
+    /// A tensor of zeros on the device.
+    pub fn zeros(device: &Device, shape: impl Into<Vec<usize>>) -> Result<Self> {
+        device.zeros(T::SCALAR, shape)?.typed()
+    }
+
+    /// Waits as [`Device::wait`] does, and gives the values in row-major order.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.read()?.to_vec()
+    }
+}
+
+impl<T: Element> ImageOf<T> {
+    /// Copies an array to the device, as [`Device::image`] does.
+    pub fn new(device: &Device, kind: ImageKind, array: &Tensor) -> Result<Self> {
+        device.image(kind, T::SCALAR, array)?.typed()
+    }
+}
+
+macro_rules! stands_for {
+    ($typed:ident, $untyped:ty) => {
+        impl<T> Deref for $typed<T> {
+            type Target = $untyped;
+
+            fn deref(&self) -> &$untyped {
+                &self.0
+            }
+        }
+
+        impl<T> From<$typed<T>> for $untyped {
+            fn from(typed: $typed<T>) -> Self {
+                typed.0
+            }
+        }
+
+        impl<'a, T> From<&'a $typed<T>> for Argument<'a> {
+            fn from(typed: &'a $typed<T>) -> Self {
+                Self::from(&typed.0)
+            }
+        }
+
+        impl<T> fmt::Debug for $typed<T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+stands_for!(TensorOf, DeviceTensor);
+stands_for!(ImageOf, Image);
