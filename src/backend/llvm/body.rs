@@ -133,7 +133,6 @@ impl<'c, 'a> Writer<'c, 'a> {
         Ok(unsafe { ArrayValue::new_const_array(&parts[0].get_type(), &parts) }.into())
     }
 
-    #[allow(unsafe_code)]
     pub fn address(&self, access: &Access) -> Built<PointerValue<'c>> {
         let (base, wide) = (self.objects[&access.object], self.context.i64_type());
         if access.indices.is_empty() {
@@ -145,10 +144,19 @@ impl<'c, 'a> Writer<'c, 'a> {
             self.builder.build_int_s_extend_or_bit_cast(self.integer(index.value)?, wide, "")
         });
         let indices: Vec<_> = first.into_iter().chain(rest).collect::<Built<_>>()?;
-        // SAFETY: there is an index for each level of the type.
-        unsafe {
-            self.builder.build_in_bounds_gep(self.storage_type(access.object), base, &indices, "")
-        }
+        self.element(self.storage_type(access.object), base, &indices)
+    }
+
+    /// The address within `base`, a pointer to `ty`s, that `indices` lead to.
+    #[allow(unsafe_code)]
+    pub fn element(
+        &self,
+        ty: BasicTypeEnum<'c>,
+        base: PointerValue<'c>,
+        indices: &[IntValue<'c>],
+    ) -> Built<PointerValue<'c>> {
+        // SAFETY: callers give an index for the pointer and one for each axis of the type.
+        unsafe { self.builder.build_in_bounds_gep(ty, base, indices, "") }
     }
 
     fn integer(&self, value: Value) -> Built<IntValue<'c>> {

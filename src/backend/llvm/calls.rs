@@ -5,10 +5,11 @@ use inkwell::context::Context;
 use inkwell::intrinsics::Intrinsic;
 use inkwell::module::Module;
 use inkwell::types::{BasicType, FunctionType};
-use inkwell::values::{BasicValueEnum, FunctionValue};
+use inkwell::values::{BasicMetadataValueEnum, BasicValueEnum, FunctionValue};
 
 use super::Built;
 use super::body::Writer;
+use super::freeze::freeze;
 use super::types::parameter_type;
 use crate::builtin::{AddressSpace, CType, Declaration, Effect};
 use crate::ir::{Operand, Value};
@@ -23,7 +24,7 @@ impl<'c> Writer<'c, '_> {
         result: Option<Value>,
     ) -> Built<Option<BasicValueEnum<'c>>> {
         let callee = self.callee(declaration);
-        let arguments = operands.iter().map(|operand| Ok(self.argument(operand)?.into()));
+        let arguments = operands.iter().map(|operand| self.argument(operand));
         let arguments: Vec<_> = arguments.collect::<Built<_>>()?;
         let name = result.map_or("", |result| self.name(result));
         let call = self.builder.build_call(callee, &arguments, name)?;
@@ -54,14 +55,18 @@ impl<'c> Writer<'c, '_> {
         callee
     }
 
-    fn argument(&self, operand: &Operand) -> Built<BasicValueEnum<'c>> {
+    fn argument(&self, operand: &Operand) -> Built<BasicMetadataValueEnum<'c>> {
         Ok(match operand {
-            Operand::Value(value) => self.value(*value)?,
+            Operand::Value(value) => self.value(*value)?.into(),
             Operand::Object(object) => self.objects[object].into(),
             Operand::Element(access) => self.address(access)?.into(),
             Operand::Text(text) => {
-                let bytes = self.context.const_string(text.as_bytes(), true).into();
-                self.global("text", AddressSpace::Constant, bytes, 1).into()
+                let bytes: BasicValueEnum = self.context.const_string(text.as_bytes(), true).into();
+                let array = self.global("text", AddressSpace::Constant, bytes, 1);
+                // SPIR-V wants a pointer to the first byte, which LLVM would fold to one to the array.
+                let zero = self.context.i64_type().const_zero();
+                let first = freeze(&self.builder, zero.into()).into_int_value();
+                self.element(bytes.get_type(), array, &[zero, first])?.into()
             }
         })
     }

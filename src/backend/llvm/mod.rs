@@ -7,6 +7,7 @@
 
 mod body;
 mod calls;
+mod freeze;
 mod handles;
 mod kernel;
 mod operation;
@@ -67,5 +68,6 @@ fn with_module<T>(
         unreachable!("the LLVM back end built a malformed module: {}", problem.to_string());
     }
     module.run_passes("mem2reg", &machine, PassBuilderOptions::create()).expect("the pass exists");
+    freeze::separate_resizes(&module);
     finish(&module, &machine)
 }

@@ -19,7 +19,7 @@ pub fn constant(constant: &Constant) -> Expr {
 /// A scalar of exactly this type, as choosing an overload or widening to a vector needs.
 fn typed(scalar: Scalar, bits: u64) -> Expr {
     let has_no_suffix = scalar != Scalar::Bool && scalar.size() < 4;
-    let is_macro = scalar == Scalar::F64 && !f64::from_bits(bits).is_finite();
+    let is_macro = scalar == Scalar::F64 && f64::from_bits(bits).is_infinite();
     let literal = plain(scalar, bits);
     if has_no_suffix || is_macro { literal.cast(scalar.opencl_name()) } else { literal }
 }
@@ -32,7 +32,9 @@ pub fn plain(scalar: Scalar, bits: u64) -> Expr {
     if scalar.is_float() {
         let magnitude = scalar.decode_float(bits).abs();
         let text = match scalar {
-            _ if magnitude.is_nan() => "NAN".into(),
+            _ if magnitude.is_nan() => {
+                return typed(scalar.unsigned(), bits).reinterpret(scalar.into());
+            }
             _ if magnitude.is_infinite() => "INFINITY".into(),
             Scalar::F64 => format!("{magnitude:?}"),
             _ => format!("{:?}f", magnitude as f32),
@@ -61,11 +63,10 @@ pub fn plain(scalar: Scalar, bits: u64) -> Expr {
 pub fn table(element: Type, extents: &[usize], lanes: &[u64], depth: usize) -> String {
     const ELEMENTS_PER_LINE: usize = 8;
     let Some((&extent, inner)) = extents.split_first() else {
-        return if element.is_vector() {
-            constant(&Constant::from_fn(element, |lane| lanes[lane])).to_string()
-        } else {
-            plain(element.scalar, lanes[0]).to_string()
-        };
+        let mut lanes: Vec<_> =
+            lanes.iter().map(|&bits| initialiser(element.scalar, bits)).collect();
+        return if element.is_vector() { Expr::Vector(element, lanes) } else { lanes.remove(0) }
+            .to_string();
     };
     let parts = lanes.chunks((lanes.len() / extent.max(1)).max(1));
     let parts: Vec<_> = parts.map(|part| table(element, inner, part, depth + 1)).collect();
@@ -76,6 +77,13 @@ pub fn table(element: Type, extents: &[usize], lanes: &[u64], depth: usize) -> S
     let indent = "    ".repeat(depth);
     let lines = parts.chunks(per_line).map(|line| format!("{indent}    {},\n", line.join(", ")));
     format!("{{\n{}{indent}}}", lines.collect::<String>())
+}
+
+/// Neither `NAN` nor `as_float` is a constant expression to clang.
+fn initialiser(scalar: Scalar, bits: u64) -> Expr {
+    let zero = || Expr::word("0.0f");
+    let is_nan = scalar.is_float() && scalar.decode_float(bits).is_nan();
+    if is_nan { zero().infix("/", zero()) } else { plain(scalar, bits) }
 }
 
 pub fn sampler(sampler: Sampler) -> String {

@@ -201,7 +201,11 @@ impl Display for Expr {
                 write!(
                     f,
                     "{} ? {} : {if_false}",
-                    condition.within(Logical),
+                    condition.within(if condition.precedence() == Logical {
+                        Logical
+                    } else {
+                        Precedence::Comparison
+                    }),
                     if_true.within(Logical)
                 )
             }
