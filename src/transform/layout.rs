@@ -1,15 +1,12 @@
-//! The argument layout: tensors become flat buffers, and all that the host supplies an argument.
+//! Turns tensors into flat buffers, addressed by an offset and strides that the host supplies.
 
 use std::collections::HashMap;
 
-use itertools::Itertools;
-
 use crate::ir::{
-    Access, BinaryOp, Builder, Comparison, Edge, Function, Instruction, Object, ObjectData,
-    ObjectKind, Op, Operand, Origin, Value,
+    Access, BinaryOp, Builder, Comparison, Edge, Function, Index, Instruction, Object, ObjectData,
+    ObjectKind, Op, Value,
 };
-use crate::signature::Source;
-use crate::types::{Formula, Operator, Scalar, Symbol, Type};
+use crate::types::{Formula, Operator, Symbol, Type};
 
 /// What a kernel assumes about where its tensors' elements are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,51 +23,6 @@ pub fn flatten(function: &mut Function, addressing: Addressing) -> Vec<Formula> 
     let mut flattener = Flattener { addressing, views: HashMap::new(), conditions: Vec::new() };
     function.rewrite(|builder, instruction| flattener.instruction(builder, instruction));
     flattener.conditions
-}
-
-/// Makes a parameter of all that the body takes from the host, and says where each comes from.
-pub fn declare_arguments(function: &mut Function, fault_record: Option<Object>) -> Vec<Source> {
-    let objects = function.body.free_objects().into_iter().sorted().filter_map(|object| {
-        let source = match function[object].kind {
-            ObjectKind::Table(_) | ObjectKind::Sampler(Some(_)) => return None,
-            _ if Some(object) == fault_record => Source::FaultRecord,
-            _ => Source::Named { name: function[object].name.clone() },
-        };
-        Some((Operand::Object(object), source))
-    });
-    let values = function.body.free_values().into_iter().filter_map(|value| {
-        let data = &function[value];
-        let source = match &data.origin {
-            Origin::Constant(_) | Origin::Computed => return None,
-            Origin::Parameter => Source::Named { name: data.name.clone()? },
-            Origin::Launch(formula) => {
-                Source::Formula { formula: formula.clone(), scalar: data.ty.scalar }
-            }
-        };
-        Some((Operand::Value(value), source))
-    });
-    let values = values.sorted_by_key(|(_, source)| match source {
-        Source::Formula { formula: Formula::Symbol(Symbol::Name(_)), .. } => (1, String::new()),
-        Source::Formula { formula: Formula::Symbol(symbol), .. } => (2, symbol.to_string()),
-        Source::Formula { .. } => (3, String::new()),
-        _ => (0, String::new()),
-    });
-    let (parameters, sources): (Vec<_>, Vec<_>) = objects.chain(values).unzip();
-    for (parameter, source) in parameters.iter().zip(&sources) {
-        if let (&Operand::Value(value), Source::Formula { formula, .. }) = (parameter, source) {
-            function[value].name.get_or_insert_with(|| name_for(formula));
-        }
-    }
-    function.parameters = parameters;
-    sources
-}
-
-/// What to call the argument that carries a formula.
-fn name_for(formula: &Formula) -> String {
-    match formula {
-        Formula::Symbol(symbol) => symbol.to_string().replace('.', "_"),
-        _ => "size".into(),
-    }
 }
 
 /// How a tensor's elements lie in its buffer, counted in scalars.
@@ -164,12 +116,21 @@ impl Flattener {
 impl View {
     /// The offset of the first scalar of the indexed element.
     fn element_at(&self, builder: &mut Builder, access: &Access) -> Value {
-        let scalar: Scalar = builder.ty(self.offset).scalar;
-        access.indices.iter().zip(&self.strides).fold(self.offset, |offset, (index, &stride)| {
-            let index = builder.convert(index.value, scalar);
-            let distance = builder.exact(BinaryOp::Mul, index, stride);
-            builder.exact(BinaryOp::Add, offset, distance)
+        let axes = access.indices.iter().zip(&self.strides);
+        axes.fold(self.offset, |offset, (index, &stride)| {
+            self.advance(builder, offset, index.value, stride)
         })
+    }
+
+    fn advance(&self, builder: &mut Builder, offset: Value, steps: Value, stride: Value) -> Value {
+        let scalar = builder.ty(self.offset).scalar;
+        let steps = builder.convert(steps, scalar);
+        let distance = builder.exact(BinaryOp::Mul, steps, stride);
+        builder.exact(BinaryOp::Add, offset, distance)
+    }
+
+    fn last_stride(&self) -> Value {
+        *self.strides.last().expect("only a tensor with an axis has runs")
     }
 
     fn at(&self, builder: &mut Builder, offset: Value, skip: u8) -> Access {
@@ -178,9 +139,8 @@ impl View {
 
     /// Where one scalar of a run is, whatever the stride of the last axis.
     fn scattered(&self, builder: &mut Builder, first: Value, position: u8) -> Access {
-        let stride = *self.strides.last().expect("only a tensor with an axis has runs");
-        let distance = builder.exact_by(BinaryOp::Mul, stride, position / self.element.lanes);
-        let element = builder.exact(BinaryOp::Add, first, distance);
+        let steps = builder.i32((position / self.element.lanes).into());
+        let element = self.advance(builder, first, steps, self.last_stride());
         self.at(builder, element, position % self.element.lanes)
     }
 
@@ -225,13 +185,28 @@ impl View {
             builder.append(then);
             return;
         }
-        let otherwise = builder.block(|builder| {
-            for lane in 0..lanes {
+        let otherwise = builder.block(|builder| self.scatter(builder, first, skip, value));
+        builder.run(Op::If { condition, then, otherwise });
+    }
+
+    fn scatter(&self, builder: &mut Builder, first: Value, skip: u8, vector: Value) {
+        let ty = builder.ty(vector);
+        if self.element.is_vector() || ty.lanes <= 4 {
+            for lane in 0..ty.lanes {
                 let access = self.scattered(builder, first, skip + lane);
-                let scalar = builder.lane(value, lane);
+                let scalar = builder.lane(vector, lane);
                 builder.store(access, scalar);
             }
+            return;
+        }
+        // A tile has many stores, so a loop here saves the driver much code.
+        let (start, bounds) =
+            (self.scattered(builder, first, skip), (builder.i32(0), builder.i32(ty.lanes.into())));
+        builder.repeat("lane", bounds, 1, |builder, lane| {
+            let position = self.advance(builder, start.indices[0].value, lane, self.last_stride());
+            let lane = Index { value: lane, edge: Edge::Inside };
+            let scalar = builder.compute(ty.lane(), Op::Extract { vector, lane });
+            builder.store(Access::new(self.buffer, [position], Edge::Inside), scalar);
         });
-        builder.run(Op::If { condition, then, otherwise });
     }
 }

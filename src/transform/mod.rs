@@ -1,6 +1,7 @@
 //! Rewrites of the IR, from inlining to the argument layout.
 
 mod accumulate;
+mod arguments;
 mod edges;
 mod expand;
 mod guard;
@@ -17,12 +18,13 @@ mod wraps;
 mod zero;
 
 pub use accumulate::lower_accumulations;
+pub use arguments::declare_arguments;
 pub use edges::lower_edges;
 pub use expand::expand;
 pub use guard::{Faults, guard};
 pub use images::check_images;
 pub use inline::inline;
-pub use layout::{declare_arguments, flatten};
+pub use layout::flatten;
 pub use legalise::legalise;
 pub use prove::prove;
 pub use simplify::simplify;
