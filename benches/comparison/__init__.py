@@ -1,0 +1,1 @@
+"""Times Quern beside its peers. `benches/compare.py` is the command."""

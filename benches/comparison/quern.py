@@ -1,0 +1,56 @@
+"""Runs workloads through the `quern` command."""
+
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from .timing import Timer
+from .workload import BENCHES, Workload
+
+COMMAND = os.environ.get("QUERN", str(BENCHES.parent / "target/release/quern"))
+
+
+def quern(*arguments: str, cache: Path) -> str:
+    environment = {**os.environ, "QUERN_CACHE_DIR": str(cache)}
+    done = subprocess.run([COMMAND, *arguments], capture_output=True, text=True, env=environment)
+    if done.returncode:
+        raise RuntimeError(f"quern {' '.join(arguments)} failed:\n{done.stderr}")
+    return done.stdout
+
+
+class Subject:
+    """A workload with its inputs in files, and a cache of its own that no earlier tuning is in."""
+
+    def __init__(self, workload: Workload, *flags: str) -> None:
+        self.workload = workload
+        self.temporary = tempfile.TemporaryDirectory()
+        self.folder = Path(self.temporary.name)
+        source = BENCHES / "kernels" / workload.source
+        self.arguments = [str(source), "--kernel", workload.kernel, *workload.flags, *flags]
+        for name, value in workload.inputs.items():
+            if not isinstance(value, str):
+                np.save(self.folder / f"{name}.npy", value)
+                value = f"@{self.folder}/{name}.npy"
+            self.arguments += ["--input", f"{name}={value}"]
+
+    def tuned(self, seconds: int) -> "Subject":
+        quern("tune", *self.arguments, "--budget", str(seconds), cache=self.folder)
+        return self
+
+    def timer(self) -> Timer:
+        saved = self.folder / "result.saved.npy"
+        output = f"{self.workload.output}=@{saved}"
+        quern("run", *self.arguments, "--output", output, cache=self.folder)
+        result = np.load(saved)
+        self.workload.verify(result, "Quern")
+        self.bytes = result.nbytes + sum(array.nbytes for array in self.workload.arrays)
+
+        def burst() -> float:
+            report = quern("bench", *self.arguments, "--json", cache=self.folder)
+            return float(json.loads(report)["median_ms"])
+
+        return burst
