@@ -15,7 +15,7 @@ COMMAND = os.environ.get("QUERN", str(BENCHES.parent / "target/release/quern"))
 
 
 def quern(*arguments: str, cache: Path) -> str:
-    environment = {**os.environ, "QUERN_CACHE_DIR": str(cache)}
+    environment = {**os.environ, "QUERN_CACHE": str(cache)}
     done = subprocess.run([COMMAND, *arguments], capture_output=True, text=True, env=environment)
     if done.returncode:
         raise RuntimeError(f"quern {' '.join(arguments)} failed:\n{done.stderr}")
