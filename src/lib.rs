@@ -33,6 +33,8 @@ mod replace;
 mod runtime;
 mod signature;
 mod split;
+#[cfg(feature = "cli")]
+mod stress;
 #[cfg(feature = "compiler")]
 mod syntax;
 mod target;

@@ -15,6 +15,7 @@ use crate::diagnostic::{Diagnostic, Sources};
 #[derive(Args)]
 #[command(after_help = "Examples:
   quern check blur.qn
+  quern check blur.qn --explain-checks
   quern check blur.qn -D RADIUS=3 --message-format json")]
 pub struct Check {
     /// Quern source, or `-`
@@ -22,6 +23,9 @@ pub struct Check {
     /// How to show diagnostics
     #[arg(long, value_name = "FORMAT", default_value = "human")]
     message_format: MessageFormat,
+    /// List the checks that each stage makes as it runs, and why
+    #[arg(long, conflicts_with_all = ["message_format", "unchecked"])]
+    explain_checks: bool,
     #[command(flatten)]
     compile: CompileFlags,
 }
@@ -38,7 +42,13 @@ impl Check {
     pub fn run(self) -> Result<(), Failure> {
         let (name, text) = (files::display_name(&self.file), files::read_text(&self.file)?);
         match compile::check(&name, text, &self.compile.options()) {
-            Ok(checked) => self.show(&checked.sources, &checked.warnings),
+            Ok(checked) => {
+                self.show(&checked.sources, &checked.warnings)?;
+                if self.explain_checks {
+                    write!(io::stdout(), "{}", checked.explain_checks(&self.compile.options()))?;
+                }
+                Ok(())
+            }
             Err(Rejected { sources, diagnostics }) => {
                 self.show(&sources, &diagnostics).and(Err(Failure::Reported))
             }

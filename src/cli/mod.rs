@@ -15,6 +15,7 @@ mod run;
 mod signature;
 mod source;
 mod split;
+mod stress;
 mod tensor;
 mod value;
 
@@ -61,6 +62,7 @@ enum Command {
     Devices(devices::Devices),
     Cache(cache::Cache),
     Split(split::Split),
+    Stress(stress::Stress),
     Completions(completions::Completions),
 }
 
@@ -82,6 +84,7 @@ impl Cli {
             Command::Devices(command) => command.run(),
             Command::Cache(command) => command.run(),
             Command::Split(command) => command.run(),
+            Command::Stress(command) => command.run(),
             Command::Completions(command) => command.run(),
         }
     }

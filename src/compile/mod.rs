@@ -1,6 +1,7 @@
 //! The pipeline from source to kernels: [`check`], then [`Checked::lower`], then a back end.
 
 mod bundle;
+mod checks;
 mod explain;
 mod imports;
 mod lower;

@@ -36,6 +36,8 @@ pub struct LoadOptions {
     pub(crate) target: Option<Target>,
     /// Replaces the options that the driver would be given.
     pub(crate) driver_options: Option<String>,
+    /// Holds every kernel, so that nothing more is built: see [`Device::build_together`].
+    pub(crate) prebuilt: Option<cl::Program>,
 }
 
 /// The form in which a driver gets kernels.
@@ -61,7 +63,13 @@ pub(super) struct Loaded {
 
 impl Default for LoadOptions {
     fn default() -> Self {
-        Self { via: Via::Best, cache: Cache::standard(), target: None, driver_options: None }
+        Self {
+            via: Via::Best,
+            cache: Cache::standard(),
+            target: None,
+            driver_options: None,
+            prebuilt: None,
+        }
     }
 }
 
@@ -80,6 +88,15 @@ impl Device {
         let entries = 0..build.signature.entries.len();
         let loaded = Arc::new(Loaded { device: self.clone(), build, options });
         Ok(Program { kernels: entries.map(|entry| Kernel::new(loaded.clone(), entry)).collect() })
+    }
+
+    /// Builds the kernels of many programs at once, from OpenCL C or SPIR-V.
+    #[cfg(feature = "cli")]
+    pub(crate) fn build_together(&self, code: &[u8], via: Via) -> Result<cl::Program> {
+        match via {
+            Via::Spirv => build(self, Code::Spirv(code), ""),
+            _ => build(self, Code::Source(&String::from_utf8_lossy(code)), "-cl-std=CL1.2 -w"),
+        }
     }
 
     /// Builds every variant of every entry point, and adds the driver's binaries to the bundle.
@@ -125,6 +142,9 @@ impl Loaded {
     /// A built program that holds one function of `entry`.
     pub fn program_for(&self, entry: &Entry, function: &str) -> Result<cl::Program> {
         let Self { device, build: code, options } = self;
+        if let Some(program) = &options.prebuilt {
+            return Ok(program.clone());
+        }
         let (info, via) = (device.info(), options.via);
         let flags = |is_spirv| match &options.driver_options {
             Some(given) => given.clone(),

@@ -1,0 +1,197 @@
+//! Random arguments for an entry point, and what the reference device makes of them.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use itertools::Itertools;
+
+use super::program::EXTENTS;
+use super::writer::number;
+use crate::compile::Checked;
+use crate::error::Result;
+use crate::plan::{self, Binding, Given, Place};
+use crate::reference;
+use crate::runtime::{Argument, Device, Kernel};
+use crate::signature::{Interface, ParameterKind};
+use crate::tensor::{PrintMode, Tensor};
+use crate::types::{Constant, Direction, FloatMode, Scalar, Symbol, Type, Width};
+
+/// Empty, single, prime, and either side of the widths of vectors and tiles.
+const SIZES: [i64; 16] = [0, 1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 31, 32, 37, 67];
+
+/// The most that the extents may multiply to.
+const MAX_WORK: i64 = 5000;
+
+/// One for each parameter.
+pub struct Arguments(Vec<Value>);
+
+enum Value {
+    Constant(Constant),
+    /// A view, and the whole of the memory that it is in.
+    Tensor {
+        view: Tensor,
+        memory: Tensor,
+    },
+}
+
+/// The whole memory of each parameter that may be written.
+pub type Written = Vec<(String, Tensor)>;
+
+impl Arguments {
+    pub fn random(interface: &Interface, random: &mut Rng) -> Result<Self> {
+        let mut sizes = EXTENTS.map(|_| SIZES[random.usize(..SIZES.len())]);
+        if random.u8(..8) == 0 {
+            sizes = [1, 2, random.i64(200..2500)];
+        }
+        while sizes.iter().map(|&size| size.max(1)).product::<i64>() > MAX_WORK {
+            sizes[random.usize(..3)] = random.i64(1..9);
+        }
+        random.shuffle(&mut sizes);
+        let named: BTreeMap<_, _> =
+            EXTENTS.map(|name| Symbol::Name(name.into())).into_iter().zip(sizes).collect();
+        let map_shape = sizes[..random.usize(..3)].to_vec();
+        let is_strided = random.u8(..3) == 0;
+        let values = interface.parameters.iter().map(|parameter| {
+            let (element, shape) = match &parameter.kind {
+                ParameterKind::Value { element } => {
+                    return Ok(Value::Constant(Constant::from_fn(*element, |_| {
+                        bits(random, element.scalar)
+                    })));
+                }
+                ParameterKind::Tensor { element, extents, .. } => {
+                    let sizes = extents
+                        .iter()
+                        .map(|it| it.evaluate(Width::I32, &|name| named.get(name).copied()));
+                    (*element, sizes.try_collect().expect("the extents are small sums of products"))
+                }
+                ParameterKind::Element { element } => (*element, map_shape.clone()),
+                _ => unreachable!("random programs have no images"),
+            };
+            tensor(random, element, &shape, is_strided, parameter.direction)
+        });
+        values.try_collect().map(Self)
+    }
+
+    pub fn bind(&self, interface: &Interface) -> Result<Binding> {
+        let given = self.0.iter().enumerate().map(|(allocation, value)| match value {
+            Value::Constant(constant) => Given::Value(constant),
+            Value::Tensor { view, .. } => Given::Array(view.view(), Place { allocation, start: 0 }),
+        });
+        plan::bind(interface, &given.collect_vec())
+    }
+
+    pub fn interpret(&self, checked: &Checked) -> Result<Written> {
+        let Checked { sources, module, .. } = checked;
+        let entry = &module.entries[0];
+        let parameters = &entry.interface.parameters;
+        let slots = self.0.iter().zip(parameters).map(|(value, parameter)| {
+            let Value::Tensor { view, .. } = value else { return None };
+            let (mut slot, size) = (view.clone(), view.scalar().size());
+            if parameter.direction == Direction::Out {
+                view.view()
+                    .positions()
+                    .for_each(|at| slot.buffer_mut()[at * size..][..size].fill(0));
+            }
+            Some(slot)
+        });
+        let mut slots = slots.collect_vec();
+        let subject = reference::Subject { sources, module, entry, float: FloatMode::Default };
+        reference::run(subject, &self.bind(&entry.interface)?, &mut slots, &mut String::new())?;
+        let written =
+            itertools::izip!(parameters, &self.0, slots).filter_map(|triple| match triple {
+                (parameter, Value::Tensor { memory, .. }, Some(slot))
+                    if parameter.direction.is_written() =>
+                {
+                    Some(
+                        slot.with_strides(memory.shape(), [1], 0)
+                            .map(|it| (parameter.name.clone(), it)),
+                    )
+                }
+                _ => None,
+            });
+        written.collect()
+    }
+
+    pub fn launch(&self, device: &Device, kernel: &Kernel) -> Result<Written> {
+        let parameters = &kernel.entry().interface.parameters;
+        let mut resident = Vec::new();
+        let mut call = kernel.call();
+        for (parameter, value) in parameters.iter().zip(&self.0) {
+            match value {
+                Value::Constant(constant) => {
+                    call = call.arg(&parameter.name, Argument::constant(*constant))
+                }
+                Value::Tensor { view, memory } => {
+                    let memory = device.upload(memory)?;
+                    let view = memory.with_strides(view.shape(), view.strides(), view.offset())?;
+                    resident.push((parameter, view, memory));
+                }
+            }
+        }
+        resident
+            .iter()
+            .fold(call, |call, (parameter, view, _)| call.arg(&parameter.name, view))
+            .launch()?;
+        device.wait()?;
+        let written = resident.iter().filter(|(parameter, ..)| parameter.direction.is_written());
+        written.map(|(parameter, _, memory)| Ok((parameter.name.clone(), memory.read()?))).collect()
+    }
+
+    /// One line for each argument.
+    pub fn describe(&self, interface: &Interface) -> String {
+        let lines =
+            interface.parameters.iter().zip(&self.0).map(|(parameter, value)| match value {
+                Value::Constant(constant) => format!("{} = {constant}\n", parameter.name),
+                Value::Tensor { view, .. } => {
+                    let (strides, offset) = (view.strides(), view.offset());
+                    let values = view
+                        .display(PrintMode::default(), 32)
+                        .expect("a tensor prints as its own type");
+                    format!("{} = {values}, strides {strides:?}, offset {offset}\n", parameter.name)
+                }
+            });
+        lines.collect()
+    }
+}
+
+fn bits(random: &mut Rng, scalar: Scalar) -> u64 {
+    match number(random, scalar) {
+        whole if scalar.is_float() => scalar.encode_float(whole as f64),
+        whole => scalar.encode_integer(whole),
+    }
+}
+
+/// Every scalar of the memory is random, so a stray write or a missing zero fill shows.
+fn tensor(
+    random: &mut Rng,
+    element: Type,
+    shape: &[i64],
+    is_strided: bool,
+    direction: Direction,
+) -> Result<Value> {
+    let mut shape = shape.iter().map(|&extent| extent as usize).collect_vec();
+    let mut axes = (0..shape.len()).rev().collect_vec();
+    let mut one_in = |count| is_strided && random.u8(..count) == 0;
+    if one_in(3) {
+        axes.reverse();
+    }
+    let (mut strides, mut span) = (vec![0; shape.len()], usize::from(element.lanes));
+    let mut offset = usize::from(one_in(2)) * 3;
+    let margin = offset + 2;
+    for axis in axes {
+        if !direction.is_written() && one_in(8) {
+            continue;
+        }
+        let (step, is_reversed) = (span + usize::from(one_in(3)), one_in(4));
+        strides[axis] = if is_reversed { -(step as isize) } else { step as isize };
+        offset += if is_reversed { step * shape[axis].saturating_sub(1) } else { 0 };
+        span = step * shape[axis].max(1);
+    }
+    if element.is_vector() {
+        shape.push(element.lanes.into());
+        strides.push(1);
+    }
+    let mut memory = Tensor::zeros(element.scalar, [span + margin])?;
+    memory.fill(std::iter::repeat_with(|| bits(random, element.scalar)));
+    Ok(Value::Tensor { view: memory.with_strides(shape, strides, offset)?, memory })
+}
