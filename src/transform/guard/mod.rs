@@ -16,8 +16,8 @@ use std::mem;
 use crate::builtin::{Builtin, Effect};
 use crate::diagnostic::Span;
 use crate::ir::{
-    Access, BinaryOp, Block, Builder, Comparison, Edge, Instruction, Kernel, Object, ObjectData,
-    ObjectKind, Op, Operand, UnaryOp, Value,
+    Access, BinaryOp, Block, Builder, Comparison, Edge, ForKind, Instruction, Kernel, Object,
+    ObjectData, ObjectKind, Op, Operand, UnaryOp, Value,
 };
 use crate::signature::Fault;
 use crate::types::{Scalar, Type};
@@ -80,6 +80,7 @@ impl Guard<'_> {
                 // early is no option where it could set a work-item apart from its group.
                 let is_open_ended = builder.as_constant(repeat.end).is_none();
                 let leave = is_open_ended && !self.is_collective;
+                repeat.kind = ForKind::Serial;
                 repeat.body = self.block(builder, mem::take(&mut repeat.body), leave);
             }
             Op::Loop(body) => {
