@@ -22,6 +22,8 @@ mod diagnostic;
 mod error;
 #[cfg(feature = "compiler")]
 mod ir;
+#[cfg(feature = "cli")]
+mod lsp;
 #[cfg(feature = "compiler")]
 mod outline;
 mod plan;

@@ -223,7 +223,7 @@ impl<'b, 't> Body<'b, 't> {
     pub fn resolve(&mut self, name: &Name) -> Checked<Meaning> {
         if let Some(binding) = self.local(name) {
             binding.definition.inspect(|&id| self.program.symbols.mention(name.span, id));
-            return binding.meaning.inspect_err(|_| self.program.errors += 1);
+            return binding.meaning.map_err(|_| self.program.spoilt());
         }
         let Some(id) = self.program.find(Namespace::Value, name) else {
             let locals = if self.program.is_silent() { &[][..] } else { &self.bound };
@@ -233,7 +233,7 @@ impl<'b, 't> Body<'b, 't> {
         if let Some(&object) = self.const_objects.get(&id) {
             return Ok(Meaning::Object(object));
         }
-        let value = self.program.constant(id, name.span).inspect_err(|_| self.program.errors += 1);
+        let value = self.program.constant(id, name.span).map_err(|_| self.program.spoilt());
         let (kind, element, extents) = match value? {
             ConstValue::Value(constant) => return Ok(Meaning::Value(self.ir.constant(constant))),
             ConstValue::Table { element, extents, bits } => {

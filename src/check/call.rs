@@ -6,7 +6,7 @@ use super::parameter::Role;
 use super::program::Namespace;
 use super::region::Region;
 use super::types::Shape;
-use super::{Checked, Reported, all, counted};
+use super::{Checked, all, counted};
 use crate::builtin::Builtin;
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::ir::{Object, Op, Operand, Value};
@@ -92,9 +92,9 @@ impl<'t> Body<'_, 't> {
             Ok(Role::Whole(shape, direction)) => {
                 self.object_argument(argument, parameter, shape, direction)
             }
-            _ => Err(Reported),
+            _ => Err(self.program.spoilt()),
         }));
-        let op = Op::Call(helper, operands.inspect_err(|_| self.program.errors += 1)?);
+        let op = Op::Call(helper, operands?);
         match header.result.transpose()? {
             Some(ty) => Ok(Some(self.at(span).compute(ty, op))),
             None => {

@@ -33,6 +33,7 @@ pub fn parse_defines(
 ) -> Vec<Define> {
     let parse = |(name, text): &(String, String)| {
         let file = sources.add(format!("-D {name}"), text);
+        let text = sources.text(file);
         let value = syntax::parse_expression(file, text).map_err(|errors| {
             diagnostics.extend(errors);
             Reported

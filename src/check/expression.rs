@@ -1,8 +1,8 @@
 //! Expressions: which kind goes where, conversions, and the types that a value must have.
 
+use super::Checked;
 use super::body::Body;
 use super::literal::{Hint, Looseness};
-use super::{Checked, Reported};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::ir::Value;
 use crate::syntax::tree::{Expression, ExpressionKind, Name};
@@ -49,10 +49,7 @@ impl<'t> Body<'_, 't> {
                     .label(span, "a list needs a declared array type")
                     .hint("write `f32x2(a, b)` for a vector, or `var a: f32[2] = [a, b];` for an array"),
             )),
-            ExpressionKind::Broken => {
-                self.program.errors += 1;
-                Err(Reported)
-            }
+            ExpressionKind::Broken => Err(self.program.spoilt()),
         };
         value.map(Some)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::diagnostic::{Code, Diagnostic, FileId, Sources};
+use crate::diagnostic::{Code, Diagnostic, FileId, Sources, Span};
 use crate::syntax::{self, tree};
 
 /// How the checker reaches other files.
@@ -34,6 +34,8 @@ pub(super) struct Unit {
     pub tree: tree::File,
     /// Itself, and all that it imports, directly or not.
     pub sees: BTreeSet<FileId>,
+    /// The path of each `import`, and the file that it found.
+    pub imports: Vec<(Span, FileId)>,
     /// Whether an import failed, which would explain any unknown name.
     pub is_partial: bool,
 }
@@ -67,12 +69,13 @@ impl Loader<'_> {
         let (tree, diagnostics) = syntax::parse(file, self.sources.text(file));
         self.diagnostics.extend(diagnostics);
         self.open.push(file);
-        let (mut sees, mut is_partial) = (BTreeSet::from([file]), false);
+        let (mut sees, mut imports, mut is_partial) = (BTreeSet::from([file]), Vec::new(), false);
         for item in &tree.items {
             let tree::ItemKind::Import(path) = &item.kind else { continue };
             match self.import(file, path) {
                 Ok(unit) => {
                     sees.extend(&unit.sees);
+                    imports.push((path.span, unit.file));
                     is_partial |= unit.is_partial;
                 }
                 Err(error) => {
@@ -82,7 +85,7 @@ impl Loader<'_> {
             }
         }
         self.open.pop();
-        self.units.push(Unit { file, tree, sees, is_partial });
+        self.units.push(Unit { file, tree, sees, imports, is_partial });
     }
 
     fn import(&mut self, importer: FileId, path: &tree::Name) -> Result<&Unit, Diagnostic> {

@@ -159,7 +159,7 @@ impl<'t> Body<'_, 't> {
         span: Span,
     ) -> Checked<()> {
         let head = Span { end: span.start + "forall".len() as u32, ..span };
-        let head = if attributes.is_empty() { head } else { repeat.ranges[0].variable.span };
+
         let is_stage = self.region == Region::Stages;
         let allowed = if is_stage { Ok(()) } else { self.need(Need::Forall, "`forall`", head) };
         let outermost = self.forall_kind(attributes);
@@ -293,7 +293,8 @@ impl<'t> Body<'_, 't> {
             _ => ("a loop's condition or range", "move the jump into the loop's body"),
         };
         let error = Diagnostic::new(Code::Jump, format!("`{keyword}` cannot leave {what}"));
-        let frame = Span { end: frame.start + 1, ..frame };
+        let word = self.program.text(frame).bytes().take_while(u8::is_ascii_alphanumeric).count();
+        let frame = Span { end: frame.start + word as u32, ..frame };
         self.report(error.label(span, "not allowed here").label(frame, "it starts here").hint(why))
     }
 

@@ -32,6 +32,8 @@ mod types;
 
 pub use imports::{Import, Imports};
 pub use symbols::{Definition, DefinitionKind, Symbols};
+#[cfg(feature = "cli")]
+pub use {place::EDGE_MODES, reduction::REDUCTIONS};
 
 use crate::diagnostic::{Diagnostic, FileId, Sources};
 use crate::ir::Module;

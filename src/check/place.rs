@@ -20,7 +20,19 @@ pub enum Place {
     Lane(Box<Place>, Value),
 }
 
-pub const EDGE_MODES: [&str; 6] = ["zero", "clamp", "wrap", "mirror", "reflect", "fill"];
+/// Each name, with what it reads.
+pub const EDGE_MODES: [(&str, &str); 6] = [
+    ("zero", "Reads zero outside the tensor: `0 0 a b c 0 0`."),
+    ("clamp", "Reads the nearest element: `a a a b c c c`."),
+    ("wrap", "Repeats the tensor: `b c a b c a b`."),
+    ("mirror", "Mirrors the tensor, repeating its edge: `b a a b c c b`."),
+    ("reflect", "Mirrors the tensor about its edge: `c b a b c b a`."),
+    ("fill", "`x.fill(v)[i]` reads `v` outside the tensor: `v v a b c v v`."),
+];
+
+fn is_edge_mode(name: &str) -> bool {
+    EDGE_MODES.iter().any(|(mode, _)| *mode == name)
+}
 
 impl<'t> Body<'_, 't> {
     pub fn place(&mut self, expression: &'t Expression, hint: Hint) -> Checked<Place> {
@@ -110,14 +122,14 @@ impl<'t> Body<'_, 't> {
             ("reflect", None) => return Ok(Edge::Reflect),
             ("fill", Some([value])) => return self.typed(value, element).map(Edge::Fill),
             ("fill", _) => "`fill` takes one value".to_owned(),
-            (known, _) if EDGE_MODES.contains(&known) => format!("`{known}` takes no arguments"),
+            (known, _) if is_edge_mode(known) => format!("`{known}` takes no arguments"),
             (other, _) => format!("unknown edge mode `{other}`"),
         };
         let error = Diagnostic::new(Code::Indexing, message).label(
             mode.span,
             "expected `zero`, `clamp`, `wrap`, `mirror`, `reflect` or `fill(value)`",
         );
-        Err(self.report(suggest::nearest(error, &mode.text, EDGE_MODES)))
+        Err(self.report(suggest::nearest(error, &mode.text, EDGE_MODES.map(|(mode, _)| mode))))
     }
 
     /// The element of a `const` table at constant indices that are in range.
@@ -197,7 +209,7 @@ impl<'t> Body<'_, 't> {
 
     fn stray_field(&mut self, tensor: &Name, field: &Name) -> Reported {
         let (tensor, text) = (&tensor.text, &field.text);
-        let label = if EDGE_MODES.contains(&text.as_str()) {
+        let label = if is_edge_mode(text) {
             format!("an edge mode needs indices: `{tensor}.{text}[i]`")
         } else {
             "its extents are the names in its type".to_owned()

@@ -35,7 +35,11 @@ pub struct Program<'t> {
     pub helpers: HashMap<usize, (FunctionId, Rc<Header>)>,
     pub calls: Calls,
     diagnostics: Vec<Diagnostic>,
+    /// Counts errors, and also each time that one is met again through what it spoilt.
     pub errors: usize,
+    shown: usize,
+    /// Set while checking an item whose structure is a guess, where errors would mislead.
+    is_muted: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -52,11 +56,12 @@ impl<'t> Program<'t> {
         defines: &'t [Define],
         diagnostics: Vec<Diagnostic>,
     ) -> Self {
+        let imports = units.iter().flat_map(|unit| &unit.imports).copied().collect();
         Self {
             sources,
             units,
             defines,
-            symbols: Symbols::default(),
+            symbols: Symbols { imports, ..Symbols::default() },
             items: Vec::new(),
             names: HashMap::new(),
             excused: HashSet::new(),
@@ -66,6 +71,8 @@ impl<'t> Program<'t> {
             helpers: HashMap::new(),
             calls: Calls::default(),
             errors: diagnostics.len(),
+            shown: 0,
+            is_muted: false,
             diagnostics,
         }
     }
@@ -92,6 +99,7 @@ impl<'t> Program<'t> {
         }
         let mut module = Module::default();
         for (item, function, header) in functions {
+            self.is_muted = !item.is_closed;
             if function.kind == FunctionKind::Helper {
                 module.helpers.push(self.helper(
                     FunctionId(module.helpers.len()),
@@ -102,6 +110,7 @@ impl<'t> Program<'t> {
                 module.entries.extend(self.entry(function, &header, &item.doc));
             }
         }
+        self.is_muted = false;
         self.check_calls(&module.helpers);
         // A file with no entry point is a library, and a `-D` may hide the only use of an item.
         if self.errors == 0 && !module.entries.is_empty() && self.defines.is_empty() {
@@ -189,8 +198,7 @@ impl<'t> Program<'t> {
         let Name { text, span } = name;
         let is_explained = self.excused.contains(text.as_str()) || self.unit(span.file).is_partial;
         if is_explained || self.is_silent() {
-            self.errors += 1;
-            return Reported;
+            return self.spoilt();
         }
         let noun = match namespace {
             Namespace::Value => "name",
@@ -245,7 +253,7 @@ impl<'t> Program<'t> {
     pub fn warn_unused(&mut self, definitions: std::ops::Range<usize>) {
         for Definition { name, kind, span, is_used, .. } in &self.symbols.definitions[definitions] {
             let is_implied = matches!(kind, DefinitionKind::Extent | DefinitionKind::Coordinate);
-            if !is_used && !is_implied && !name.starts_with('_') {
+            if !is_used && !is_implied && !self.is_muted && !name.starts_with('_') {
                 self.diagnostics.push(
                     Diagnostic::new(Code::Unused, format!("unused {} `{name}`", kind.noun()))
                         .label(*span, "never used")
@@ -259,25 +267,33 @@ impl<'t> Program<'t> {
         &self.sources.text(span.file)[span.range()]
     }
 
-    /// Whether there have been too many errors for more to help.
+    /// Whether another error would be of no help.
     pub fn is_silent(&self) -> bool {
-        self.errors >= ERRORS
+        self.is_muted || self.shown >= ERRORS
     }
 
     pub fn report(&mut self, error: Diagnostic) -> Reported {
-        self.errors += 1;
-        if self.errors <= ERRORS {
-            let is_last = self.errors == ERRORS;
+        if !self.is_silent() {
+            self.shown += 1;
+            let is_last = self.shown == ERRORS;
             self.diagnostics.push(if is_last {
                 error.note("later errors are not shown")
             } else {
                 error
             });
         }
+        self.spoilt()
+    }
+
+    /// Notes that something could not be checked, because of an error that is reported elsewhere.
+    pub fn spoilt(&mut self) -> Reported {
+        self.errors += 1;
         Reported
     }
 
     pub fn warn(&mut self, warning: Diagnostic) {
-        self.diagnostics.push(warning);
+        if !self.is_muted {
+            self.diagnostics.push(warning);
+        }
     }
 }

@@ -113,7 +113,7 @@ impl<'t> Body<'_, 't> {
                 return jumped(self.return_(value.as_ref(), *span), true);
             }
             StatementKind::Broken(names) => {
-                self.program.errors += 1;
+                self.program.spoilt();
                 let is_let = self.program.text(*span).starts_with(['l', 'v']);
                 for (position, name) in names.iter().enumerate() {
                     if !self.is_defined(name) || (is_let && position == 0) {

@@ -1,12 +1,14 @@
 //! Every name that a program defines, and every place that mentions one.
 
-use crate::diagnostic::Span;
+use crate::diagnostic::{FileId, Span};
 
 #[derive(Debug, Default)]
 pub struct Symbols {
     pub definitions: Vec<Definition>,
     /// Each use of a name, with the position of its definition.
     pub uses: Vec<(Span, usize)>,
+    /// The path of each `import`, and the file that it found.
+    pub imports: Vec<(Span, FileId)>,
 }
 
 #[derive(Debug)]
@@ -39,11 +41,11 @@ pub enum DefinitionKind {
 }
 
 impl Symbols {
-    /// The definition of the name that is used or defined at `at`, and that name's span.
-    pub fn at(&self, at: Span) -> Option<(Span, &Definition)> {
-        let used = self.uses.iter().map(|&(span, id)| (span, &self.definitions[id]));
-        let defined = self.definitions.iter().map(|definition| (definition.span, definition));
-        used.chain(defined).find(|(span, _)| span.contains(at))
+    /// The name that is used or defined at a point, and the position of its definition.
+    pub fn at(&self, point: Span) -> Option<(Span, usize)> {
+        let defined =
+            self.definitions.iter().enumerate().map(|(id, definition)| (definition.span, id));
+        self.uses.iter().copied().chain(defined).find(|(span, _)| span.contains(point))
     }
 
     pub(super) fn define(&mut self, definition: Definition) -> usize {

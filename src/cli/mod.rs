@@ -7,10 +7,13 @@ mod cache;
 mod check;
 mod completions;
 mod devices;
+mod explain;
 mod failure;
 mod files;
 mod flags;
+mod fmt;
 mod launch;
+mod lsp;
 mod run;
 mod signature;
 mod source;
@@ -63,6 +66,9 @@ enum Command {
     Cache(cache::Cache),
     Split(split::Split),
     Stress(stress::Stress),
+    Fmt(fmt::Fmt),
+    Lsp(lsp::Lsp),
+    Explain(explain::Explain),
     Completions(completions::Completions),
 }
 
@@ -85,6 +91,9 @@ impl Cli {
             Command::Cache(command) => command.run(),
             Command::Split(command) => command.run(),
             Command::Stress(command) => command.run(),
+            Command::Fmt(command) => command.run(),
+            Command::Lsp(command) => command.run(),
+            Command::Explain(command) => command.run(),
             Command::Completions(command) => command.run(),
         }
     }

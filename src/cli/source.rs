@@ -1,6 +1,7 @@
 //! Compiles the source file that a command was given, and shows what is wrong with it.
 
-use std::io::{self, Write};
+use std::env;
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use super::{Failure, files};
@@ -29,8 +30,20 @@ pub fn lower(checked: &Checked, options: &Options) -> Result<Lowered, Failure> {
 }
 
 pub fn show(sources: &Sources, diagnostics: &[Diagnostic]) -> Result<(), Failure> {
+    let render = if wants_colour() { Sources::render_in_colour } else { Sources::render };
     let mut stream = io::stderr().lock();
-    diagnostics
-        .iter()
-        .try_for_each(|diagnostic| Ok(write!(stream, "{}", sources.render(diagnostic))?))
+    for diagnostic in diagnostics {
+        write!(stream, "{}", render(sources, diagnostic))?;
+    }
+    if let Some(error) = diagnostics.iter().find(|diagnostic| diagnostic.is_error()) {
+        writeln!(stream, "For more, run `quern explain {}`.", error.code.as_str())?;
+    }
+    Ok(())
+}
+
+/// On a terminal, unless the usual variables say otherwise.
+fn wants_colour() -> bool {
+    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+    let is_dumb = env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
+    !is_set("NO_COLOR") && (is_set("CLICOLOR_FORCE") || (io::stderr().is_terminal() && !is_dumb))
 }

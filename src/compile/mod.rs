@@ -9,6 +9,7 @@ mod options;
 mod variants;
 
 pub use bundle::Forms;
+pub use imports::Folders;
 pub use options::Options;
 
 use std::path::PathBuf;
@@ -19,7 +20,7 @@ use crate::diagnostic::{Diagnostic, Sources};
 use crate::ir::{Function, Hint, Kernel, Module};
 use crate::signature::Signature;
 use crate::{analysis, transform};
-use imports::Folders;
+
 use lower::Lowering;
 
 /// A program with no errors.

@@ -63,7 +63,25 @@ codes! {
 }
 
 impl Code {
+    /// Its section of the error index, from the heading on.
+    pub fn explanation(self) -> Option<&'static str> {
+        let index = include_str!("../../docs/errors.md");
+        let mut sections = index.split("\n## ");
+        sections.find(|section| section.starts_with(self.as_str())).map(str::trim_end)
+    }
+
     pub fn severity(self) -> Severity {
         if self.as_str().starts_with('W') { Severity::Warning } else { Severity::Error }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use pretty_assertions::assert_eq;
+
+    #[test]
+    fn every_code_is_explained() {
+        assert_eq!(Code::ALL.iter().find(|code| code.explanation().is_none()), None);
     }
 }

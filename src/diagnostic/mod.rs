@@ -1,6 +1,7 @@
 //! Source positions, and the errors and warnings that point at them.
 
 mod code;
+mod render;
 mod sources;
 
 pub use code::Code;

@@ -3,16 +3,13 @@
 use std::fmt;
 use std::ops::Range;
 
-use codespan_reporting::diagnostic::{self, Label, LabelStyle};
 use codespan_reporting::files::{Files, SimpleFiles};
-use codespan_reporting::term;
-use serde::{Deserialize, Serialize};
 
-use super::Diagnostic;
+use serde::{Deserialize, Serialize};
 
 /// Identifies a file among [`Sources`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct FileId(u32);
+pub struct FileId(pub(super) u32);
 
 /// A range of bytes in one file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -61,14 +58,23 @@ impl fmt::Display for Location {
 /// The names and texts of the files that have been read.
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
-    files: SimpleFiles<String, String>,
+    pub(super) files: SimpleFiles<String, String>,
 }
 
-const OWN_SPAN: &str = "spans lie within the sources that they came from";
+pub(super) const OWN_SPAN: &str = "spans lie within the sources that they came from";
 
 impl Sources {
+    /// A byte-order mark is dropped, so that it is not counted as a column.
     pub fn add(&mut self, name: impl Into<String>, text: impl Into<String>) -> FileId {
-        FileId(self.files.add(name.into(), text.into()) as u32)
+        let mut text = text.into();
+        if text.starts_with('\u{feff}') {
+            text.remove(0);
+        }
+        FileId(self.files.add(name.into(), text) as u32)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = FileId> {
+        (0..).map(FileId).take_while(|file| self.files.get(file.0 as usize).is_ok())
     }
 
     pub fn name(&self, file: FileId) -> &str {
@@ -92,19 +98,5 @@ impl Sources {
             length: source[start..end.min(bytes.start + text.len()).max(start)].chars().count(),
             text: text.to_owned(),
         }
-    }
-
-    /// The diagnostic with its source lines, as plain text.
-    pub fn render(&self, diagnostic: &Diagnostic) -> String {
-        let labels = diagnostic.labels.iter().enumerate().map(|(position, (span, text))| {
-            let style = if position == 0 { LabelStyle::Primary } else { LabelStyle::Secondary };
-            Label::new(style, span.file.0 as usize, span.range()).with_message(text)
-        });
-        let report = diagnostic::Diagnostic::new(diagnostic.code.severity())
-            .with_code(diagnostic.code.as_str())
-            .with_message(&diagnostic.message)
-            .with_labels_iter(labels)
-            .with_notes(diagnostic.notes.clone());
-        term::emit_into_string(&term::Config::default(), &self.files, &report).expect(OWN_SPAN)
     }
 }

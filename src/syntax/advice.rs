@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::context::Context;
-use super::lexer::{Spanned, Token};
+use super::lexer::{KEYWORDS, Spanned, Token};
 use super::recover::Mistake;
 use crate::diagnostic::{Code, Diagnostic};
 
@@ -55,6 +55,34 @@ pub fn describe(cx: &Context, tokens: &[Spanned], mistake: &Mistake) -> Diagnost
     }
 }
 
+/// The error for an item with too few `}`. Indentation tells which `{` was meant to have one.
+pub fn unclosed_brace(cx: &Context, tokens: &[Spanned]) -> Diagnostic {
+    let (mut open, mut suspect) = (Vec::new(), None);
+    let (mut indentation, mut previous) = (0, tokens[0].0);
+    for &(start, token, end) in tokens {
+        if let Some((_, margin)) = cx.slice(previous, start).rsplit_once('\n') {
+            indentation = margin.len();
+        }
+        previous = end;
+        if token == Token::OpenBrace {
+            open.push((cx.span(start, end), indentation));
+        } else if token == Token::CloseBrace {
+            let opener = open.pop().filter(|opener| opener.1 > indentation);
+            suspect = suspect.or(opener.map(|opener| (opener.0, cx.span(start, end))));
+        }
+    }
+    let error = Diagnostic::new(Code::Unclosed, "this `{` is never closed");
+    let end = cx.span(previous, previous);
+    match suspect {
+        Some((opener, closer)) => error
+            .label(opener, "opened here")
+            .label(closer, "by its indentation, this closes an outer block"),
+        None => error
+            .label(open.pop().map_or(end, |it| it.0), "opened here")
+            .label(end, "still open here"),
+    }
+}
+
 /// How many tokens on each side of a mistake are searched for a habit.
 const NEARBY: usize = 6;
 
@@ -81,8 +109,7 @@ fn found(token: Token, text: &str) -> String {
 }
 
 fn is_keyword(word: &str) -> bool {
-    let token = <Token as logos::Logos>::lexer(word).next();
-    word.starts_with(|c: char| c.is_ascii_lowercase()) && token != Some(Ok(Token::Name))
+    KEYWORDS.contains(&word)
 }
 
 /// What could have come, in a few words rather than as every terminal.
@@ -96,7 +123,7 @@ fn expectation(mistake: &Mistake) -> String {
     } else if mistake.expects("inout") {
         return "a parameter".into();
     }
-    let takes_operator = mistake.expects("*");
+    let takes_operator = mistake.expects("||");
     let mut choices = (mistake.expected.iter())
         .filter_map(|terminal| match terminal.as_str() {
             "NAME" => Some("a name".to_owned()),
@@ -173,6 +200,9 @@ fn habit(before: &[&str], after: &[&str], mistake: &Mistake) -> Option<String> {
         ([], [ty, _, "(", ..]) if is_type(ty) || *ty == "void" => {
             "a helper is written `fn name(x: f32) -> f32 { … }`"
         }
+        ([.., word @ ("out" | "inout" | "uniform")], [":", ..]) => {
+            return Some(format!("`{word}` is a keyword, and a name must follow it"));
+        }
         (_, ["typedef", ..]) => "an alias is written `type Real = f32;`",
         (_, ["loop", "{", ..]) | ([.., "do"], ["{", ..]) => {
             "write `while true { … }`, with a `break`"
@@ -182,10 +212,10 @@ fn habit(before: &[&str], after: &[&str], mistake: &Mistake) -> Option<String> {
         }
         (_, ["const", ..]) if mistake.expects("let") => "within a body, use `let`",
         (_, ["fn", ..]) if mistake.expects("let") => "helpers are defined at the top level",
-        (_, ["<" | "<=" | ">" | ">=" | "==" | "!=", ..]) if mistake.expects("&&") => {
+        (_, ["<" | "<=" | ">" | ">=" | "==" | "!=", ..]) if mistake.expects("||") => {
             "comparisons do not chain: write `a < b && b < c`"
         }
-        (_, ["=", ..]) if mistake.expects("==") && mistake.expects("{") => "to compare, write `==`",
+        (_, ["=", ..]) if mistake.expects("||") && mistake.expects("{") => "to compare, write `==`",
         (_, [".", digits, ..]) if digits.starts_with(|c: char| c.is_ascii_digit()) => {
             return Some(format!("a number starts with a digit: `0.{digits}`"));
         }

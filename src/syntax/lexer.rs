@@ -5,6 +5,14 @@ use logos::{Lexer, Logos};
 use super::tree::Operator;
 use crate::diagnostic::{Code, Diagnostic, FileId, Span};
 
+/// Without those that are only reserved.
+#[rustfmt::skip]
+pub const KEYWORDS: [&str; 27] = [
+    "as", "break", "const", "continue", "else", "false", "fn", "for", "forall", "if", "import", "in",
+    "inout", "kernel", "launch", "let", "local", "map", "out", "require", "return", "scratch", "true",
+    "type", "uniform", "var", "while",
+];
+
 /// A token between its start and its end, as the parser takes it.
 pub type Spanned = (u32, Token, u32);
 
@@ -200,6 +208,21 @@ impl Token {
         matches!(self, Self::CloseParen | Self::CloseBracket | Self::CloseBrace)
     }
 
+    /// Whether it can only be the first token of a statement.
+    pub fn starts_statement(self) -> bool {
+        matches!(
+            self,
+            Self::Let
+                | Self::Var
+                | Self::Forall
+                | Self::While
+                | Self::Launch
+                | Self::Scratch
+                | Self::Require
+                | Self::Return
+        )
+    }
+
     pub fn starts_item(self) -> bool {
         matches!(
             self,
@@ -223,6 +246,18 @@ mod tests {
         assert_eq!(words("0..N 1.5..2"), ["0", "..", "N", "1.5", "..", "2"]);
         assert_eq!(words("1e-3 2.5E+7f64 1. 1.f"), ["1e-3", "2.5E+7f64", "1.", "1.f"]);
         assert_eq!(words("0x1e-3"), ["0x1e", "-", "3"]);
+    }
+
+    #[test]
+    fn the_list_of_keywords_is_the_grammars_and_editors_know_them() {
+        let terminals =
+            include_str!("../../grammar/quern.lalrpop").split_once("enum Token").unwrap().1;
+        let words =
+            terminals.split('"').filter(|word| word.chars().all(|c| c.is_ascii_lowercase()));
+        assert_eq!(words.collect::<Vec<_>>(), KEYWORDS);
+        let highlighting = include_str!("../../editors/vscode/quern.tmLanguage.json");
+        let known: Vec<_> = highlighting.split(['(', '|', ')', ':']).collect();
+        assert_eq!(KEYWORDS.iter().find(|word| !known.contains(word)), None);
     }
 
     #[test]

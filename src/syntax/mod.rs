@@ -5,7 +5,11 @@
 
 mod advice;
 mod context;
+#[cfg(feature = "cli")]
+mod cursor;
 mod dump;
+#[cfg(feature = "cli")]
+mod format;
 mod lexer;
 pub mod limits;
 mod literal;
@@ -19,9 +23,15 @@ lalrpop_util::lalrpop_mod!(
 );
 
 pub use dump::dump;
+#[cfg(feature = "cli")]
+pub use {
+    cursor::{is_prose, name_at},
+    format::{Unformatted, format},
+    lexer::KEYWORDS,
+};
 
 use crate::diagnostic::{Diagnostic, FileId, Span};
-use crate::types::{Scalar, Type};
+use crate::types::Type;
 use context::Context;
 
 /// Parses a whole file.
@@ -36,6 +46,11 @@ pub fn parse(file: FileId, text: &str) -> (tree::File, Vec<Diagnostic>) {
     let items = recover::items(&mut cx, &lexed.tokens);
     diagnostics.append(&mut cx.diagnostics);
     diagnostics.sort_by_key(Diagnostic::span);
+    if diagnostics.len() >= limits::ERRORS {
+        diagnostics.truncate(limits::ERRORS);
+        let last = diagnostics.pop().map(|last| last.note("later syntax errors are not shown"));
+        diagnostics.extend(last);
+    }
     (tree::File { items, comments: lexed.comments }, diagnostics)
 }
 
@@ -58,7 +73,5 @@ pub fn parse_expression(file: FileId, text: &str) -> Result<tree::Expression, Ve
 
 /// The type that OpenCL C calls `name`, for hints.
 pub fn opencl_type(name: &str) -> Option<Type> {
-    let lanes = [1].into_iter().chain(Type::VECTOR_LANES);
-    let mut types = itertools::iproduct!(Scalar::ALL, lanes).map(|(s, lanes)| Type::new(s, lanes));
-    types.find(|ty| ty.opencl_name() == name).or((name == "size_t").then_some(Type::I32))
+    Type::all().find(|ty| ty.opencl_name() == name).or((name == "size_t").then_some(Type::I32))
 }

@@ -19,10 +19,16 @@ pub fn items(cx: &mut Context, mut tokens: &[Spanned]) -> Vec<Item> {
     while !tokens.is_empty() {
         let own;
         (own, tokens) = tokens.split_at(item_length(cx, tokens));
-        items.push(item(cx, own.to_vec()).unwrap_or_else(|| {
+        items.push(closed_item(cx, own).unwrap_or_else(|| {
             let (start, end) = (own[0].0, own[own.len() - 1].2);
             let kind = ItemKind::Broken(cx.names_within(start, end));
-            Item { doc: String::new(), attributes: Vec::new(), kind, span: cx.span(start, end) }
+            Item {
+                doc: String::new(),
+                attributes: Vec::new(),
+                kind,
+                span: cx.span(start, end),
+                is_closed: true,
+            }
         }));
     }
     items
@@ -68,6 +74,26 @@ impl Mistake {
     }
 }
 
+/// An item whose braces are left open is closed at its end, so that an editor still knows its names.
+fn closed_item(cx: &mut Context, tokens: &[Spanned]) -> Option<Item> {
+    let count = |wanted| tokens.iter().filter(|token| token.1 == wanted).count();
+    let missing = count(Token::OpenBrace).saturating_sub(count(Token::CloseBrace));
+    if missing == 0 {
+        return item(cx, tokens.to_vec());
+    }
+    let end = tokens[tokens.len() - 1].2;
+    let closers = std::iter::repeat_n((end, Token::CloseBrace, end), missing);
+    let reported = cx.diagnostics.len();
+    let item = item(cx, tokens.iter().copied().chain(closers).collect());
+    if reported < limits::ERRORS {
+        // A string that swallowed the brace is the better explanation.
+        let mut found = cx.diagnostics.split_off(reported).into_iter();
+        let cause = found.find(|error| error.message.contains("string"));
+        cx.diagnostics.push(cause.unwrap_or_else(|| advice::unclosed_brace(cx, tokens)));
+    }
+    Some(Item { is_closed: false, ..item? })
+}
+
 fn item(cx: &mut Context, mut tokens: Vec<Spanned>) -> Option<Item> {
     while cx.diagnostics.len() < limits::ERRORS {
         let reported = cx.diagnostics.len();
@@ -84,7 +110,7 @@ fn item(cx: &mut Context, mut tokens: Vec<Spanned>) -> Option<Item> {
             let end = tokens[mistake.at - 1].2;
             tokens.insert(mistake.at, (end, Token::Semicolon, end));
         } else {
-            let statement = statement_around(&tokens, mistake.at)?;
+            let statement = statement_around(cx, &tokens, mistake.at)?;
             let broken = (tokens[statement.start].0, Token::Broken, tokens[statement.end - 1].2);
             tokens.splice(statement, [broken]);
         }
@@ -99,6 +125,11 @@ fn starts_line(cx: &Context, at: u32) -> bool {
 
 /// An item ends with its `;` or its last brace, or failing that where another plainly starts.
 fn item_length(cx: &Context, tokens: &[Spanned]) -> usize {
+    if tokens[0].1 == Token::Hash && tokens.get(1).is_some_and(|next| next.1 != Token::OpenBracket)
+    {
+        // A line for C's preprocessor.
+        return 1 + tokens[1..].iter().take_while(|token| !starts_line(cx, token.0)).count();
+    }
     let mut braces = 0usize;
     for (position, &(start, token, _)) in tokens.iter().enumerate() {
         let next = tokens.get(position + 1).map(|next| next.1);
@@ -128,7 +159,7 @@ fn item_length(cx: &Context, tokens: &[Spanned]) -> usize {
 }
 
 /// The tokens of the innermost statement that holds the one at `at`, if it is in a closed block.
-fn statement_around(tokens: &[Spanned], at: usize) -> Option<Range<usize>> {
+fn statement_around(cx: &Context, tokens: &[Spanned], at: usize) -> Option<Range<usize>> {
     let continues = |position: usize| {
         let next = tokens.get(position + 1).map(|next| next.1);
         next.is_some_and(|next| matches!(next, Token::Else | Token::Semicolon))
@@ -158,8 +189,12 @@ fn statement_around(tokens: &[Spanned], at: usize) -> Option<Range<usize>> {
             !matches!(first, Let | Var | Local | Scratch | Require | Return)
                 && (first != Name || position >= at)
         };
+        let is_followed_by_statement = tokens
+            .get(position + 1)
+            .is_some_and(|&(next, keyword, _)| keyword.starts_statement() && starts_line(cx, next));
         let ends = match token {
             Token::Broken => true,
+            _ if is_own && is_followed_by_statement => true,
             // C's `for (;;)` has semicolons that end nothing.
             Token::Semicolon => *brackets == 0 || first != Token::For,
             Token::CloseBrace => has_block && *brackets == 0 && !continues(position),

@@ -25,7 +25,10 @@ pub struct Item {
     pub doc: String,
     pub attributes: Vec<Attribute>,
     pub kind: ItemKind,
+    /// Without its attributes.
     pub span: Span,
+    /// False if the parser had to guess where its braces close.
+    pub is_closed: bool,
 }
 
 #[derive(Debug)]
@@ -94,7 +97,7 @@ pub struct Extent {
     pub value: Expression,
 }
 
-/// What stands between `#[` and `]`, or one entry of a list there.
+/// `#[…]`, or one entry of a list there.
 #[derive(Debug)]
 pub struct Attribute {
     pub name: Name,
@@ -120,6 +123,7 @@ pub struct Statement {
     pub attributes: Vec<Attribute>,
     pub kind: StatementKind,
     pub has_semicolon: bool,
+    /// Without its attributes.
     pub span: Span,
 }
 

@@ -26,6 +26,11 @@ impl Type {
         Self { scalar, lanes }
     }
 
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        let lanes = [1].into_iter().chain(Self::VECTOR_LANES);
+        lanes.flat_map(|lanes| Scalar::ALL.map(|scalar| Self::new(scalar, lanes)))
+    }
+
     pub(crate) const fn is_vector(self) -> bool {
         self.lanes > 1
     }
