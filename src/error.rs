@@ -93,9 +93,10 @@ impl Error {
         Self::new(ErrorKind::Io, format!("cannot {action} `{}`: {cause}", path.display()))
     }
 
+    /// Points at the source, unless the line is 0, which stands for no position.
     #[must_use]
     pub(crate) fn at(mut self, location: &Location) -> Self {
-        self.location = Some(Box::new(location.clone()));
+        self.location = (location.line > 0).then(|| Box::new(location.clone()));
         self
     }
 

@@ -92,7 +92,7 @@ fn accept(
     let bound = match (kind, given) {
         (_, Given::Nothing | Given::Layout(_)) if *direction == Direction::Out => return Ok(None),
         (_, Given::Nothing | Given::Layout(_)) => {
-            bail!(Argument, "no argument was given for `{name}: {}`", declared(kind))
+            bail!(Argument, "no argument was given for `{name}: {kind}`")
         }
         (ParameterKind::Value { element }, Given::Value(value)) if value.ty() == *element => {
             Bound::Value(*value)
@@ -232,7 +232,7 @@ struct Names<'a> {
 impl<'a> Names<'a> {
     fn learn(&mut self, parameter: &'a Parameter, bound: Option<&Bound>) -> Result<()> {
         let extents = bound.map(extents_of).unwrap_or_default();
-        for (axis, (formula, &extent)) in formulas_of(parameter).iter().zip(extents).enumerate() {
+        for (axis, (formula, &extent)) in parameter.kind.extents().iter().zip(extents).enumerate() {
             let Formula::Symbol(Symbol::Name(name)) = formula else { continue };
             if self.values.contains_key(name) {
                 self.check_extent(parameter, axis, extent)?;
@@ -247,12 +247,12 @@ impl<'a> Names<'a> {
     /// Refuses an output that was left out although only its own shape could give some name.
     fn expect_known(&self, parameter: &Parameter, given: Given<'_>) -> Result<()> {
         let is_unknown = |formula: &&Formula| matches!(formula, Formula::Symbol(symbol) if self.value_of(symbol).is_none());
-        match (given, formulas_of(parameter).iter().find(is_unknown)) {
+        match (given, parameter.kind.extents().iter().find(is_unknown)) {
             (Given::Nothing | Given::Layout(_), Some(unknown)) => bail!(
                 Argument,
                 "the shape of `{}: {}` must be given, since no other argument has the extent {unknown}",
                 parameter.name,
-                declared(&parameter.kind)
+ parameter.kind
             ),
             _ => Ok(()),
         }
@@ -272,12 +272,12 @@ impl<'a> Names<'a> {
     }
 
     fn check_extents(&self, parameter: &Parameter, bound: &Bound) -> Result<()> {
-        let mut declared = extents_of(bound).iter().take(formulas_of(parameter).len()).enumerate();
+        let mut declared = extents_of(bound).iter().take(parameter.kind.extents().len()).enumerate();
         declared.try_for_each(|(axis, &extent)| self.check_extent(parameter, axis, extent))
     }
 
     fn check_extent(&self, parameter: &Parameter, axis: usize, found: usize) -> Result<()> {
-        let formula = &formulas_of(parameter)[axis];
+        let formula = &parameter.kind.extents()[axis];
         let wanted = self.extent(parameter, formula)?;
         if wanted == found {
             return Ok(());
@@ -290,7 +290,7 @@ impl<'a> Names<'a> {
             Formula::Symbol(name) => format!(" ({name})"),
             Formula::Apply(..) => format!(" ({formula}{})", self.explain(formula)),
         };
-        let (name, declared) = (&parameter.name, declared(&parameter.kind));
+        let (name, declared) = (&parameter.name, &parameter.kind);
         bail!(
             Argument,
             "axis {axis} of `{name}: {declared}` should have extent {wanted}{because}, found {found}"
@@ -298,7 +298,7 @@ impl<'a> Names<'a> {
     }
 
     fn extents(&self, parameter: &Parameter) -> Result<Vec<usize>> {
-        formulas_of(parameter).iter().map(|formula| self.extent(parameter, formula)).collect()
+        parameter.kind.extents().iter().map(|formula| self.extent(parameter, formula)).collect()
     }
 
     fn extent(&self, parameter: &Parameter, formula: &Formula) -> Result<usize> {
@@ -338,13 +338,6 @@ pub fn explain(formula: &Formula, value_of: &impl Fn(&Symbol) -> Option<i64>) ->
     }
 }
 
-fn formulas_of(parameter: &Parameter) -> &[Formula] {
-    match &parameter.kind {
-        ParameterKind::Tensor { extents, .. } | ParameterKind::Image { extents, .. } => extents,
-        _ => &[],
-    }
-}
-
 fn layout_of(parameter: &Parameter) -> Option<&Layout> {
     if let ParameterKind::Tensor { layout, .. } = &parameter.kind { layout.as_ref() } else { None }
 }
@@ -358,27 +351,10 @@ fn extents_of(bound: &Bound) -> &[usize] {
     }
 }
 
-/// A parameter's type as Quern source writes it.
-fn declared(kind: &ParameterKind) -> String {
-    match kind {
-        ParameterKind::Value { element } | ParameterKind::Element { element } => {
-            element.to_string()
-        }
-        ParameterKind::Tensor { element, extents, layout } => {
-            let layout = layout.as_ref().map(|layout| format!(" @ {layout}")).unwrap_or_default();
-            format!("{element}[{}]{layout}", extents.iter().format(", "))
-        }
-        ParameterKind::Image { image, element, extents } => {
-            format!("{}<{element}>[{}]", image.name(), extents.iter().format(", "))
-        }
-        ParameterKind::Sampler { .. } => "sampler".into(),
-    }
-}
-
 fn mismatch(parameter: &Parameter, found: impl std::fmt::Display) -> crate::Error {
     let Parameter { name, kind, .. } = parameter;
     let whole = if let ParameterKind::Element { .. } = kind { "a tensor of " } else { "" };
-    error!(Argument, "`{name}` takes {whole}{}, found {found}", declared(kind))
+    error!(Argument, "`{name}` takes {whole}{kind}, found {found}")
 }
 
 fn quoted(name: &str) -> String {

@@ -93,3 +93,30 @@ fn fold(shape: &[usize], strides: &[&[isize]], coordinates: usize) -> Vec<Axis> 
     }
     axes
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use pretty_assertions::assert_eq;
+
+    fn extents(shape: &[usize], strides: &[&[isize]], coordinates: usize) -> Vec<usize> {
+        fold(shape, strides, coordinates).iter().rev().map(|axis| axis.extent).collect()
+    }
+
+    #[test]
+    fn axes_merge_only_where_every_tensor_steps_evenly() {
+        let (packed, padded, repeated) = (&[12, 12, 4, 1], &[15, 99, 5, 1], &[0, 0, 0, 0]);
+        assert_eq!(extents(&[2, 1, 3, 4], &[packed, repeated], 0), [24]);
+        assert_eq!(extents(&[2, 1, 3, 4], &[packed, padded], 0), [6, 4]);
+    }
+
+    #[test]
+    fn axes_with_coordinates_stay_apart() {
+        assert_eq!(extents(&[5, 2, 1, 4], &[&[8, 4, 4, 1]], 2), [10, 1, 4]);
+    }
+
+    #[test]
+    fn no_extent_reaches_two_to_the_31() {
+        assert_eq!(extents(&[2, 1 << 15, 1 << 15], &[&[1 << 30, 1 << 15, 1]], 0), [2, 1 << 30]);
+    }
+}

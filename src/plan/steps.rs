@@ -219,3 +219,77 @@ impl<'a> Walk<'a, '_> {
         self.scratch.iter().position(|slot| slot.name == name)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnostic::Location;
+    use crate::signature::{EntryKind, Interface};
+    use crate::types::Operator;
+    use pretty_assertions::assert_eq;
+
+    /// A device that allows work-groups of up to `most` items.
+    struct Recorder {
+        most: u32,
+        launched: Vec<(String, Vec<usize>)>,
+    }
+
+    impl Visitor for Recorder {
+        fn admit(&mut self, dispatch: &Dispatch) -> Result<()> {
+            match dispatch.local.as_deref() {
+                Some(&[size]) if size > self.most => bail!(Unsupported, "{size} is too many"),
+                _ => Ok(()),
+            }
+        }
+
+        fn launch(&mut self, launch: Launch<'_>) -> Result<()> {
+            self.launched.push((launch.dispatch.function.clone(), launch.global));
+            Ok(())
+        }
+    }
+
+    /// Runs `pass` work-items for each `pass` in `0..4`, where `wide` needs an odd one.
+    fn launches(most: u32) -> Result<Vec<(String, Vec<usize>)>> {
+        let variant = |name: &str, group, conditions| {
+            let (global, local) = (vec![Formula::name("pass")], Some(vec![group]));
+            let dispatch = Dispatch {
+                function: name.into(),
+                arguments: vec![],
+                global,
+                local,
+                local_bytes: 0,
+            };
+            Variant { name: name.into(), conditions, scratch: vec![], dispatches: vec![dispatch] }
+        };
+        let is_odd = Formula::name("pass").apply(Operator::Rem, 2);
+        let variants = vec![variant("wide", 256, vec![is_odd]), variant("narrow", 64, vec![])];
+        let location =
+            Location { file: "f.qn".into(), line: 3, column: 5, length: 0, text: "".into() };
+        let steps =
+            vec![Step::Stage(Stage { label: "".into(), location, sizes: vec![], variants })];
+        let steps =
+            vec![Step::Repeat { variable: "pass".into(), start: 0.into(), end: 4.into(), steps }];
+        let (name, doc, kind) = ("f".into(), "".into(), EntryKind::Kernel);
+        let interface = Interface { name, doc, kind, parameters: vec![], requirements: vec![] };
+        let entry =
+            Entry { interface, steps, faults: vec![], builtins: vec![], extensions: vec![] };
+        let mut recorder = Recorder { most, launched: Vec::new() };
+        walk(&entry, &crate::plan::bind(&entry.interface, &[])?, &mut recorder)?;
+        Ok(recorder.launched)
+    }
+
+    fn passes(names: [&str; 3]) -> Result<Vec<(String, Vec<usize>)>> {
+        Ok(names.into_iter().zip(1..).map(|(name, size)| (name.into(), vec![size])).collect())
+    }
+
+    #[test]
+    fn each_pass_takes_the_first_variant_that_holds_and_an_empty_one_is_left_out() {
+        assert_eq!(launches(256), passes(["wide", "narrow", "wide"]));
+    }
+
+    #[test]
+    fn a_variant_that_the_device_cannot_run_gives_way_to_the_next() {
+        assert_eq!(launches(64), passes(["narrow"; 3]));
+        assert_eq!(launches(32).unwrap_err().to_string(), "f.qn:3:5: 64 is too many");
+    }
+}

@@ -20,13 +20,7 @@ pub fn stages(steps: &[Step]) -> Vec<&Stage> {
 pub fn decisive_names(entry: &Entry) -> BTreeSet<&str> {
     let interface = &entry.interface;
     let mut formulas: Vec<_> = interface.requirements.iter().map(|it| &it.condition).collect();
-    for parameter in &interface.parameters {
-        if let ParameterKind::Tensor { extents, .. } | ParameterKind::Image { extents, .. } =
-            &parameter.kind
-        {
-            formulas.extend(extents);
-        }
-    }
+    formulas.extend(interface.parameters.iter().flat_map(|parameter| parameter.kind.extents()));
     gather(&entry.steps, interface, &mut formulas);
     let names = formulas.into_iter().flat_map(Formula::symbols).filter_map(|symbol| match symbol {
         Symbol::Name(name) => Some(name.as_str()),

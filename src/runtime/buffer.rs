@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ocl::core::{self as cl, CommandQueue, Mem, MemFlags};
 use ocl::ffi;
@@ -27,6 +28,8 @@ struct Memory {
     buffer: Buffer,
     /// What the buffer is made of, if it is the host's memory.
     host: Option<HostMemory>,
+    /// Whether the caller has had the OpenCL buffer, and so may write it at any time.
+    is_exposed: AtomicBool,
     device: Device,
 }
 
@@ -141,7 +144,7 @@ impl Device {
         capacity: usize,
         view: Arc<View>,
     ) -> DeviceTensor {
-        let memory = Memory { buffer, host, device: self.clone() };
+        let memory = Memory { buffer, host, is_exposed: false.into(), device: self.clone() };
         Tensor::from_parts(DeviceMemory(Arc::new(memory)), capacity, view)
     }
 }
@@ -154,6 +157,7 @@ impl DeviceTensor {
 
     /// The OpenCL buffer, for commands of the caller's own. The tensor's strides and offset apply.
     pub fn as_mem(&self) -> &Mem {
+        self.memory().0.is_exposed.store(true, Ordering::SeqCst);
         &self.buffer().mem
     }
 
@@ -167,10 +171,10 @@ impl DeviceTensor {
     /// As [`Self::read`], but the last reference to memory from [`Device::share`] gives that memory
     /// back, with this tensor's strides and no copy.
     pub fn into_host(self) -> Result<Tensor> {
-        let Memory { buffer, host: Some(host), device } = &*self.memory().0 else {
+        let Memory { buffer, host: Some(host), is_exposed, device } = &*self.memory().0 else {
             return self.read();
         };
-        if Arc::strong_count(&self.memory().0) > 1 {
+        if Arc::strong_count(&self.memory().0) > 1 || is_exposed.load(Ordering::SeqCst) {
             return self.read();
         }
         // Mapping is what obliges a driver to write back anything that it has cached.

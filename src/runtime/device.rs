@@ -128,9 +128,9 @@ impl Device {
     /// the kernel, so that neither takes its outputs for good ones.
     pub fn wait(&self) -> Result<()> {
         self.finish()?;
-        let mut state = self.state();
-        state.unsaved.drain(..).for_each(Unsaved::save);
-        state.faults.report(self.queue())
+        let unsaved = std::mem::take(&mut self.state().unsaved);
+        unsaved.into_iter().for_each(Unsaved::save);
+        self.state().faults.report(self.queue())
     }
 
     /// Frees the temporary buffers that launches have left for later ones to reuse.

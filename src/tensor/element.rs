@@ -10,12 +10,26 @@ pub trait Element: sealed::Sealed {
 }
 
 mod sealed {
-    pub trait Sealed: bytemuck::NoUninit + bytemuck::CheckedBitPattern {}
+    pub trait Sealed: bytemuck::NoUninit {
+        /// `None` if the bytes are not all values of this type, as only for `bool` can happen.
+        fn cast(bytes: &[u8]) -> Option<&[Self]>;
+        fn cast_mut(bytes: &mut [u8]) -> Option<&mut [Self]>;
+    }
 }
 
 macro_rules! elements {
-    ($($rust:ty => $scalar:ident),*) => {$(
-        impl sealed::Sealed for $rust {}
+    ($casts:path: $($rust:ty => $scalar:ident),*) => {$(
+        impl sealed::Sealed for $rust {
+            fn cast(bytes: &[u8]) -> Option<&[Self]> {
+                use $casts as casts;
+                casts::try_cast_slice(bytes).ok()
+            }
+
+            fn cast_mut(bytes: &mut [u8]) -> Option<&mut [Self]> {
+                use $casts as casts;
+                casts::try_cast_slice_mut(bytes).ok()
+            }
+        }
 
         impl Element for $rust {
             const SCALAR: Scalar = Scalar::$scalar;
@@ -23,8 +37,10 @@ macro_rules! elements {
     )*};
 }
 
+// The checked casts would serve for all, but unoptimised they visit every element.
+elements! { bytemuck::checked: bool => Bool }
 elements! {
-    bool => Bool, i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32,
+    bytemuck: i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32,
     u64 => U64, half::f16 => F16, f32 => F32, f64 => F64
 }
 

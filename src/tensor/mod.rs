@@ -20,7 +20,7 @@ pub use print::PrintMode;
 
 use std::sync::Arc;
 
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail, error};
 use crate::types::{Layout, Scalar, View};
 
 /// Scalars of one type, laid out in memory by a shape and strides.
@@ -147,7 +147,7 @@ impl Tensor {
     /// The scalars of a packed tensor, without a copy.
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
         self.expect_scalar(T::SCALAR)?;
-        bytemuck::checked::try_cast_slice(self.as_bytes()?).or_else(|_| not_bools())
+        T::cast(self.as_bytes()?).ok_or_else(not_bools)
     }
 
     /// The scalars in row-major order, to change in place. A tensor that is not packed, or that
@@ -156,8 +156,7 @@ impl Tensor {
         self.expect_scalar(T::SCALAR)?;
         *self = self.to_packed()?;
         let bytes = self.view.byte_reach();
-        bytemuck::checked::try_cast_slice_mut(&mut self.buffer_mut()[bytes])
-            .or_else(|_| not_bools())
+        T::cast_mut(&mut self.buffer_mut()[bytes]).ok_or_else(not_bools)
     }
 
     /// The bytes of a packed tensor, without a copy.
@@ -272,8 +271,8 @@ impl Tensor {
     }
 }
 
-fn not_bools<T>() -> Result<T> {
-    bail!(Data, "a tensor of bool holds a byte that is neither 0 nor 1")
+fn not_bools() -> Error {
+    error!(Data, "a tensor of bool holds a byte that is neither 0 nor 1")
 }
 
 /// Tensors are equal when their types, their shapes and the bits of their scalars are.

@@ -11,7 +11,7 @@ mod workload;
 
 pub use results::{ResultFlags, Results};
 pub use subject::Subject;
-pub use timing::{Effort, Timing};
+pub use timing::Effort;
 pub use workload::{Resident, Workload};
 
 use std::io::{self, Write};

@@ -131,7 +131,7 @@ fn describe(
     kernel: &reflect::Kernel,
     flags: &LaunchFlags,
     file: &str,
-    lacks_signs: bool,
+    is_spirv: bool,
 ) -> Result<(Entry, Vec<Input>), Failure> {
     let (global, local) = flags.grid.resolve(kernel)?;
     let function = kernel.name.clone();
@@ -157,7 +157,7 @@ fn describe(
                 Source::Formula { formula: i64::from(bytes).into(), scalar: Scalar::I64 }
             }
             _ => {
-                let (parameter, input) = bind(name, ty, text, &flags.inputs, lacks_signs)?;
+                let (parameter, input) = bind(name, ty, text, &flags.inputs, is_spirv)?;
                 parameters.push(parameter);
                 inputs.push(input);
                 Source::Named { name: name.into() }
@@ -169,7 +169,7 @@ fn describe(
     let (name, dispatches) = (kernel.name.clone(), vec![dispatch]);
     let variant = Variant { name: "plain".into(), conditions: vec![], scratch: vec![], dispatches };
     let location =
-        Location { file: file.into(), line: 1, column: 1, length: 0, text: String::new() };
+        Location { file: file.into(), line: 0, column: 0, length: 0, text: String::new() };
     let stage = Stage { label: name.clone(), location, sizes: vec![], variants: vec![variant] };
     let (doc, kind) = (String::new(), EntryKind::Kernel);
     let interface = Interface { name, doc, kind, parameters, requirements: vec![] };
@@ -182,7 +182,7 @@ fn bind(
     ty: &CType,
     text: &str,
     flags: &InputFlags,
-    lacks_signs: bool,
+    is_spirv: bool,
 ) -> Result<(Parameter, Input)> {
     let parameter = |is_written, kind| {
         let direction = if is_written { Direction::InOut } else { Direction::In };
@@ -195,13 +195,14 @@ fn bind(
     let by_value = match ty {
         CType::Pointer(pointer) => {
             let array = match pointer.pointee {
-                CType::Value(element) => {
-                    let mut loaded = load(element.scalar)?;
+                // LLVM gives SPIR-V a pointer to bytes wherever it does not know better.
+CType::Value(element) if !(is_spirv && element == Scalar::I8.into()) => { let mut loaded = load(element.scalar)?;
                     if loaded.is_picture && element.lanes == 4 {
                         loaded.tensor = loaded.tensor.widen_picture(4)?;
                     }
-                    let found = loaded.tensor.scalar();
-                    match lacks_signs && found.is_unsigned() && found.signed() == element.scalar {
+                    // SPIR-V's integers have no sign.
+let found = loaded.tensor.scalar();
+                    match is_spirv && found.is_unsigned() && found.signed() == element.scalar {
                         true => loaded.tensor,
                         false => flags.convert(name, loaded, element.scalar)?,
                     }

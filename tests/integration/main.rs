@@ -1,0 +1,7 @@
+//! The tests that need Rust, as one binary.
+
+mod runtime;
+#[path = "../support/mod.rs"]
+#[expect(dead_code, reason = "the lit runner uses the rest")]
+mod support;
+mod tensors;
