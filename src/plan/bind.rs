@@ -252,7 +252,7 @@ impl<'a> Names<'a> {
                 Argument,
                 "the shape of `{}: {}` must be given, since no other argument has the extent {unknown}",
                 parameter.name,
- parameter.kind
+                parameter.kind
             ),
             _ => Ok(()),
         }
@@ -272,7 +272,8 @@ impl<'a> Names<'a> {
     }
 
     fn check_extents(&self, parameter: &Parameter, bound: &Bound) -> Result<()> {
-        let mut declared = extents_of(bound).iter().take(parameter.kind.extents().len()).enumerate();
+        let mut declared =
+            extents_of(bound).iter().take(parameter.kind.extents().len()).enumerate();
         declared.try_for_each(|(axis, &extent)| self.check_extent(parameter, axis, extent))
     }
 

@@ -196,12 +196,13 @@ fn bind(
         CType::Pointer(pointer) => {
             let array = match pointer.pointee {
                 // LLVM gives SPIR-V a pointer to bytes wherever it does not know better.
-CType::Value(element) if !(is_spirv && element == Scalar::I8.into()) => { let mut loaded = load(element.scalar)?;
+                CType::Value(element) if !(is_spirv && element == Scalar::I8.into()) => {
+                    let mut loaded = load(element.scalar)?;
                     if loaded.is_picture && element.lanes == 4 {
                         loaded.tensor = loaded.tensor.widen_picture(4)?;
                     }
                     // SPIR-V's integers have no sign.
-let found = loaded.tensor.scalar();
+                    let found = loaded.tensor.scalar();
                     match is_spirv && found.is_unsigned() && found.signed() == element.scalar {
                         true => loaded.tensor,
                         false => flags.convert(name, loaded, element.scalar)?,
