@@ -8,8 +8,9 @@ use clap::Args;
 use serde::Serialize;
 
 use super::Failure;
-use super::launch::{Effort, LaunchFlags, Session, WithoutDevice};
+use super::launch::{Effort, LaunchFlags, Session, WithoutDevice, Workload};
 use crate::runtime::StageTime;
+use crate::signature::Step;
 
 /// Time an entry point, with its data already on the device
 #[derive(Args)]
@@ -35,6 +36,8 @@ struct Report<'a> {
     /// Of all the arguments, counting an `inout` twice.
     bytes: u64,
     gb_per_s: f64,
+    /// Of the arithmetic in the source, unless how much there is depends on the data.
+    gflop_per_s: Option<f64>,
     stages: Vec<StageReport>,
 }
 
@@ -52,11 +55,13 @@ impl Bench {
         let session = Session::open(&self.launch, WithoutDevice::Fail)?;
         let (least, most) = self.runs.map_or((5, 10_000), |runs| (runs.get(), runs.get()));
         let effort = Effort { least, most, time: Duration::from_secs(1) };
+        let mut operations = None;
         let (timing, stages, results) = match &session.device {
             Some(device) => {
                 let (kernel, resident) =
                     (session.kernel(device)?, session.workload.upload(device)?);
                 let timing = resident.time(&kernel, effort)?;
+                operations = count_operations(&kernel.entry().steps, &session.workload);
                 let briefly = Effort { least: 1, most, time: effort.time / 5 };
                 (timing, resident.time_stages(&kernel, briefly)?, resident.results()?)
             }
@@ -72,7 +77,8 @@ impl Bench {
         };
         session.conclude(&results, false)?;
 
-        let bytes = session.workload.bytes();
+        let (bytes, nanoseconds) =
+            (session.workload.bytes(), timing.median().as_nanos().max(1) as f64);
         let report = Report {
             kernel: &session.subject.interface().name,
             device: session.device.as_ref().map_or("reference", |device| &device.info().name),
@@ -81,7 +87,8 @@ impl Bench {
             min_ms: milliseconds(timing.fastest()),
             max_ms: milliseconds(timing.slowest()),
             bytes,
-            gb_per_s: bytes as f64 / timing.median().as_nanos().max(1) as f64,
+            gb_per_s: bytes as f64 / nanoseconds,
+            gflop_per_s: operations.map(|operations| operations / nanoseconds),
             stages: stages.into_iter().map(Into::into).collect(),
         };
         let mut out = io::stdout().lock();
@@ -97,10 +104,14 @@ impl Report<'_> {
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let Self { kernel, device, runs, median_ms, min_ms, max_ms, gb_per_s, .. } = self;
         writeln!(out, "{kernel} on {device}")?;
-        writeln!(
+        write!(
             out,
             "{median_ms:10.3} ms  median of {runs} runs ({min_ms:.3} to {max_ms:.3}), {gb_per_s:.2} GB/s"
         )?;
+        match self.gflop_per_s.filter(|&rate| rate > 0.0) {
+            Some(rate) => writeln!(out, ", {rate:.2} GFLOP/s")?,
+            None => writeln!(out)?,
+        }
         for StageReport { label, line, variant, dispatches, median_ms } in &self.stages {
             let count =
                 if *dispatches > 1 { format!(", {dispatches} launches") } else { "".into() };
@@ -114,6 +125,18 @@ impl From<StageTime> for StageReport {
     fn from(StageTime { label, line, variant, dispatches, elapsed, .. }: StageTime) -> Self {
         Self { label, line, variant, dispatches, median_ms: milliseconds(elapsed) }
     }
+}
+
+fn count_operations(steps: &[Step], workload: &Workload) -> Option<f64> {
+    let counts = steps.iter().map(|step| match step {
+        Step::Allocate(_) => Some(0.0),
+        Step::Stage(stage) => Some(workload.evaluate(stage.operations.as_ref()?)? as f64),
+        Step::Repeat { start, end, steps, .. } => {
+            let trips = (workload.evaluate(end)? - workload.evaluate(start)?).max(0);
+            Some(trips as f64 * count_operations(steps, workload)?)
+        }
+    });
+    counts.sum()
 }
 
 fn milliseconds(time: Duration) -> f64 {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::compile::Options;
+use crate::compile::{Options, Tuning};
 use crate::target::Target;
 use crate::types::FloatMode;
 
@@ -33,6 +33,9 @@ pub struct CompileFlags {
     /// Add variants in which an extent or an `i32` parameter is a constant
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment::<i32>)]
     specialize: Vec<(String, i32)>,
+    /// Add variants with the schedules in this file, which `quern tune --save` writes
+    #[arg(long, value_name = "FILE", value_parser = tuning_file)]
+    tuning: Option<Tuning>,
 }
 
 const FLOAT_MODES: &[(&str, FloatMode)] =
@@ -50,6 +53,7 @@ impl CompileFlags {
             unscheduled: !self.schedule,
             target: self.target.unwrap_or_default(),
             specialize: self.specialize.clone(),
+            tuning: self.tuning.clone().unwrap_or_default(),
             entry: None,
         }
     }
@@ -67,4 +71,8 @@ pub fn choice<T: Copy + Send + Sync>(
 fn assignment<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<(String, T), String> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
     Ok((name.trim().to_owned(), value.trim().parse().map_err(|error: T::Err| error.to_string())?))
+}
+
+fn tuning_file(path: &str) -> Result<Tuning, String> {
+    Tuning::parse(&std::fs::read_to_string(path).map_err(|cause| cause.to_string())?)
 }

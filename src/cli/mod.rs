@@ -20,6 +20,7 @@ mod source;
 mod split;
 mod stress;
 mod tensor;
+mod tune;
 mod value;
 
 use std::path::PathBuf;
@@ -60,6 +61,7 @@ enum Command {
     Build(build::Build),
     Run(run::Run),
     Bench(bench::Bench),
+    Tune(tune::Tune),
     Builtin(builtin::Lookup),
     Tensor(tensor::Tensor),
     Devices(devices::Devices),
@@ -85,6 +87,7 @@ impl Cli {
             Command::Build(command) => command.run(),
             Command::Run(command) => command.run(),
             Command::Bench(command) => command.run(),
+            Command::Tune(command) => command.run(),
             Command::Builtin(command) => command.run(),
             Command::Tensor(command) => command.run(),
             Command::Devices(command) => command.run(),

@@ -28,7 +28,9 @@ impl Options {
     ) -> Result<Bundle, E> {
         let targets = target.map_or(vec![Target::Cpu, Target::Gpu], |only| vec![only]);
         let builds = targets.into_iter().map(|target| build(&Self { target, ..self.clone() }));
-        Ok(Bundle { builds: builds.try_collect()?, tuning: String::new() })
+        let tuning =
+            if self.tuning.results.is_empty() { String::new() } else { self.tuning.to_json() };
+        Ok(Bundle { builds: builds.try_collect()?, tuning })
     }
 }
 

@@ -21,6 +21,7 @@ struct Planned {
     label: String,
     span: Span,
     sizes: Vec<Formula>,
+    operations: Option<Formula>,
     ways: Vec<Way>,
 }
 
@@ -91,8 +92,9 @@ impl<'a> Lowering<'a> {
             Part::Stage(stage) => {
                 *stages += 1;
                 let (label, span, sizes) = (stage.label(), stage.span, stage.sizes());
+                let operations = stage.operations();
                 let ways = ways(interface, *stages, stage, given, self.options)?;
-                Ok(Part::Stage(Planned { number: *stages, label, span, sizes, ways }))
+                Ok(Part::Stage(Planned { number: *stages, label, span, sizes, operations, ways }))
             }
         });
         planned.collect()
@@ -137,7 +139,10 @@ impl Finisher<'_, '_> {
         steps.collect()
     }
 
-    fn stage(&mut self, Planned { number, label, span, sizes, ways }: Planned) -> signature::Stage {
+    fn stage(
+        &mut self,
+        Planned { number, label, span, sizes, operations, ways }: Planned,
+    ) -> signature::Stage {
         let stem = match self.stages {
             1 => self.entry.to_owned(),
             _ => format!("{}_stage{number}", self.entry),
@@ -161,7 +166,13 @@ impl Finisher<'_, '_> {
                 break;
             }
         }
-        signature::Stage { label, location: self.lowering.sources.locate(span), sizes, variants }
+        signature::Stage {
+            label,
+            location: self.lowering.sources.locate(span),
+            sizes,
+            operations,
+            variants,
+        }
     }
 
     fn variant(&mut self, name: String, stem: &str, scheduled: Scheduled) -> Variant {

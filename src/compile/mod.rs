@@ -6,11 +6,13 @@ mod explain;
 mod imports;
 mod lower;
 mod options;
+mod tuning;
 mod variants;
 
 pub use bundle::Forms;
 pub use imports::Folders;
 pub use options::Options;
+pub use tuning::{Tuned, Tuning};
 
 use std::path::PathBuf;
 

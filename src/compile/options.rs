@@ -19,6 +19,7 @@ pub struct Options {
     pub target: Target,
     /// Extents and `i32` parameters that an extra variant of each stage takes as constants.
     pub specialize: Vec<(String, i32)>,
+    pub tuning: super::Tuning,
     /// Lowers only the entry point of this name.
     pub entry: Option<String>,
 }

@@ -1,10 +1,14 @@
 //! The ways in which one stage is compiled, from the most demanding to one that assumes nothing.
 
+use itertools::Itertools;
+
 use super::Options;
 use crate::diagnostic::Diagnostic;
 use crate::ir::Hint;
 use crate::signature::{EntryKind, Interface, map_extent};
-use crate::transform::schedule::{Scheduled, schedule, schedule_generally, schedule_plainly};
+use crate::transform::schedule::{
+    Scheduled, check_hints, schedule, schedule_generally, schedule_plainly,
+};
 use crate::transform::stage::Stage;
 use crate::transform::{self, simplify};
 use crate::types::{Formula, MAX_RANK};
@@ -17,7 +21,7 @@ pub struct Way {
 /// A family of launches that gets fast variants of its own.
 #[derive(Default)]
 struct Case<'o> {
-    name: Option<&'static str>,
+    name: Option<String>,
     constants: Vec<(String, i32)>,
     conditions: Vec<Formula>,
     tuning: &'o [Hint],
@@ -33,9 +37,10 @@ pub fn ways(
 ) -> Result<Vec<Way>, Diagnostic> {
     let mut ways = Vec::new();
     for case in cases(interface, number, options) {
+        check_tuning(&stage, case.tuning)?;
         let mut stage = stage.clone();
         let mut conditions = transform::specialize(&mut stage.function, &case.constants);
-        if conditions.is_empty() && !case.constants.is_empty() {
+        if conditions.is_empty() && !case.constants.is_empty() && case.tuning.is_empty() {
             continue;
         }
         conditions.extend(case.conditions);
@@ -48,6 +53,7 @@ pub fn ways(
             scheduled.conditions.splice(..0, conditions.iter().cloned());
             let name = case
                 .name
+                .as_ref()
                 .map_or(scheduled.name.into(), |case| format!("{case}_{}", scheduled.name));
             ways.push(Way { name, scheduled: settle(scheduled, true) });
         }
@@ -72,15 +78,33 @@ fn cases<'o>(interface: &Interface, stage: usize, options: &'o Options) -> Vec<C
     };
     let special = [&options.specialize[..], &dense].concat();
     let mut cases = Vec::new();
-    let _ = stage;
+    let results = options
+        .tuning
+        .results
+        .iter()
+        .filter(|it| it.entry == interface.name && it.target == options.target);
+    for (tuned, number) in results.unique_by(|tuned| &tuned.sizes).zip(1..) {
+        let Some(tuning) = tuned.stages.get(&stage) else { continue };
+        let (constants, conditions) = tuned.limits();
+        cases.push(Case { name: Some(format!("tuned{number}")), constants, conditions, tuning });
+    }
     if !options.specialize.is_empty() {
-        cases.push(Case { name: Some("special"), constants: special, ..Case::default() });
+        cases.push(Case { name: Some("special".into()), constants: special, ..Case::default() });
     }
     if !dense.is_empty() {
-        cases.push(Case { name: Some("dense"), constants: dense, ..Case::default() });
+        cases.push(Case { name: Some("dense".into()), constants: dense, ..Case::default() });
     }
     cases.push(Case::default());
     cases
+}
+
+fn check_tuning(stage: &Stage, tuning: &[Hint]) -> Result<(), Diagnostic> {
+    let Some(work) = stage.function.body.instructions.last() else { return Ok(()) };
+    check_hints(&stage.function, work, tuning).map_err(|Diagnostic { code, message, .. }| {
+        Diagnostic::new(code, format!("the tuning does not fit the program: {message}"))
+            .label(stage.span, "for this stage")
+            .hint("run `quern tune` again")
+    })
 }
 
 fn prove(stage: &mut Stage, given: &[Formula], settle: bool) -> Vec<Formula> {

@@ -208,6 +208,11 @@ impl<'f> Builder<'f> {
         if self.ty(value) == to { value } else { self.compute(to, Op::Bitcast(value)) }
     }
 
+    /// The bits of each lane as another type of the same size.
+    pub fn reinterpret(&mut self, value: Value, to: Scalar) -> Value {
+        self.bitcast(value, self.ty(value).with_scalar(to))
+    }
+
     pub fn lanes(&mut self, lanes: impl IntoIterator<Item = Lane>) -> Value {
         let lanes: Vec<_> = lanes.into_iter().collect();
         let first = lanes[0].of;

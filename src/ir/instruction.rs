@@ -1,5 +1,7 @@
 //! Instructions and the blocks that hold them.
 
+use serde::{Deserialize, Serialize};
+
 use super::{BinaryOp, Comparison, FunctionId, Object, Reducer, UnaryOp, Value};
 use crate::builtin::{Builtin, Declaration};
 use crate::diagnostic::Span;
@@ -199,12 +201,14 @@ pub enum ForKind {
 }
 
 /// One setting of a `#[schedule(…)]` attribute: `key = value`, or `key(variable = value)`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Hint {
     pub key: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub variable: Option<String>,
     /// `true` is 1 and `false` is 0.
     pub value: i64,
+    #[serde(skip)]
     pub span: Span,
 }
 

@@ -48,6 +48,10 @@ pub struct Stage {
     pub location: Location,
     /// The sizes that the author wrote. It is an error if one cannot be evaluated in 32 bits.
     pub sizes: Vec<Formula>,
+    /// The floating-point operations in the source, unless that depends on the data. It is only
+    /// for reports.
+    #[serde(default)]
+    pub operations: Option<Formula>,
     /// The host runs the first whose conditions all hold. The last has no conditions.
     pub variants: Vec<Variant>,
 }

@@ -21,6 +21,7 @@ use clap::Args;
 
 use super::Failure;
 use super::flags::{CompileFlags, choice};
+use super::tune::store;
 use crate::bundle::Bundle;
 use crate::error::ErrorKind;
 use crate::runtime::{Device, Kernel, LoadOptions, Via};
@@ -81,7 +82,7 @@ impl Session {
         };
         load_options.cache.take_if(|_| flags.no_cache);
 
-        let (subject, inputs, device) = match Subject::read(flags)? {
+        let (mut subject, inputs, device) = match Subject::read(flags)? {
             subject::File::Quern(subject) => {
                 let inputs = flags.inputs.read(subject.interface())?;
                 (subject, inputs, None)
@@ -102,6 +103,12 @@ impl Session {
         let device = if device.is_some() { device } else { flags.open_device(without_device)? };
         if !is_source && (device.is_none() || flags.results.verify) {
             return Err(needs_source());
+        }
+        if let Subject::Source { checked, options, .. } = &mut subject
+            && let Some((cache, device)) = load_options.cache.as_ref().zip(device.as_ref())
+            && let Ok(mut kept) = store::read(&store::path(cache, checked, options, device))
+        {
+            options.tuning.results.append(&mut kept.results);
         }
         Ok(Self { subject, workload, device, load_options, judge })
     }

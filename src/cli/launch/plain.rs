@@ -170,7 +170,13 @@ fn describe(
     let variant = Variant { name: "plain".into(), conditions: vec![], scratch: vec![], dispatches };
     let location =
         Location { file: file.into(), line: 0, column: 0, length: 0, text: String::new() };
-    let stage = Stage { label: name.clone(), location, sizes: vec![], variants: vec![variant] };
+    let stage = Stage {
+        label: name.clone(),
+        location,
+        sizes: vec![],
+        operations: None,
+        variants: vec![variant],
+    };
     let (doc, kind) = (String::new(), EntryKind::Kernel);
     let interface = Interface { name, doc, kind, parameters, requirements: vec![] };
     let steps = vec![Step::Stage(stage)];

@@ -120,6 +120,7 @@ fn refuse_compile_flags(options: &Options, bundle: &str) -> Result<(), Failure> 
         ("--unchecked", options.unchecked),
         ("-O0", options.unscheduled),
         ("--specialize", !options.specialize.is_empty()),
+        ("--tuning", !options.tuning.results.is_empty()),
     ];
     match given.iter().find(|(_, is_given)| *is_given) {
         Some((flag, _)) => Err(Failure::Usage(format!(

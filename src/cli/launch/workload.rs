@@ -16,7 +16,7 @@ use crate::runtime::{Argument, Call, Device, DeviceTensor, Image, Kernel};
 use crate::signature::{Interface, Parameter, ParameterKind};
 use crate::tensor::Tensor;
 use crate::tensor::files::Address;
-use crate::types::{Direction, Scalar, View};
+use crate::types::{Direction, Formula, Scalar, View, Width};
 
 /// A run shorter than this shows no progress bar.
 const QUIET_TIME: Duration = Duration::from_millis(500);
@@ -80,6 +80,24 @@ impl Workload {
     /// The written parameters, each with its position and what it holds before the run.
     pub(super) fn outputs(&self) -> impl Iterator<Item = (usize, &Parameter, &Tensor)> {
         self.arrays().filter(|(_, parameter, _)| parameter.direction.is_written())
+    }
+
+    /// The value of each extent name.
+    pub fn extents(&self) -> impl Iterator<Item = (String, i32)> {
+        let is_extent =
+            |name: &String| self.parameters.iter().all(|parameter| parameter.name != *name);
+        self.binding
+            .names
+            .iter()
+            .filter(move |(name, _)| is_extent(name))
+            .map(|(name, &value)| (name.clone(), value as i32))
+    }
+
+    /// The value of a formula over the extents and integer parameters, if it has one.
+    pub fn evaluate(&self, formula: &Formula) -> Option<i64> {
+        formula
+            .evaluate(Width::I64, &|symbol| self.binding.names.get(&symbol.to_string()).copied())
+            .ok()
     }
 
     /// The bytes that a run must move if it touches each element of each argument once.

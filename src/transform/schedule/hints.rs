@@ -68,7 +68,7 @@ pub fn validate_hints(function: &Function) -> Vec<Diagnostic> {
             stages.extend(repeat.body.instructions.iter().rev());
             continue;
         }
-        problems.extend(check(function, stage, hints_of(stage)).err());
+        problems.extend(check_hints(function, stage, hints_of(stage)).err());
         problems.extend(stage.walk().skip(1).filter_map(|inner| hints_of(inner).first()).map(
             |hint| {
                 invalid(hint.span, "only a top-level `forall` takes a schedule").hint(
@@ -88,7 +88,11 @@ fn hints_of(instruction: &Instruction) -> &[Hint] {
 }
 
 /// Checks hints that are meant for the `forall` in `stage`.
-pub fn check(function: &Function, stage: &Instruction, hints: &[Hint]) -> Result<(), Diagnostic> {
+pub fn check_hints(
+    function: &Function,
+    stage: &Instruction,
+    hints: &[Hint],
+) -> Result<(), Diagnostic> {
     let loops = stage.walk().filter(|instruction| matches!(instruction.op, Op::For(_)));
     let variables =
         loops.filter_map(|repeat| function[repeat.defines()?].name.as_deref()).collect_vec();

@@ -17,7 +17,7 @@ mod unroll;
 mod vectorise;
 mod weight;
 
-pub use hints::validate_hints;
+pub use hints::{check_hints, setting, validate_hints};
 
 use std::mem;
 

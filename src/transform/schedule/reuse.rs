@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use itertools::Itertools;
 
 use super::nest::{Axis, Nest};
-use crate::analysis::variation::Variation;
+
 use crate::ir::{BinaryOp, Block, Builder, Function, Instruction, Object, Op, Value};
 use crate::types::{Formula, Operator, Type};
 
@@ -39,6 +39,7 @@ struct Found<'n> {
     turn: usize,
     instruction: &'n Instruction,
     reads_input: bool,
+    indices: BTreeSet<Value>,
     loops: Vec<Axis>,
 }
 
@@ -56,35 +57,38 @@ impl<'n> Movables<'n> {
         movables
     }
 
-    /// The largest values read in inner loops that change `along` one axis but not `across` another.
-    pub fn reused(&self, along: &Variation, across: &Variation) -> Vec<Movable> {
+    /// The largest values read in inner loops that depend on one index but not on another.
+    pub fn reused(&self, along: Value, across: Value) -> Vec<Movable> {
         let is_reused = |value: Value| {
-            self.found.get(&value).is_some_and(|found| found.reads_input)
-                && along.varies(value)
-                && !across.varies(value)
+            self.found.get(&value).is_some_and(|Found { reads_input, indices, .. }| {
+                *reads_input && indices.contains(&along) && !indices.contains(&across)
+            })
         };
         let users = self.nest.body.walk().filter(|user| !user.result.is_some_and(is_reused));
         let largest = users.flat_map(Instruction::uses).filter(|&value| is_reused(value)).unique();
-        let movables = largest.filter_map(|value| self.get(value));
-        movables
-            .filter(|found| found.loops.last().is_some_and(|l| found.indices.contains(&l.index)))
-            .collect()
+        let is_read_in_turn = |found: &Movable| {
+            let mut around = self.nest.axes.iter().chain(&found.loops);
+            around.any(|axis| axis.index == across)
+                && found
+                    .loops
+                    .last()
+                    .is_some_and(|innermost| found.indices.contains(&innermost.index))
+        };
+        largest.filter_map(|value| self.get(value)).filter(is_read_in_turn).collect()
     }
 
     pub fn get(&self, value: Value) -> Option<Movable> {
-        let loops = self.found.get(&value)?.loops.clone();
-        let (mut recipe, mut indices, mut pending) =
-            (BTreeMap::new(), BTreeSet::new(), vec![value]);
+        let Found { indices, loops, .. } = self.found.get(&value)?;
+        let (mut recipe, mut pending) = (BTreeMap::new(), vec![value]);
         while let Some(needed) = pending.pop() {
-            if let Some(found) = self.found.get(&needed) {
-                if recipe.insert(found.turn, found.instruction.clone()).is_none() {
-                    pending.extend(found.instruction.uses());
-                }
-            } else if self.nest.axes.iter().chain(&loops).any(|axis| axis.index == needed) {
-                indices.insert(needed);
+            if let Some(found) = self.found.get(&needed)
+                && recipe.insert(found.turn, found.instruction.clone()).is_none()
+            {
+                pending.extend(found.instruction.uses());
             }
         }
-        Some(Movable { value, recipe: recipe.into_values().collect_vec().into(), indices, loops })
+        let recipe = recipe.into_values().collect_vec().into();
+        Some(Movable { value, recipe, indices: indices.clone(), loops: loops.clone() })
     }
 
     /// Enters only what runs whenever the block does.
@@ -96,14 +100,16 @@ impl<'n> Movables<'n> {
                 && (reads || instruction.op.is_pure())
                 && instruction.uses().all(|value| !self.fixed.contains(&value))
             {
-                let reads_input = reads
-                    || instruction
-                        .uses()
-                        .any(|v| self.found.get(&v).is_some_and(|found| found.reads_input));
+                let sources = || instruction.uses().filter_map(|value| self.found.get(&value));
+                let is_index = |value: &Value| {
+                    self.nest.axes.iter().chain(loops).any(|axis| axis.index == *value)
+                };
+                let inherited = sources().flat_map(|source| source.indices.iter().copied());
                 let found = Found {
                     turn: self.found.len(),
                     instruction,
-                    reads_input,
+                    reads_input: reads || sources().any(|source| source.reads_input),
+                    indices: instruction.uses().filter(is_index).chain(inherited).collect(),
                     loops: loops.to_vec(),
                 };
                 self.fixed.remove(&result);

@@ -4,6 +4,7 @@
 //! Otherwise it travels through a scratch tensor of rank 0.
 
 mod carry;
+mod operations;
 
 use std::collections::{HashMap, HashSet};
 
@@ -89,6 +90,11 @@ impl Stage {
             );
         }
         sizes.into_iter().filter(|size| matches!(size, Formula::Apply(..))).unique().collect()
+    }
+
+    /// The floating-point operations in the source, unless that depends on the data.
+    pub fn operations(&self) -> Option<Formula> {
+        operations::count(&self.function, &self.function.body)
     }
 
     /// Whether simplifying has left nothing of the `forall` or `launch` that it was.

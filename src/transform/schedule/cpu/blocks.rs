@@ -14,18 +14,22 @@ use crate::types::{Formula, Operator, Type};
 const WORK_ITEMS: i64 = 256;
 /// The fewest iterations worth a work-item along the innermost axis, when each is short.
 const SHORT_RUN: u32 = 1024;
+/// As many, when each has private counts to hand over.
+const TALLYING_WORK_ITEMS: i64 = 32;
 const LARGEST_BLOCK: i64 = 1 << 30;
 
 pub fn distribute(nest: Nest, schedule: &Schedule) -> Work {
-    // Loops nest in the author's order, except that tiled axes go inside, and vectors innermost.
+    // Loops nest in the author's order, except that tiled axes go inside. Innermost is the one
+    // along which loads are contiguous.
+    let innermost = if schedule.turns { schedule.partner } else { schedule.vector };
     let loops = (0..nest.axes.len())
-        .sorted_by_key(|&axis| (schedule.vector == Some(axis), schedule.tiles[axis] > 1));
+        .sorted_by_key(|&axis| (innermost == Some(axis), schedule.step(axis).size() > 1));
     let loops = loops.collect_vec();
     let sizes = block_sizes(&nest, schedule, &loops);
     let parts = |axis: usize| nest.axes[axis].count().apply(Operator::CeilDiv, sizes[axis].clone());
-    // Work-items that read the same packed panels follow one another, while those are in cache.
+    // Work-items that read the same panels, or write the same turned rows, follow one another.
     let mut numbering = loops.clone();
-    numbering.rotate_right(usize::from(schedule.packed.is_some()));
+    numbering.rotate_right(usize::from(!schedule.packed.is_empty() || schedule.turns));
     let parts = numbering.iter().map(|&axis| parts(axis)).collect_vec();
     let function = nest.into_function(|builder, axes, mut body| {
         let item = builder.work_item("get_global_id", 0);
@@ -47,13 +51,14 @@ pub fn distribute(nest: Nest, schedule: &Schedule) -> Work {
 fn block_sizes(nest: &Nest, schedule: &Schedule, loops: &[usize]) -> Vec<Formula> {
     let mut sizes = vec![Formula::from(1); nest.axes.len()];
     let mut iterations = Formula::from(1);
+    let items = if schedule.tallies.is_empty() { WORK_ITEMS } else { TALLYING_WORK_ITEMS };
     for &axis in loops {
         iterations = iterations.apply(Operator::Mul, nest.axes[axis].count());
         let least =
             if loops.last() == Some(&axis) && !nest.body.has_loop() { SHORT_RUN } else { 1 };
         let size = match schedule.blocks[axis] {
             Some(size) => i64::from(size).into(),
-            None => (iterations.clone().apply(Operator::CeilDiv, WORK_ITEMS))
+            None => (iterations.clone().apply(Operator::CeilDiv, items))
                 .apply(Operator::Max, i64::from(least))
                 .apply(Operator::Min, LARGEST_BLOCK),
         };

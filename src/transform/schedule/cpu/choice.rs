@@ -1,27 +1,17 @@
-//! A CPU schedule as data, and the rules that propose one.
-
-use std::collections::HashSet;
+//! A CPU schedule as data.
 
 use itertools::Itertools;
 
-use super::cost::{self, MARGIN, Vectorised};
 use super::inner::Inner;
+use super::rules::Survey;
 use super::strip::Step;
-use crate::analysis::variation::{Pattern, Variation};
+use super::tally::tallied;
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Hint, Instruction, Op, Value};
-use crate::transform::schedule::hints::{self, invalid, setting};
+use crate::ir::{Hint, Object};
+use crate::transform::schedule::hints::{self, setting};
 use crate::transform::schedule::nest::Nest;
-use crate::transform::schedule::reuse::{Movable, Movables};
-use crate::transform::schedule::vectorise::{Width, obstacle};
-use crate::transform::schedule::weight::weighted;
-use crate::types::{FloatMode, Type};
-
-/// The bytes of vector registers that accumulators may fill: twelve of AVX2's sixteen.
-const ACCUMULATOR_BYTES: usize = 384;
-/// The side of a square of scalars that is turned in registers, and of a block of such squares.
-const TURNED_SIDE: u8 = 8;
-const TURNED_BLOCK: u32 = 64;
+use crate::transform::schedule::reuse::Movable;
+use crate::types::FloatMode;
 
 #[derive(Clone)]
 pub struct Schedule {
@@ -34,12 +24,16 @@ pub struct Schedule {
     pub tiles: Vec<u32>,
     /// For each axis, the iterations in one work-item, unless that follows from the sizes.
     pub blocks: Vec<Option<u32>>,
-    /// The values to copy into packed tensors first, and the axis along which they are reused.
-    pub packed: Option<(usize, Vec<Movable>)>,
+    /// The axis that is tiled for the sake of the loads along the vector axis.
+    pub partner: Option<usize>,
+    /// The values to copy into packed tensors first.
+    pub packed: Vec<Movable>,
     /// Whether columns of a tile are loaded as rows.
     pub turns: bool,
+    /// The tensors that each work-item counts into privately.
+    pub tallies: Vec<Object>,
     /// Why the other axes are not in vector lanes.
-    obstacles: Vec<String>,
+    pub obstacles: Vec<String>,
 }
 
 impl Schedule {
@@ -51,19 +45,22 @@ impl Schedule {
             inner: None,
             tiles: vec![1; rank],
             blocks: vec![None; rank],
-            packed: None,
+            partner: None,
+            packed: Vec::new(),
             turns: false,
+            tallies: Vec::new(),
             obstacles: Vec::new(),
         }
     }
 
-    pub fn choose(nest: &Nest, float: FloatMode) -> Result<Self, Diagnostic> {
-        let survey = Survey::of(nest);
+    pub fn choose(nest: &Nest, float: FloatMode, may_pack: bool) -> Result<Self, Diagnostic> {
+        let survey = Survey::of(nest, may_pack);
         let mut schedule = match hints::last(&nest.hints, "vector") {
             None => survey.cheapest(float),
             Some(hint) => survey.as_hinted(hint, float)?,
         };
         nest.hints.iter().for_each(|hint| schedule.amend(nest, hint));
+        schedule.tallies = tallied(&nest.function, &nest.body);
         Ok(schedule)
     }
 
@@ -76,7 +73,7 @@ impl Schedule {
             ("block", Some(axis), _) => self.blocks[axis] = Some(value),
             ("unroll", _, Some(inner)) => inner.unroll = Some(value),
             ("unroll", _, None) if let Some(vector) = self.vector => self.tiles[vector] = value,
-            ("pack", ..) if value == 0 => self.packed = None,
+
             _ => {}
         }
     }
@@ -101,7 +98,9 @@ impl Schedule {
                 self.blocks[axis].map(|block| setting("block", Some(nest.name(axis)), block)),
             );
         }
-        settings.extend(self.packed.as_ref().map(|_| setting("pack", None, true)));
+        if !self.packed.is_empty() || hints::last(&nest.hints, "pack").is_some() {
+            settings.push(setting("pack", None, !self.packed.is_empty()));
+        }
         settings
     }
 
@@ -117,214 +116,17 @@ impl Schedule {
         account.extend(
             self.turns.then(|| "columns are loaded as rows and turned in registers".into()),
         );
+        account.extend(self.tallies.iter().map(|&tensor| {
+            format!(
+                "each work-item keeps its own counts, and adds them to `{}` once",
+                nest.function[tensor].name
+            )
+        }));
         account.push(match blocks.as_str() {
             "" => "the iterations are shared evenly among work-items".into(),
             blocks => format!("each work-item takes a block of {blocks}"),
         });
         account.extend(self.obstacles.iter().cloned());
         account
-    }
-}
-
-/// What the body does along each axis.
-struct Survey<'n> {
-    nest: &'n Nest,
-    variations: Vec<Variation>,
-    movables: Movables<'n>,
-    /// The loads from tensors and tables, and how often each runs.
-    loads: Vec<(&'n Instruction, Value, f64)>,
-}
-
-impl<'n> Survey<'n> {
-    fn of(nest: &'n Nest) -> Self {
-        let function = &nest.function;
-        let variations = nest.axes.iter().map(|axis| {
-            let width = Width { lanes: Type::MAX_LANES, aligned: axis.start == 0.into() };
-            width.variation(function, &nest.body, axis.index, &[])
-        });
-        let loads =
-            weighted(function, &nest.body).into_iter().filter_map(|(instruction, weight)| {
-                let Op::Load(access) = &instruction.op else { return None };
-                (!function[access.object].is_variable()).then_some((
-                    instruction,
-                    instruction.result?,
-                    weight,
-                ))
-            });
-        Self {
-            nest,
-            variations: variations.collect(),
-            movables: Movables::of(nest),
-            loads: loads.collect(),
-        }
-    }
-
-    fn cheapest(&self, float: FloatMode) -> Schedule {
-        let (function, inner) = (&self.nest.function, Inner::default());
-        let in_vectors =
-            |repeat: &_| inner.plan(function, repeat, float).ok().map(|(_, cost)| cost);
-        let without = cost::scalar(function, &self.nest.body, &in_vectors);
-        let scalar = cost::scalar(function, &self.nest.body, &|_| None);
-        let (mut best, mut obstacles) =
-            ((self.within(inner.clone()), without.min(scalar / MARGIN)), Vec::new());
-        // A later axis wins a tie, since it is the one that the author put innermost.
-        for axis in 0..self.nest.axes.len() {
-            match self.along(axis, None) {
-                Ok(candidate) if candidate.1 <= best.1 => best = candidate,
-                Ok(_) => obstacles.push((axis, "too much of its work would go lane by lane")),
-                Err(obstacle) => obstacles.push((axis, obstacle)),
-            }
-        }
-        let mut schedule = best.0;
-        if schedule.vector.is_none() {
-            let tell =
-                |(axis, reason)| format!("`{}` is not vectorised: {reason}", self.nest.name(axis));
-            schedule.obstacles = obstacles.into_iter().map(tell).collect();
-        }
-        schedule
-    }
-
-    fn as_hinted(&self, hint: &Hint, float: FloatMode) -> Result<Schedule, Diagnostic> {
-        let (Some(name), lanes @ 2..) = (&hint.variable, hint.value as u8) else {
-            return Ok(Schedule::scalar(self.nest));
-        };
-        let refuse =
-            |reason| invalid(hint.span, format!("`{name}` cannot be vectorised: {reason}"));
-        if let Some(axis) = self.nest.axis_named(name) {
-            return self.along(axis, Some(lanes)).map(|(schedule, _)| schedule).map_err(refuse);
-        }
-        let (function, inner) =
-            (&self.nest.function, Inner { forced: Some((name.clone(), lanes)), unroll: None });
-        for instruction in self.nest.body.walk() {
-            if let Op::For(repeat) = &instruction.op
-                && function[repeat.index].name.as_ref() == Some(name)
-            {
-                inner.plan(function, repeat, float).map_err(refuse)?;
-            }
-        }
-        Ok(self.within(inner))
-    }
-
-    /// Vectorises inner loops, and jams the axis along which they share the most.
-    fn within(&self, mut inner: Inner) -> Schedule {
-        let mut schedule = Schedule::scalar(self.nest);
-        if let Some(partner) = self.partner(None) {
-            schedule.tiles[partner] = self.fit(partner, 4);
-            inner.unroll = Some(1);
-        }
-        Schedule { inner: Some(inner), ..schedule }
-    }
-
-    /// Vectorises one axis, and says what an iteration then costs.
-    fn along(&self, axis: usize, lanes: Option<u8>) -> Result<(Schedule, f64), &'static str> {
-        let (nest, variation) = (self.nest, &self.variations[axis]);
-        let function = &nest.function;
-        if let Some(obstacle) = obstacle(function, &nest.body, variation) {
-            return Err(obstacle);
-        }
-        let natural =
-            cost::natural_lanes(function, &nest.body, variation, nest.axes[axis].constant_count());
-        let mut schedule = Schedule {
-            vector: Some(axis),
-            lanes: lanes.unwrap_or(natural),
-            ..Schedule::scalar(nest)
-        };
-        let mut prepared = Vec::new();
-        let room = (ACCUMULATOR_BYTES / self.live_bytes(variation, schedule.lanes).max(1)) as u32;
-        if let Some(partner) = self.partner(Some(axis)) {
-            schedule.tiles[partner] = self.fit(partner, room.min(6));
-            let reused = self.movables.reused(variation, &self.variations[partner]);
-            if !reused.is_empty() && nest.axes[axis].start == 0.into() {
-                prepared.extend(reused.iter().map(|movable| {
-                    // Each further axis that a packed value depends on multiplies its size.
-                    let axes =
-                        nest.axes.iter().filter(|axis| movable.indices.contains(&axis.index));
-                    let values = movable.recipe.walk().filter_map(|instruction| instruction.result);
-                    (
-                        values.collect(),
-                        axes.count() as f64 / movable.recipe.instructions.len() as f64,
-                    )
-                }));
-                schedule.packed = Some((partner, reused));
-            }
-        } else if let Some((partner, turned)) = self.turnable(axis) {
-            schedule.lanes = lanes.unwrap_or(natural.min(TURNED_SIDE));
-            schedule.tiles[partner] = self.fit(partner, TURNED_SIDE.into());
-            (schedule.blocks[axis], schedule.blocks[partner]) =
-                (Some(TURNED_BLOCK), Some(TURNED_BLOCK));
-            schedule.turns = true;
-            prepared.push((turned, 4.0));
-        } else if nest.body.has_loop() && !self.has_divergent_loop(axis) {
-            schedule.tiles[axis] =
-                room.clamp(1, 4).min(self.fit(axis, 64) / u32::from(schedule.lanes)).max(1);
-        }
-        let cost = Vectorised { function, variation, lanes: schedule.lanes, prepared: &prepared }
-            .cost(&nest.body);
-        Ok((schedule, cost))
-    }
-
-    /// The axis along which the loads in inner loops repeat most. Given a vector axis, only the
-    /// loads of whole vectors count.
-    fn partner(&self, vector: Option<usize>) -> Option<usize> {
-        let others = (0..self.variations.len())
-            .filter(|&axis| Some(axis) != vector && !self.has_divergent_loop(axis));
-        let scored = others.map(|axis| {
-            let shared = self.loads.iter().filter(|&&(_, value, weight)| {
-                weight > 1.0
-                    && !self.variations[axis].varies(value)
-                    && vector.is_none_or(|vector| self.variations[vector].varies(value))
-            });
-            (axis, shared.map(|(_, _, weight)| weight).sum::<f64>())
-        });
-        scored
-            .filter(|(_, score)| *score > 0.0)
-            .max_by(|a, b| a.1.total_cmp(&b.1))
-            .map(|(axis, _)| axis)
-    }
-
-    /// An axis along which loads that are scattered along `vector` are contiguous, and those loads.
-    fn turnable(&self, vector: usize) -> Option<(usize, HashSet<Value>)> {
-        let function = &self.nest.function;
-        (0..self.variations.len()).rev().find_map(|axis| {
-            let turned = self.loads.iter().filter(|(instruction, value, _)| {
-                instruction.op.access().is_some_and(|access| {
-                    let data = &function[access.object];
-                    self.variations[vector].pattern(access) == Pattern::Scattered
-                        && self.variations[axis].pattern(access) == Pattern::Run(1)
-                        && access.is_inside()
-                        && data.is_global()
-                        && !data.is_writable()
-                        && !function.ty(*value).is_vector()
-                })
-            });
-            let turned: HashSet<_> = turned.map(|&(_, value, _)| value).collect();
-            (!turned.is_empty()).then_some((axis, turned))
-        })
-    }
-
-    fn has_divergent_loop(&self, axis: usize) -> bool {
-        let mut ops = self.nest.body.walk().map(|instruction| &instruction.op);
-        ops.any(|op| {
-            self.variations[axis].diverges(op)
-                && op.blocks().iter().any(|b| b.has_loop() || !matches!(op, Op::If { .. }))
-        })
-    }
-
-    /// The bytes of vectors that stay alive across the busiest inner loop.
-    fn live_bytes(&self, variation: &Variation, lanes: u8) -> usize {
-        let function = &self.nest.function;
-        let loops =
-            self.nest.body.walk().filter(|instruction| matches!(instruction.op, Op::For(_)));
-        let bytes = loops.map(|repeat| {
-            let carried =
-                repeat.op.blocks()[0].free_objects().into_iter().filter(|&o| variation.is_own(o));
-            carried.map(|object| function[object].element.padded_size() * usize::from(lanes)).sum()
-        });
-        bytes.max().unwrap_or(0)
-    }
-
-    /// `wanted`, but at least 1 and no more than the axis has.
-    fn fit(&self, axis: usize, wanted: u32) -> u32 {
-        wanted.min(self.nest.axes[axis].constant_count().unwrap_or(wanted)).max(1)
     }
 }

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use crate::analysis::variation::{Class, Pattern, Variation};
 use crate::builtin::Effect;
-use crate::ir::{BinaryOp, Block, For, Function, Instruction, Op, Value};
+use crate::ir::{BinaryOp, Block, Function, Instruction, Op, Value};
 use crate::transform::schedule::vectorise::{is_lanewise, moves_as_run};
-use crate::transform::schedule::weight::trips;
+use crate::transform::schedule::weight::{trips, weighted};
 use crate::types::Type;
 
 /// Vectors must beat scalars by this factor to be worth their larger code.
@@ -14,20 +14,16 @@ pub const MARGIN: f64 = 1.25;
 /// The bytes that the schedules aim to put in one vector: a cache line.
 const VECTOR_BYTES: usize = 64;
 
-/// The cost of a block as it is, where `inner` may know better for a loop.
-pub fn scalar(function: &Function, block: &Block, inner: &impl Fn(&For) -> Option<f64>) -> f64 {
-    let costs = block.instructions.iter().map(|instruction| match &instruction.op {
-        Op::For(repeat) if let Some(cost) = inner(repeat) => cost,
-        op => {
-            let within: f64 =
-                op.blocks().into_iter().map(|block| scalar(function, block, inner)).sum();
-            unit(function, instruction) + trips(function, op) * within
-        }
-    });
-    costs.sum()
+/// The cost of a block as it is.
+pub fn scalar(function: &Function, block: &Block) -> f64 {
+    weighted(function, block)
+        .into_iter()
+        .map(|(instruction, weight)| weight * unit(function, instruction))
+        .sum()
 }
 
-fn unit(function: &Function, instruction: &Instruction) -> f64 {
+/// The cost of a scalar instruction, apart from its blocks.
+pub fn unit(function: &Function, instruction: &Instruction) -> f64 {
     match &instruction.op {
         Op::Load(access) | Op::Store(access, _) if function[access.object].is_variable() => 0.0,
         Op::Declare { .. } | Op::Copy(_) => 0.0,

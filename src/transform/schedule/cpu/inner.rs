@@ -1,11 +1,13 @@
 //! Vectorises the reductions and `forall`s within an iteration, each along its own index.
 
+use std::mem;
+
 use super::cost::{self, MARGIN, Vectorised};
 use super::strip::{Step, strip};
 use crate::ir::{Block, Builder, For, ForKind, Function, Op};
 use crate::transform::accumulate::{accumulators, may_regroup, open_reductions};
 use crate::transform::schedule::vectorise::{Width, obstacle};
-use crate::transform::schedule::weight::trips_of;
+use crate::transform::schedule::weight::{trips, trips_of};
 use crate::types::{FloatMode, Type};
 
 /// What it costs to start a vector loop and to join its lanes.
@@ -27,48 +29,87 @@ pub fn vectorise_inner_loops(
     float: FloatMode,
     account: &mut Vec<String>,
 ) -> Block {
-    builder.rewrite(block, &mut |builder, instruction| match instruction.op {
-        Op::For(repeat) if repeat.kind != ForKind::Serial && !repeat.body.has_loop() => {
+    let outer = builder.open();
+    for mut instruction in block.instructions {
+        builder.span = instruction.span;
+        if let Op::For(repeat) = &instruction.op
+            && repeat.kind != ForKind::Serial
+        {
             let name = builder[repeat.index].name.clone().unwrap_or_default();
-            match inner.plan(builder, &repeat, float) {
+            match inner.plan(builder, repeat, float) {
                 Ok((step, _)) => {
                     account.push(format!("the inner loop over `{name}` takes {step}"));
                     let aligned = builder.as_integer(repeat.start) == Some(0);
-                    strip(builder, repeat, step, aligned);
+                    strip(builder, repeat.clone(), step, aligned);
+                    continue;
                 }
                 Err(reason) => {
-                    account.push(format!("the inner loop over `{name}` stays scalar: {reason}"));
-                    builder.run(Op::For(repeat));
+                    account.push(format!("the inner loop over `{name}` stays scalar: {reason}"))
                 }
             }
         }
-        _ => builder.push(instruction),
-    })
+        for within in instruction.op.blocks_mut() {
+            *within = vectorise_inner_loops(builder, mem::take(within), inner, float, account);
+        }
+        builder.push(instruction);
+    }
+    builder.close(outer, block.result)
 }
 
 impl Inner {
-    /// The step for an innermost loop and what the whole loop then costs, or why it has none.
+    /// What a block costs once its loops are vectorised.
+    pub fn cost(&self, function: &Function, block: &Block, float: FloatMode) -> f64 {
+        let costs = block.instructions.iter().map(|instruction| {
+            let op = &instruction.op;
+            let within: f64 =
+                op.blocks().into_iter().map(|within| self.cost(function, within, float)).sum();
+            let planned = if let Op::For(repeat) = op {
+                self.against(function, repeat, within, float).ok()
+            } else {
+                None
+            };
+            planned.map_or(
+                cost::unit(function, instruction) + trips(function, op) * within,
+                |(_, cost)| cost,
+            )
+        });
+        costs.sum()
+    }
+
+    /// The step for a loop and what the whole loop then costs, or why it has none.
     pub fn plan(
         &self,
         function: &Function,
         repeat: &For,
         float: FloatMode,
     ) -> Result<(Step, f64), &'static str> {
-        if repeat.body.has_loop() {
-            return Err("it holds another loop");
-        }
+        self.against(function, repeat, self.cost(function, &repeat.body, float), float)
+    }
+
+    /// As [`Self::plan`], given what an iteration costs if the loop itself is left alone.
+    fn against(
+        &self,
+        function: &Function,
+        repeat: &For,
+        otherwise: f64,
+        float: FloatMode,
+    ) -> Result<(Step, f64), &'static str> {
         if !repeat.kind.is_parallel() && !may_regroup(function, repeat, float) {
             return Err("its order must be kept");
         }
         let reductions = open_reductions(&repeat.body);
-        let trips = function.trip_count(repeat);
+        let count = function.trip_count(repeat);
         let copies = self.unroll.unwrap_or(if reductions.is_empty() { 1 } else { 2 });
         if reductions.iter().any(|step| function.ty(step.value).is_vector()) {
-            let cost = cost::scalar(function, &repeat.body, &|_| None);
-            return Ok((
+            let jammed = (
                 Step { lanes: 1, copies: copies * 2 },
-                OVERHEAD + cost * trips_of(function, repeat),
-            ));
+                OVERHEAD + otherwise * trips_of(function, repeat),
+            );
+            return if repeat.body.has_loop() {
+                Err("it reduces vectors already")
+            } else {
+                Ok(jammed)
+            };
         }
         let aligned = function.as_integer(repeat.start) == Some(0);
         let widest = Width { lanes: Type::MAX_LANES, aligned };
@@ -82,15 +123,20 @@ impl Inner {
             .as_ref()
             .filter(|(name, _)| function[repeat.index].name.as_ref() == Some(name));
         let lanes = forced.map_or_else(
-            || cost::natural_lanes(function, &repeat.body, &variation, trips),
+            || cost::natural_lanes(function, &repeat.body, &variation, count),
             |f| f.1,
         );
         let each =
             Vectorised { function, variation: &variation, lanes, prepared: &[] }.cost(&repeat.body);
-        if forced.is_none() && each * MARGIN > cost::scalar(function, &repeat.body, &|_| None) {
-            return Err("its accesses are scattered");
+        if forced.is_none() && each * MARGIN > otherwise {
+            let has_loop = repeat.body.has_loop();
+            return Err(if has_loop {
+                "vectors would do no better here than within it"
+            } else {
+                "its accesses are scattered"
+            });
         }
-        let copies = trips.map_or(copies, |trips| copies.min(trips / u32::from(lanes)).max(1));
+        let copies = count.map_or(copies, |count| copies.min(count / u32::from(lanes)).max(1));
         Ok((Step { lanes, copies }, OVERHEAD + each * trips_of(function, repeat)))
     }
 }

@@ -3,10 +3,13 @@
 mod blocks;
 mod choice;
 mod cost;
+mod elementary;
 mod inner;
 mod interior;
 mod pack;
+mod rules;
 mod strip;
+mod tally;
 mod turn;
 mod unswitch;
 
@@ -15,7 +18,7 @@ use std::mem;
 use super::nest::Nest;
 use super::spread::Spread;
 use super::unroll::unroll_short_loops;
-use super::{Scheduled, Work, single};
+use super::{Scheduled, hints, single};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{BinaryOp, Builder, For, Function, Op};
 use crate::transform::simplify;
@@ -28,8 +31,13 @@ use inner::vectorise_inner_loops;
 const SHARES: u32 = 64;
 
 pub fn forall(nest: Nest, float: FloatMode) -> Result<Vec<Scheduled>, Diagnostic> {
-    let schedule = Schedule::choose(&nest, float)?;
+    let may_pack = hints::last(&nest.hints, "pack").is_none_or(|hint| hint.value != 0);
+    let mut schedule = Schedule::choose(&nest, float, may_pack)?;
     let packed = pack::packed(&nest, &schedule, float);
+    // Where packing does not pay, another axis may suit the vectors better.
+    if packed.is_some() {
+        schedule = Schedule::choose(&nest, float, false)?;
+    }
     Ok(packed.into_iter().chain([apply(nest, &schedule, float)]).collect())
 }
 
@@ -55,6 +63,8 @@ fn apply(mut nest: Nest, schedule: &Schedule, float: FloatMode) -> Scheduled {
     let span = nest.span;
     let mut work = blocks::distribute(nest, schedule);
     let function = &mut work.kernel.function;
+    schedule.tallies.iter().for_each(|&tensor| tally::keep_privately(function, tensor, span));
+    elementary::inline_functions(function);
     simplify(function);
     if schedule.turns {
         turn::merge_loads(function);
@@ -117,4 +127,5 @@ fn vectorise_within(function: &mut Function, float: FloatMode, account: &mut Vec
         float,
         account,
     );
+    elementary::inline_functions(function);
 }

@@ -25,7 +25,8 @@ const BLOCK_TILES: u32 = 16;
 const BLOCK_PANELS: u32 = 2;
 
 pub fn packed(nest: &Nest, schedule: &Schedule, float: FloatMode) -> Option<Scheduled> {
-    let (vector, (partner, values)) = schedule.vector.zip(schedule.packed.as_ref())?;
+    let (vector, values) =
+        (schedule.vector.filter(|_| !schedule.packed.is_empty())?, &schedule.packed);
     let (mut nest, mut schedule) = (nest.clone(), schedule.clone());
     let width = schedule.step(vector).size();
     let (mut works, mut scratch, mut conditions) = (Vec::new(), Vec::new(), Vec::new());
@@ -44,24 +45,22 @@ pub fn packed(nest: &Nest, schedule: &Schedule, float: FloatMode) -> Option<Sche
 
         let tensor = scratch_of(&nest.function, panels.object);
         let most = MOST_BYTES / tensor.element.padded_size() as i64;
-        let (_, others): (Vec<_>, Vec<_>) =
-            nest.axes.iter().partition(|axis| movable.indices.contains(&axis.index));
-        conditions
-            .push(product(others.into_iter().map(Axis::count)).apply(Operator::Ge, LEAST_REUSE));
+        let others = nest
+            .axes
+            .iter()
+            .chain(&movable.loops)
+            .filter(|axis| !movable.indices.contains(&axis.index));
+        // This also says that those loops run at all, which proofs about the recipe may rely on.
+        conditions.push(product(others.map(Axis::count)).apply(Operator::Ge, LEAST_REUSE));
         conditions.push(product(tensor.extents.iter().cloned()).apply(Operator::Le, most));
-        // What was proved of the recipe may rely on its loops running at all.
-        let unused = movable.loops.iter().filter(|axis| !movable.indices.contains(&axis.index));
-        conditions.extend(unused.map(|axis| axis.count().apply(Operator::Gt, 0)));
         scratch.push(tensor);
     }
-    schedule.blocks[*partner].get_or_insert(schedule.tiles[*partner] * BLOCK_TILES);
-    schedule.blocks[vector].get_or_insert(width * BLOCK_PANELS);
-    let along = nest.name(*partner).to_owned();
+    if let Some(partner) = schedule.partner {
+        schedule.blocks[partner].get_or_insert(schedule.tiles[partner] * BLOCK_TILES);
+        schedule.blocks[vector].get_or_insert(width * BLOCK_PANELS);
+    }
     let mut main = super::apply(nest, &schedule, float);
-    main.account.insert(
-        0,
-        format!("what the inner loops reuse along `{along}` is first packed into panels"),
-    );
+    main.account.insert(0, "what the inner loops read again is first packed into panels".into());
     works.append(&mut main.works);
     Some(Scheduled {
         name: "packed",
@@ -136,7 +135,8 @@ impl Panels {
         let hints = vec![setting("vector", Some(vector_name), lanes)];
         let copy =
             Nest { function, prelude: nest.prelude.clone(), axes, body, hints, span: nest.span };
-        let schedule = Schedule::choose(&copy, float).expect("straight code can be vectorised");
+        let schedule =
+            Schedule::choose(&copy, float, false).expect("straight code can be vectorised");
         super::apply(copy, &schedule, float).works.remove(0)
     }
 }

@@ -57,8 +57,9 @@ pub fn tiled(nest: &Nest, group: u32) -> Option<Scheduled> {
         .collect_vec();
     let movables = Movables::of(nest);
     let (y, staged) = (0..x).rev().find_map(|y| {
-        let reused = [(x, y), (y, x)]
-            .map(|(along, across)| movables.reused(&variations[along], &variations[across]));
+        let reused = [(x, y), (y, x)].map(|(along, across)| {
+            movables.reused(nest.axes[along].index, nest.axes[across].index)
+        });
         let staged = match reused {
             [across, down] if !across.is_empty() && !down.is_empty() => [across, down].concat(),
             _ => crosswise_loads(nest, &movables, &variations[x], &variations[y]),

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::Vectoriser;
+use super::{Vectoriser, words};
 use crate::analysis::variation::{Class, Pattern};
 use crate::ir::{Access, BinaryOp, Builder, Edge, Function, Instruction, Lane, Object, Op, Value};
 use crate::types::{Scalar, Type};
@@ -34,6 +34,8 @@ struct Run {
     width: u8,
     /// Where each piece starts. The last overlaps the one before rather than pass the end.
     pieces: Vec<u8>,
+    /// The integer type that each value fills, if they are small vectors in order with no gaps.
+    word: Option<Scalar>,
 }
 
 impl Run {
@@ -44,6 +46,12 @@ impl Run {
     fn load(&self, builder: &mut Builder, ty: Type) -> Vec<Value> {
         let load = |&skip| builder.compute(ty.with_lanes(self.width), Op::Load(self.piece(skip)));
         let pieces = self.pieces.iter().map(load).collect_vec();
+        if let Some(word) = self.word {
+            let as_words = |&piece| builder.bitcast(piece, Type::new(word, self.width / ty.lanes));
+            let parts = pieces.iter().map(as_words).collect_vec();
+            let all = builder.concatenate(&parts);
+            return words::split(builder, all, ty);
+        }
         let find = |position: u8| {
             let piece = usize::from(position / self.width);
             Lane { of: pieces[piece], index: position - self.pieces[piece] }
@@ -54,6 +62,16 @@ impl Run {
     }
 
     fn store(&self, builder: &mut Builder, components: &[Value]) {
+        if let Some(word) = self.word {
+            let (all, count) = (words::join(builder, components, word), components.len() as u8);
+            let ty = builder.ty(components[0]).with_lanes(self.width);
+            for &skip in &self.pieces {
+                let part = builder.swizzle(all, skip / count..(skip + self.width) / count);
+                let piece = builder.bitcast(part, ty);
+                builder.store(self.piece(skip), piece);
+            }
+            return;
+        }
         let scalars = self
             .positions
             .iter()
@@ -162,7 +180,9 @@ impl Vectoriser<'_, '_> {
         let width = Type::MAX_LANES.min(1 << length.ilog2());
         let pieces =
             (0..length).step_by(width.into()).map(|skip| skip.min(length - width)).collect();
-        Run { start, positions, width, pieces }
+        let word = words::word_for(moved)
+            .filter(|word| word.size() <= 4 && stride > 0 && gap == moved.lanes);
+        Run { start, positions, width, pieces, word }
     }
 
     /// An access as one lane makes it.

@@ -6,6 +6,7 @@
 
 mod control;
 mod memory;
+mod words;
 
 use std::collections::HashMap;
 
@@ -158,33 +159,19 @@ impl Vectoriser<'_, '_> {
         self.builder.compute(ty.with_lanes(self.lanes), wide)
     }
 
-    /// A bitcast that changes the number of lanes, as shifts between unsigned words.
+    /// A bitcast that changes the number of lanes.
     fn repack(&mut self, instruction: &Instruction, value: Value) -> Vec<Value> {
-        let (from, to) =
-            (self.builder.ty(value), self.builder.ty(instruction.result.expect("it has one")));
-        if from.lanes.min(to.lanes) > 1 || from.lanes.max(to.lanes) == 3 {
-            return self.lane_by_lane(instruction);
+        let to = self.builder.ty(instruction.result.expect("a bitcast has a result"));
+        let (from, components) = (self.builder.ty(value), self.components(value));
+        match (from.is_vector(), to.is_vector()) {
+            (false, _) if words::word_for(to).is_some() => {
+                words::split(self.builder, components[0], to)
+            }
+            (_, false) if words::word_for(from).is_some() => {
+                vec![words::join(self.builder, &components, to.scalar)]
+            }
+            _ => self.lane_by_lane(instruction),
         }
-        let (parts, lanes) = (self.components(value), self.lanes);
-        let builder = &mut *self.builder;
-        let words = |ty: Type| Type::new(ty.scalar.unsigned(), lanes);
-        let parts = parts.into_iter().map(|part| builder.bitcast(part, words(from))).collect_vec();
-        let pieces = (0..from.lanes.max(to.lanes)).map(u32::from);
-        let repacked = if to.is_vector() {
-            let split = pieces.map(|piece| {
-                let shifted = builder.exact_by(BinaryOp::Shr, parts[0], piece * to.scalar.bits());
-                builder.convert(shifted, words(to).scalar)
-            });
-            split.collect_vec()
-        } else {
-            let zero = builder.zero(words(to));
-            vec![pieces.zip(parts).fold(zero, |word, (piece, part)| {
-                let widened = builder.convert(part, words(to).scalar);
-                let shifted = builder.exact_by(BinaryOp::Shl, widened, piece * from.scalar.bits());
-                builder.binary(BinaryOp::Or, word, shifted)
-            })]
-        };
-        repacked.into_iter().map(|word| builder.bitcast(word, to.with_lanes(lanes))).collect()
     }
 
     fn accumulate(&mut self, step: &Accumulation) {
