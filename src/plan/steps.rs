@@ -265,8 +265,13 @@ mod tests {
         let variants = vec![variant("wide", 256, vec![is_odd]), variant("narrow", 64, vec![])];
         let location =
             Location { file: "f.qn".into(), line: 3, column: 5, length: 0, text: "".into() };
-        let steps =
-            vec![Step::Stage(Stage { label: "".into(), location, sizes: vec![], variants })];
+        let steps = vec![Step::Stage(Stage {
+            operations: None,
+            label: "".into(),
+            location,
+            sizes: vec![],
+            variants,
+        })];
         let steps =
             vec![Step::Repeat { variable: "pass".into(), start: 0.into(), end: 4.into(), steps }];
         let (name, doc, kind) = ("f".into(), "".into(), EntryKind::Kernel);

@@ -1,5 +1,7 @@
 //! Algebraic identities. None applies to floating-point arithmetic.
 
+use itertools::Itertools;
+
 use super::Simplifier;
 use crate::ir::{Access, BinaryOp, Edge, Lane, ObjectKind, Op, UnaryOp, Value};
 use crate::types::{Constant, Type};
@@ -108,7 +110,10 @@ impl Simplifier<'_> {
         if in_order && self.builder.ty(of) == ty {
             return Some(of);
         }
-        (direct != lanes).then(|| self.value(ty, Op::Lanes(direct)))
+        // A machine shuffles two vectors at a time, so a network of such shuffles is left as it is.
+        let sources = |lanes: &[Lane]| lanes.iter().map(|lane| lane.of).unique().count();
+        (direct != lanes && sources(&direct) <= sources(lanes).max(2))
+            .then(|| self.value(ty, Op::Lanes(direct)))
     }
 
     fn table_entry(&mut self, ty: Type, access: &Access) -> Option<Value> {

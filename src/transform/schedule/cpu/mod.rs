@@ -67,7 +67,7 @@ fn apply(mut nest: Nest, schedule: &Schedule, float: FloatMode) -> Scheduled {
     elementary::inline_functions(function);
     simplify(function);
     if schedule.turns {
-        turn::merge_loads(function);
+        turn::turn(function);
     }
     let body = mem::take(&mut function.body);
     function.body =

@@ -2,11 +2,61 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use itertools::Itertools;
+
 use crate::ir::{Access, BinaryOp, Block, Builder, Edge, Function, Instruction, Lane, Op, Value};
+use crate::transform::simplify;
 use crate::types::Type;
 
+pub fn turn(function: &mut Function) {
+    merge_loads(function);
+    simplify(function);
+    function.rewrite(|builder, instruction| match (instruction.result, &instruction.op) {
+        (Some(result), Op::Lanes(lanes)) if is_column(builder, lanes) => {
+            let column = column(builder, lanes);
+            builder.define(result, Op::Copy(column));
+        }
+        _ => builder.push(instruction),
+    });
+}
+
+/// Whether a shuffle takes the same lane of several different rows of one width.
+fn is_column(function: &Function, lanes: &[Lane]) -> bool {
+    lanes.len().is_multiple_of(4)
+        && function.ty(lanes[0].of).lanes.is_multiple_of(4)
+        && lanes.iter().map(|lane| (lane.index, function.ty(lane.of))).all_equal()
+        && lanes.iter().map(|lane| lane.of).all_unique()
+}
+
+/// Picks a column in steps that each interleave two rows within groups of four lanes, as machines
+/// can. The other columns of the tile then share those steps.
+fn column(builder: &mut Builder, lanes: &[Lane]) -> Value {
+    let (wanted, width) = (lanes[0].index, builder.ty(lanes[0].of).lanes);
+    let mut interleave = |[a, b]: [Value; 2], pattern: [(bool, u8); 4], first: u8| {
+        let groups = (0..width).step_by(4);
+        builder.lanes(groups.flat_map(|group| {
+            pattern.map(|(is_b, index)| Lane {
+                of: if is_b { b } else { a },
+                index: group + first + index,
+            })
+        }))
+    };
+    let quads = lanes.chunks(4).map(|rows| {
+        let singles = [(false, 0), (true, 0), (false, 1), (true, 1)];
+        let pairs =
+            [0, 2].map(|row| interleave([rows[row].of, rows[row + 1].of], singles, wanted & 2));
+        interleave(pairs, [(false, 0), (false, 1), (true, 0), (true, 1)], 2 * (wanted & 1))
+    });
+    let quads = quads.collect_vec();
+    builder.lanes(
+        quads
+            .into_iter()
+            .flat_map(|of| (0..4).map(move |index| Lane { of, index: (wanted & !3) + index })),
+    )
+}
+
 /// Replaces loads of neighbouring scalars in one block with one load of a vector.
-pub fn merge_loads(function: &mut Function) {
+fn merge_loads(function: &mut Function) {
     let offsets = function.body.walk().filter_map(|instruction| match instruction.op {
         Op::Exact(BinaryOp::Add, base, offset) => {
             Some((instruction.result?, (base, function.as_integer(offset)?)))
