@@ -20,7 +20,7 @@ set -euo pipefail
 exits() {
     local wanted=$1 status=0
     "${@:2}" || status=$?
-    [ "$status" = "$wanted" ] || { echo "exit status $status, wanted $wanted" >&3; return 1; }
+    [ "$status" = "$wanted" ] || { echo "exit status $status, wanted $wanted" >&3; exit 1; }
 }
 not() { exits 1 "$@"; }
 exec 3>&2

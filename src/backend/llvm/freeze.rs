@@ -33,7 +33,7 @@ pub fn separate_resizes(module: &Module) {
     let blocks = module.get_functions().flat_map(|function| function.get_basic_blocks());
     for resize in blocks.flat_map(|block| block.get_instructions()).filter(|&it| is_resize(it)) {
         if let Some(operand) = resize.get_operand(0).and_then(|operand| operand.value())
-            && operand.as_instruction_value().is_none_or(is_resize)
+            && operand.as_instruction_value().is_some_and(is_resize)
         {
             builder.position_before(&resize);
             resize.set_operand(0, freeze(&builder, operand));

@@ -12,6 +12,7 @@ mod handles;
 mod kernel;
 mod operation;
 mod spirv;
+mod trim;
 mod types;
 
 use inkwell::builder::BuilderError;
@@ -38,7 +39,8 @@ pub fn bitcode(kernels: &[Kernel], float: FloatMode) -> Vec<u8> {
 
 /// A SPIR-V 1.0 module for legalised kernels. Any thread may ask, any number of times.
 pub fn spirv(kernels: &[Kernel], float: FloatMode) -> Vec<u8> {
-    with_module(kernels, float, spirv::emit)
+    let has_half_arithmetic = kernels.iter().any(|it| it.extensions().contains("cl_khr_fp16"));
+    trim::trim(&with_module(kernels, float, spirv::emit), has_half_arithmetic)
 }
 
 fn with_module<T>(
