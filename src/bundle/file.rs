@@ -202,6 +202,15 @@ mod tests {
         assert_eq!(Bundle::from_bytes(&bundle().to_bytes()), Ok(bundle()));
     }
 
+    /// `tests/lit/bundle/version1.qn` runs this bundle, and so this signature.
+    #[test]
+    fn the_version_1_signature_opens_as_the_one_in_its_bundle() {
+        let bundle = include_bytes!("../../tests/lit/bundle/inputs/version1.qnb");
+        let json = include_str!("../../tests/lit/bundle/inputs/version1.json");
+        let signature: Signature = serde_json::from_str(json).unwrap();
+        assert_eq!(Bundle::from_bytes(bundle).unwrap().build_for(Target::Cpu).signature, signature);
+    }
+
     #[test]
     fn every_altered_byte_and_every_truncation_is_refused() {
         let bytes = bundle().to_bytes();

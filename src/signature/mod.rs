@@ -6,6 +6,8 @@
 
 mod fault;
 mod interface;
+#[cfg(feature = "cli")]
+mod json;
 mod step;
 #[cfg(feature = "compiler")]
 pub mod text;

@@ -62,13 +62,6 @@ fn opencl_type(parameter: &Parameter) -> String {
     }
 }
 
-impl Signature {
-    /// What `--emit json` writes.
-    pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("every key is a string") + "\n"
-    }
-}
-
 impl Parameter {
     /// The parameter as Quern source declares it, such as `out c: f32[M, N]`.
     pub fn declaration(&self) -> String {
