@@ -1,5 +1,6 @@
 //! The tests that need Rust, as one binary.
 
+mod hosts;
 mod runtime;
 #[path = "../support/mod.rs"]
 #[expect(dead_code, reason = "the lit runner uses the rest")]

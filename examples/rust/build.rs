@@ -1,0 +1,3 @@
+fn main() -> Result<(), quern::build::Error> {
+    quern::build::compile("kernels.qn")
+}

@@ -1,0 +1,88 @@
+//! The signature against its schema and against the emitted code, and bundles against themselves.
+
+use std::fs;
+
+use itertools::Itertools;
+use pretty_assertions::assert_eq;
+
+use super::{Project, has_python, repository, succeed};
+
+/// Each program of `examples/` and the hosts' own, compiled for each target: `quern build` so far.
+fn builds(project: &Project) -> Vec<String> {
+    for entry in fs::read_dir(repository().join("examples")).unwrap().map(Result::unwrap) {
+        if entry.path().is_file() {
+            fs::copy(entry.path(), project.0.path().join(entry.file_name())).unwrap();
+        }
+    }
+    let files = fs::read_dir(&project.0).unwrap().map(|entry| entry.unwrap().file_name());
+    let programs =
+        files.filter_map(|name| name.into_string().ok()).filter(|it| it.ends_with(".qn"));
+    let builds = programs.sorted().cartesian_product(["cpu", "gpu"]);
+    builds.map(|(program, target)| format!("quern build {program} --target {target}")).collect()
+}
+
+#[test]
+fn signatures_satisfy_the_schema() {
+    if !has_python("the signature's schema", &["jsonschema"]) {
+        return;
+    }
+    let project = Project::copy_of("tests/hosts");
+    let mut validate = project.command("python3 validate.py");
+    validate.arg(repository().join("docs/signature.schema.json"));
+    validate.arg(repository().join("tests/lit/bundle/inputs/version1.json"));
+    for (number, build) in builds(&project).iter().enumerate() {
+        project.run(&format!("{build} -o {number}.json"));
+        validate.arg(format!("{number}.json"));
+    }
+    succeed(&mut validate);
+}
+
+#[cfg(feature = "llvm")]
+#[test]
+fn the_llvm_module_has_the_arguments_and_built_ins_that_the_signature_lists() {
+    use serde_json::Value;
+    use std::collections::BTreeSet;
+
+    fn dispatches(json: &Value) -> Vec<&Value> {
+        let within = |key| json[key].as_array().into_iter().flatten();
+        let deeper = within("steps").chain(within("variants")).flat_map(dispatches);
+        within("dispatches").chain(deeper).collect()
+    }
+
+    let project = Project::copy_of("tests/hosts");
+    for build in builds(&project) {
+        let signature: Value = project.run(&format!("{build} --emit json")).parse().unwrap();
+        project.run(&format!("{build} -o module.ll"));
+        let reflected = project.run("quern --dump-signature module.ll");
+        for entry in signature["entries"].as_array().unwrap() {
+            let mut classes = BTreeSet::new();
+            for dispatch in dispatches(entry) {
+                let text = |json: &Value| json.as_str().unwrap().to_owned();
+                let types =
+                    dispatch["arguments"].as_array().unwrap().iter().map(|it| text(&it["type"]));
+                let heading =
+                    format!("void {}({})", text(&dispatch["function"]), types.format(", "));
+                let mut lines = reflected.lines().skip_while(|line| *line != heading);
+                assert!(lines.next().is_some(), "{build}: no `{heading}` in\n{reflected}");
+                let details = lines.take_while(|line| line.starts_with(' '));
+                let called = details.filter_map(|line| line.strip_prefix("  built-ins: "));
+                classes.extend(called.flat_map(|list| list.split(", ")));
+            }
+            assert_eq!(serde_json::json!(classes), entry["builtins"], "{build}: {}", entry["name"]);
+        }
+    }
+}
+
+/// LLVM's SPIR-V back end keeps state from one module to the next, and is not thread-safe.
+#[test]
+fn many_compilations_on_many_threads_give_the_bytes_of_a_fresh_process() {
+    let project = Project::copy_of("examples/rust");
+    project.run("quern build kernels.qn -o kernels.qnb");
+    let fresh = fs::read(project.0.path().join("kernels.qnb")).unwrap();
+    let compile = || quern::build::Compiler::new().bundle(project.0.path().join("kernels.qn"));
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..3).for_each(|_| assert!(compile().unwrap().to_bytes() == fresh)));
+        }
+    });
+}
