@@ -9,7 +9,7 @@ use super::{Lowered, Options};
 use crate::builtin::is_reserved;
 use crate::diagnostic::{Diagnostic, Sources, Span};
 use crate::ir::{Function, Kernel};
-use crate::signature::{self, Argument, Dispatch, Interface, Signature, Step, Variant};
+use crate::signature::{self, Argument, Dispatch, EntryKind, Interface, Signature, Step, Variant};
 use crate::transform::schedule::{Scheduled, Work};
 use crate::transform::stage::{Part, split_stages};
 use crate::transform::{self, Faults};
@@ -91,7 +91,9 @@ impl<'a> Lowering<'a> {
             }
             Part::Stage(stage) => {
                 *stages += 1;
-                let (label, span, sizes) = (stage.label(), stage.span, stage.sizes());
+                let label =
+                    if interface.kind == EntryKind::Kernel { stage.label() } else { "map".into() };
+                let (span, sizes) = (stage.span, stage.sizes());
                 let operations = stage.operations();
                 let ways = ways(interface, *stages, stage, given, self.options)?;
                 Ok(Part::Stage(Planned { number: *stages, label, span, sizes, operations, ways }))
@@ -151,7 +153,6 @@ impl Finisher<'_, '_> {
         for Way { name, mut scheduled } in ways {
             let stem = if variants.is_empty() { stem.clone() } else { format!("{stem}_{name}") };
             self.lowering.lowered.choices.push(super::Choice {
-                entry: self.entry.to_owned(),
                 stage: number,
                 variant: name.clone(),
                 settings: std::mem::take(&mut scheduled.settings),

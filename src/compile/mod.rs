@@ -53,7 +53,6 @@ pub struct Lowered {
 
 /// How one variant of a stage was scheduled.
 pub struct Choice {
-    pub entry: String,
     /// Counted from 1 in the order of the source.
     pub stage: usize,
     pub variant: String,

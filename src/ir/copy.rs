@@ -39,16 +39,6 @@ impl Renaming {
         self.renamed(block)
     }
 
-    /// Another copy of one instruction of `function`.
-    pub fn duplicate_one(
-        &mut self,
-        function: &mut Function,
-        instruction: &Instruction,
-    ) -> Instruction {
-        let mut copy = self.duplicate(function, &vec![instruction.clone()].into());
-        copy.instructions.remove(0)
-    }
-
     /// A copy in `to` of a block of `from`, bringing along every value and object not seeded.
     pub fn import(&mut self, from: &Function, block: &Block, to: &mut Function) -> Block {
         for instruction in block.walk() {

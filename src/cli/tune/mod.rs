@@ -34,7 +34,7 @@ pub struct Tune {
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
     budget: Duration,
     /// Also add the result to this file, for `--tuning`
-    #[arg(short = 'o', long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
     /// Print one JSON object
     #[arg(long)]

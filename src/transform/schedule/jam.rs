@@ -8,26 +8,26 @@ use crate::ir::{BinaryOp, Block, Builder, Instruction, Op, Renaming, Value};
 
 /// Appends code that runs `body` for `count` values of `index`, `stride` apart.
 pub fn jam(builder: &mut Builder, body: Block, index: Value, count: u32, stride: i32) {
-    jam_copies(builder, body, index, vec![Renaming::default(); count as usize], stride);
+    let copies = spaced(builder, index, count, stride);
+    jam_copies(builder, body, index, copies);
 }
 
-/// As [`jam`], with one iteration for each of `copies`, which can give each its own objects.
-pub fn jam_copies(
-    builder: &mut Builder,
-    body: Block,
-    index: Value,
-    mut copies: Vec<Renaming>,
-    stride: i32,
-) {
+/// The copies that [`jam`] runs.
+pub fn spaced(builder: &mut Builder, index: Value, count: u32, stride: i32) -> Vec<Renaming> {
+    let copy = |number| {
+        Renaming::replacing(index, builder.exact_by(BinaryOp::Add, index, number * stride))
+    };
+    (0..count as i32).map(copy).collect()
+}
+
+/// Runs `body` once for each of `copies`, which gives it its `index`, and can give it its own objects.
+pub fn jam_copies(builder: &mut Builder, body: Block, index: Value, copies: Vec<Renaming>) {
     if let [only] = &copies[..] {
         builder.append(only.renamed(&body));
         return;
     }
     let body = branches::without_results(builder, body);
     let variation = Variation::new(builder, &body, index, 1, copies[0].objects.keys().copied());
-    for (copy, number) in copies.iter_mut().zip(0..) {
-        copy.values.insert(index, builder.exact_by(BinaryOp::Add, index, number * stride));
-    }
     Jammer { variation, copies }.block(builder, body);
 }
 

@@ -57,7 +57,12 @@ impl Nest {
     /// With short inner loops written out.
     pub fn unrolled(mut self, float: FloatMode) -> Self {
         let mut builder = Builder::new(&mut self.function, self.span);
-        self.function.body = unroll_short_loops(&mut builder, mem::take(&mut self.body), float);
+        self.body = unroll_short_loops(&mut builder, mem::take(&mut self.body), float);
+        self.simplified()
+    }
+
+    pub fn simplified(mut self) -> Self {
+        self.function.body = mem::take(&mut self.body);
         simplify(&mut self.function);
         self.body = mem::take(&mut self.function.body);
         self

@@ -5,12 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 
 use super::nest::{Axis, Nest};
 
 use crate::ir::{BinaryOp, Block, Builder, Function, Instruction, Object, Op, Value};
 use crate::types::{Formula, Operator, Type};
+
+/// The most operations deep that an index may be, which keeps the formulas of its range short.
+const DEEPEST_RANGE: usize = 5;
 
 /// A value that every iteration computes, from inputs and loop indices alone.
 #[derive(Clone)]
@@ -89,6 +92,40 @@ impl<'n> Movables<'n> {
         }
         let recipe = recipe.into_values().collect_vec().into();
         Some(Movable { value, recipe, indices: indices.clone(), loops: loops.clone() })
+    }
+
+    /// The least and greatest that an index can be, given the inner `loops` around it.
+    pub fn range(&self, value: Value, loops: &[Axis]) -> Option<[Formula; 2]> {
+        self.range_within(value, loops, DEEPEST_RANGE)
+    }
+
+    fn range_within(&self, value: Value, loops: &[Axis], depth: usize) -> Option<[Formula; 2]> {
+        if let Some(formula) = self.formula(value) {
+            return Some([formula.clone(), formula]);
+        }
+        if let Some(axis) = self.nest.axes.iter().chain(loops).find(|axis| axis.index == value) {
+            return Some([axis.start.clone(), axis.end.clone().apply(Operator::Sub, 1)]);
+        }
+        let Op::Exact(operator, a, b) = self.found.get(&value)?.instruction.op else { return None };
+        let [a, b] = [a, b].map(|operand| self.range_within(operand, loops, depth.checked_sub(1)?));
+        let ([a_least, a_most], [b_least, b_most]) = (a?, b?);
+        Some(match operator {
+            BinaryOp::Add => {
+                [a_least.apply(Operator::Add, b_least), a_most.apply(Operator::Add, b_most)]
+            }
+            BinaryOp::Sub => {
+                [a_least.apply(Operator::Sub, b_most), a_most.apply(Operator::Sub, b_least)]
+            }
+            BinaryOp::Mul => {
+                let corners = iproduct!([a_least, a_most], [b_least, b_most])
+                    .map(|(a, b)| a.apply(Operator::Mul, b));
+                let corners = corners.unique().collect_vec();
+                let extreme =
+                    |operator| corners.iter().cloned().reduce(|a, b| a.apply(operator, b));
+                [extreme(Operator::Min)?, extreme(Operator::Max)?]
+            }
+            _ => return None,
+        })
     }
 
     /// Enters only what runs whenever the block does.

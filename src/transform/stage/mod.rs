@@ -68,6 +68,9 @@ impl Stage {
             StageKind::Serial => "serial code".into(),
             StageKind::Launch => "launch".into(),
             StageKind::Reduction => "reduction".into(),
+            StageKind::Forall if let Some(target) = self.filled() => {
+                format!("fill {}", self.function[target].name)
+            }
             StageKind::Forall => {
                 let names =
                     self.ranges().filter_map(|range| self.function[range.index].name.as_ref());
@@ -100,6 +103,16 @@ impl Stage {
     /// Whether simplifying has left nothing of the `forall` or `launch` that it was.
     pub fn is_idle(&self) -> bool {
         matches!(self.kind, StageKind::Forall | StageKind::Launch) && self.work().is_none()
+    }
+
+    /// The tensor that its `forall` only stores a constant in.
+    fn filled(&self) -> Option<Object> {
+        match &self.ranges().last()?.body.instructions[..] {
+            [Instruction { op: Op::Store(access, value), .. }] => {
+                self.function.as_constant(*value).map(|_| access.object)
+            }
+            _ => None,
+        }
     }
 
     /// Its `forall` or `launch`.

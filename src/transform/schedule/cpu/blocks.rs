@@ -56,8 +56,8 @@ fn block_sizes(nest: &Nest, schedule: &Schedule, loops: &[usize]) -> Vec<Formula
         iterations = iterations.apply(Operator::Mul, nest.axes[axis].count());
         let least =
             if loops.last() == Some(&axis) && !nest.body.has_loop() { SHORT_RUN } else { 1 };
-        let size = match schedule.blocks[axis] {
-            Some(size) => i64::from(size).into(),
+        let size = match &schedule.blocks[axis] {
+            Some(size) => size.clone(),
             None => (iterations.clone().apply(Operator::CeilDiv, items))
                 .apply(Operator::Max, i64::from(least))
                 .apply(Operator::Min, LARGEST_BLOCK),

@@ -11,7 +11,7 @@ use crate::ir::{Hint, Object};
 use crate::transform::schedule::hints::{self, setting};
 use crate::transform::schedule::nest::Nest;
 use crate::transform::schedule::reuse::Movable;
-use crate::types::FloatMode;
+use crate::types::{FloatMode, Formula};
 
 #[derive(Clone)]
 pub struct Schedule {
@@ -23,7 +23,7 @@ pub struct Schedule {
     /// For each axis, how many iterations or vectors share their loops and loads.
     pub tiles: Vec<u32>,
     /// For each axis, the iterations in one work-item, unless that follows from the sizes.
-    pub blocks: Vec<Option<u32>>,
+    pub blocks: Vec<Option<Formula>>,
     /// The axis that is tiled for the sake of the loads along the vector axis.
     pub partner: Option<usize>,
     /// The values to copy into packed tensors first.
@@ -64,18 +64,28 @@ impl Schedule {
         Ok(schedule)
     }
 
+    /// Vectors along the last axis of straight code.
+    pub fn for_copying(nest: &Nest) -> Self {
+        let vectorised = Survey::of(nest, false).along(nest.axes.len() - 1, None);
+        vectorised.expect("straight code can be vectorised").0
+    }
+
     /// A hint about an axis that has a single iteration, or is an inner loop, changes nothing.
     fn amend(&mut self, nest: &Nest, hint: &Hint) {
         let (axis, value) =
             (hint.variable.as_ref().and_then(|name| nest.axis_named(name)), hint.value as u32);
         match (hint.key.as_str(), axis, &mut self.inner) {
             ("tile", Some(axis), _) => self.tiles[axis] = value,
-            ("block", Some(axis), _) => self.blocks[axis] = Some(value),
+            ("block", Some(axis), _) => self.blocks[axis] = Some(hint.value.into()),
             ("unroll", _, Some(inner)) => inner.unroll = Some(value),
             ("unroll", _, None) if let Some(vector) = self.vector => self.tiles[vector] = value,
 
             _ => {}
         }
+    }
+
+    fn block(&self, axis: usize) -> Option<i64> {
+        self.blocks[axis].as_ref()?.as_constant()
     }
 
     pub fn step(&self, axis: usize) -> Step {
@@ -95,7 +105,7 @@ impl Schedule {
         for axis in 0..nest.axes.len() {
             settings.push(setting("tile", Some(nest.name(axis)), self.tiles[axis]));
             settings.extend(
-                self.blocks[axis].map(|block| setting("block", Some(nest.name(axis)), block)),
+                self.block(axis).map(|block| setting("block", Some(nest.name(axis)), block)),
             );
         }
         if !self.packed.is_empty() || hints::last(&nest.hints, "pack").is_some() {
@@ -106,10 +116,10 @@ impl Schedule {
 
     pub fn describe(&self, nest: &Nest) -> Vec<String> {
         let axes =
-            (0..nest.axes.len()).map(|axis| (nest.name(axis), self.step(axis), self.blocks[axis]));
+            (0..nest.axes.len()).map(|axis| (nest.name(axis), self.step(axis), &self.blocks[axis]));
         let steps = axes.clone().filter(|(_, step, _)| step.size() > 1);
         let blocks = axes
-            .filter_map(|(name, _, block)| Some(format!("{} of `{name}`", block?)))
+            .filter_map(|(name, _, block)| Some(format!("{} of `{name}`", block.as_ref()?)))
             .join(" by ");
         let mut account =
             steps.map(|(name, step, _)| format!("`{name}` takes {step}")).collect_vec();

@@ -1,6 +1,6 @@
 //! Rough costs, in cycles for one iteration, that say which loop to vectorise.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use crate::analysis::variation::{Class, Pattern, Variation};
 use crate::builtin::Effect;
@@ -58,7 +58,7 @@ pub struct Vectorised<'a> {
     pub variation: &'a Variation,
     pub lanes: u8,
     /// Values that another pass will have ready in vectors, and what they then cost.
-    pub prepared: &'a [(HashSet<Value>, f64)],
+    pub prepared: HashMap<Value, f64>,
 }
 
 impl Vectorised<'_> {
@@ -88,15 +88,15 @@ impl Vectorised<'_> {
         let (together, apart) =
             (unit * share * f64::from(moved.lanes), unit + f64::from(moved.lanes));
         let result = instruction.result;
-        if let Some((_, cost)) =
-            self.prepared.iter().find(|(values, _)| result.is_some_and(|r| values.contains(&r)))
-        {
+        if let Some(cost) = result.and_then(|result| self.prepared.get(&result)) {
             return together * cost;
         }
         if self.variation.is_shared(instruction)
             || result.is_some_and(|r| self.variation.class(r) != Class::Varying)
         {
-            return unit / f64::from(self.lanes);
+            // Index arithmetic is hoisted, or runs beside the vectors on other ports.
+            let is_index = op.is_pure() && moved == Type::I32;
+            return if is_index { 0.0 } else { unit / f64::from(self.lanes) };
         }
         match op {
             Op::Load(access) | Op::Store(access, _) => match self.variation.pattern(access) {

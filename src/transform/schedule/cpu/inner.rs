@@ -1,5 +1,6 @@
 //! Vectorises the reductions and `forall`s within an iteration, each along its own index.
 
+use std::collections::HashMap;
 use std::mem;
 
 use super::cost::{self, MARGIN, Vectorised};
@@ -126,8 +127,8 @@ impl Inner {
             || cost::natural_lanes(function, &repeat.body, &variation, count),
             |f| f.1,
         );
-        let each =
-            Vectorised { function, variation: &variation, lanes, prepared: &[] }.cost(&repeat.body);
+        let each = Vectorised { function, variation: &variation, lanes, prepared: HashMap::new() }
+            .cost(&repeat.body);
         if forced.is_none() && each * MARGIN > otherwise {
             let has_loop = repeat.body.has_loop();
             return Err(if has_loop {

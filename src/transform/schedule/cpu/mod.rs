@@ -7,6 +7,8 @@ mod elementary;
 mod inner;
 mod interior;
 mod pack;
+mod pad;
+mod prepare;
 mod rules;
 mod strip;
 mod tally;
@@ -33,7 +35,7 @@ const SHARES: u32 = 64;
 pub fn forall(nest: Nest, float: FloatMode) -> Result<Vec<Scheduled>, Diagnostic> {
     let may_pack = hints::last(&nest.hints, "pack").is_none_or(|hint| hint.value != 0);
     let mut schedule = Schedule::choose(&nest, float, may_pack)?;
-    let packed = pack::packed(&nest, &schedule, float);
+    let packed = prepare::prepared(&nest, &schedule, float);
     // Where packing does not pay, another axis may suit the vectors better.
     if packed.is_some() {
         schedule = Schedule::choose(&nest, float, false)?;

@@ -8,68 +8,55 @@ use std::mem;
 use itertools::Itertools;
 
 use super::choice::Schedule;
-use crate::ir::{Access, BinaryOp, Builder, Edge, Object, ObjectData, ObjectKind, Op, Renaming};
-use crate::transform::layout::Addressing;
-use crate::transform::schedule::hints::setting;
+use super::prepare::Preparation;
+use crate::ir::{Access, BinaryOp, Builder, Edge, Object, Op, Renaming};
 use crate::transform::schedule::nest::{Axis, Nest};
+use crate::transform::schedule::product;
 use crate::transform::schedule::reuse::Movable;
-use crate::transform::schedule::{Scheduled, Work, product};
-use crate::transform::stage::scratch_of;
-use crate::types::{FloatMode, Operator, Type};
+use crate::types::{Formula, Operator};
 
 /// Packing pays once each packed value is read this many times.
 const LEAST_REUSE: i64 = 12;
-const MOST_BYTES: i64 = 1 << 28;
-/// The default block: tiles along the axis of reuse, and panels.
-const BLOCK_TILES: u32 = 16;
-const BLOCK_PANELS: u32 = 2;
+/// The panels that one work-item goes through again and again should stay in a core's own cache.
+const BLOCK_BYTES: i64 = 160 << 10;
+/// A work-item fills this many panels, for at most this many iterations of each inner loop, so
+/// that what it reads stays in cache whatever the layout.
+const COPIED_PANELS: u32 = 4;
+const LONGEST_COPY: i64 = 64;
 
-pub fn packed(nest: &Nest, schedule: &Schedule, float: FloatMode) -> Option<Scheduled> {
-    let (vector, values) =
-        (schedule.vector.filter(|_| !schedule.packed.is_empty())?, &schedule.packed);
-    let (mut nest, mut schedule) = (nest.clone(), schedule.clone());
+/// Has the nest read the schedule's packed values from panels, and sizes its blocks to suit.
+pub fn pack(nest: &mut Nest, schedule: &mut Schedule, preparation: &mut Preparation) {
+    let vector = schedule.vector.expect("only values along a vector axis are packed");
     let width = schedule.step(vector).size();
-    let (mut works, mut scratch, mut conditions) = (Vec::new(), Vec::new(), Vec::new());
-    for (number, movable) in values.iter().enumerate() {
-        let panels = Panels::new(&mut nest, movable, vector, width, number);
-        works.push(Work {
-            role: Some("pack"),
-            ..panels.copy(&nest, movable, schedule.lanes, float)
-        });
-        let mut builder = Builder::new(&mut nest.function, nest.span);
-        let read = builder.block(|builder| {
-            let access = panels.access(builder);
-            builder.define(movable.value, Op::Load(access));
-        });
-        nest.body = movable.replace_in(&mut builder, mem::take(&mut nest.body), &read);
-
-        let tensor = scratch_of(&nest.function, panels.object);
-        let most = MOST_BYTES / tensor.element.padded_size() as i64;
+    let mut step_bytes = Formula::from(0);
+    for movable in &schedule.packed {
         let others = nest
             .axes
             .iter()
             .chain(&movable.loops)
             .filter(|axis| !movable.indices.contains(&axis.index));
         // This also says that those loops run at all, which proofs about the recipe may rely on.
-        conditions.push(product(others.map(Axis::count)).apply(Operator::Ge, LEAST_REUSE));
-        conditions.push(product(tensor.extents.iter().cloned()).apply(Operator::Le, most));
-        scratch.push(tensor);
+        preparation
+            .conditions
+            .push(product(others.map(Axis::count)).apply(Operator::Ge, LEAST_REUSE));
+        let panels = Panels::new(nest, preparation, movable, vector, width);
+        panels.fill(nest, preparation, movable, schedule.lanes);
+        let mut builder = Builder::new(&mut nest.function, nest.span);
+        let read = builder.block(|builder| {
+            let access = panels.access(builder);
+            builder.define(movable.value, Op::Load(access));
+        });
+        nest.body = movable.replace_in(&mut builder, mem::take(&mut nest.body), &read);
+        let element = Formula::from(nest.function.ty(movable.value).padded_size() as i64);
+        step_bytes = step_bytes
+            .apply(Operator::Add, product(panels.inner.iter().map(Axis::count).chain([element])));
     }
-    if let Some(partner) = schedule.partner {
-        schedule.blocks[partner].get_or_insert(schedule.tiles[partner] * BLOCK_TILES);
-        schedule.blocks[vector].get_or_insert(width * BLOCK_PANELS);
+    if schedule.partner.is_some() {
+        let fitting = Formula::from(BLOCK_BYTES / i64::from(width))
+            .apply(Operator::Div, step_bytes.apply(Operator::Max, 1));
+        schedule.blocks[vector]
+            .get_or_insert(fitting.apply(Operator::Max, 1).apply(Operator::Mul, i64::from(width)));
     }
-    let mut main = super::apply(nest, &schedule, float);
-    main.account.insert(0, "what the inner loops read again is first packed into panels".into());
-    works.append(&mut main.works);
-    Some(Scheduled {
-        name: "packed",
-        works,
-        scratch,
-        conditions,
-        addressing: Addressing::default(),
-        ..main
-    })
 }
 
 /// A tensor indexed by the other axes, the panel, the inner loops and the place in the panel.
@@ -82,26 +69,24 @@ struct Panels {
 }
 
 impl Panels {
-    fn new(nest: &mut Nest, movable: &Movable, vector: usize, width: u32, number: usize) -> Self {
+    fn new(
+        nest: &mut Nest,
+        preparation: &mut Preparation,
+        movable: &Movable,
+        vector: usize,
+        width: u32,
+    ) -> Self {
         let vector = nest.axes[vector].clone();
-        let used = |axes: &[Axis]| {
-            let used = axes
-                .iter()
-                .filter(|axis| movable.indices.contains(&axis.index) && axis.index != vector.index);
-            used.cloned().collect_vec()
-        };
-        let (outer, inner) = (used(&nest.axes), used(&movable.loops));
+        let is_used =
+            |axis: &&Axis| movable.indices.contains(&axis.index) && axis.index != vector.index;
+        let [outer, inner] = [&nest.axes, &movable.loops]
+            .map(|axes| axes.iter().filter(is_used).cloned().collect_vec());
         let panels = vector.count().apply(Operator::CeilDiv, i64::from(width));
         let extents = (outer.iter().map(Axis::count).chain([panels]))
             .chain(inner.iter().map(Axis::count).chain([i64::from(width).into()]));
-        let data = ObjectData {
-            name: format!("packed.{number}"),
-            kind: ObjectKind::Scratch,
-            element: nest.function.ty(movable.value),
-            extents: extents.map(|extent| nest.function.launch(Type::I32, extent)).collect(),
-            span: nest.span,
-        };
-        Self { object: nest.function.add_object(data), outer, vector, inner, width }
+        let element = nest.function.ty(movable.value);
+        let object = preparation.tensor(nest, "packed.", element, extents.collect());
+        Self { object, outer, vector, inner, width }
     }
 
     /// The element for the current values of the indices.
@@ -110,33 +95,32 @@ impl Panels {
             let [start, _] = axis.bounds(builder);
             builder.exact(BinaryOp::Sub, axis.index, start)
         };
-        let (outer, inner) = (
-            self.outer.iter().map(&mut position).collect_vec(),
-            self.inner.iter().map(position).collect_vec(),
-        );
+        let [outer, inner] =
+            [&self.outer, &self.inner].map(|axes| axes.iter().map(&mut position).collect_vec());
         let [panel, place] = [BinaryOp::Div, BinaryOp::Rem]
             .map(|op| builder.exact_by(op, self.vector.index, self.width));
         Access::new(self.object, [outer, vec![panel], inner, vec![place]].concat(), Edge::Inside)
     }
 
-    /// The kernel that fills the panels.
-    fn copy(&self, nest: &Nest, movable: &Movable, lanes: u8, float: FloatMode) -> Work {
-        let mut function = nest.function.clone();
-        let vector_name = "packed_along";
-        function[self.vector.index].name = Some(vector_name.into());
-        let mut builder = Builder::new(&mut function, nest.span);
-        let mut renaming = Renaming::default();
+    fn fill(&self, nest: &mut Nest, preparation: &mut Preparation, movable: &Movable, lanes: u8) {
+        let (mut builder, mut renaming) =
+            (Builder::new(&mut nest.function, nest.span), Renaming::default());
         let recipe = renaming.duplicate(&mut builder, &movable.recipe);
         builder.append(recipe);
         let access = self.access(&mut builder);
         builder.store(access, renaming.value(movable.value));
-        let body = builder.finish();
-        let axes = [&self.outer[..], &self.inner, std::slice::from_ref(&self.vector)].concat();
-        let hints = vec![setting("vector", Some(vector_name), lanes)];
-        let copy =
-            Nest { function, prelude: nest.prelude.clone(), axes, body, hints, span: nest.span };
-        let schedule =
-            Schedule::choose(&copy, float, false).expect("straight code can be vectorised");
-        super::apply(copy, &schedule, float).works.remove(0)
+        let (body, axes) = (
+            builder.finish(),
+            [&self.outer[..], &self.inner, std::slice::from_ref(&self.vector)].concat(),
+        );
+        preparation.copy("pack", nest, axes, body, |schedule| {
+            schedule.lanes = lanes;
+            let blocks = self
+                .inner
+                .iter()
+                .map(|_| LONGEST_COPY)
+                .chain([(self.width * COPIED_PANELS).into()]);
+            schedule.blocks.splice(self.outer.len().., blocks.map(|size| Some(size.into())));
+        });
     }
 }

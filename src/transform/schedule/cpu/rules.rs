@@ -1,6 +1,6 @@
 //! The rules that propose a CPU schedule, from the access patterns along each axis.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use super::choice::Schedule;
 use super::cost::{self, MARGIN, Vectorised};
@@ -20,7 +20,7 @@ const ACCUMULATOR_BYTES: usize = 384;
 /// The vectors in a tile that is turned in registers.
 const TURNED_ROWS: u32 = 8;
 /// A block of such tiles reads few enough rows at once for the prefetcher to follow each.
-const TURNED_BLOCK: [u32; 2] = [32, 1024];
+const TURNED_BLOCK: [i64; 2] = [32, 1024];
 
 /// What the body does along each axis.
 pub struct Survey<'n> {
@@ -111,7 +111,7 @@ impl<'n> Survey<'n> {
     }
 
     /// Vectorises one axis, and says what an iteration then costs.
-    fn along(&self, axis: usize, lanes: Option<u8>) -> Result<(Schedule, f64), &'static str> {
+    pub fn along(&self, axis: usize, lanes: Option<u8>) -> Result<(Schedule, f64), &'static str> {
         let (nest, variation) = (self.nest, &self.variations[axis]);
         let function = &nest.function;
         if let Some(obstacle) = obstacle(function, &nest.body, variation) {
@@ -124,29 +124,30 @@ impl<'n> Survey<'n> {
             lanes: lanes.unwrap_or(natural),
             ..Schedule::scalar(nest)
         };
-        let mut prepared = Vec::new();
+        let mut prepared = HashMap::new();
         let room = (ACCUMULATOR_BYTES / self.live_bytes(variation, schedule.lanes).max(1)) as u32;
         schedule.partner = self.partner(Some(axis));
         schedule.packed = self.packable(axis, schedule.partner);
-        prepared.extend(schedule.packed.iter().map(|movable| {
+        for movable in &schedule.packed {
             // Each further axis that a packed value depends on multiplies its size.
             let axes = nest.axes.iter().filter(|axis| movable.indices.contains(&axis.index));
-            let values = movable.recipe.walk().filter_map(|instruction| instruction.result);
-            (values.collect(), axes.count() as f64 / movable.recipe.instructions.len() as f64)
-        }));
+            prepared.extend(movable.recipe.walk().filter_map(|step| Some((step.result?, 0.0))));
+            prepared.insert(movable.value, axes.count() as f64);
+        }
         if let Some(partner) = schedule.partner {
             schedule.tiles[partner] = self.fit(partner, room.min(6));
         } else if let Some((partner, turned)) = self.turnable(axis) {
             schedule.tiles[partner] = self.fit(partner, TURNED_ROWS);
-            [schedule.blocks[axis], schedule.blocks[partner]] = TURNED_BLOCK.map(Some);
+            [schedule.blocks[axis], schedule.blocks[partner]] =
+                TURNED_BLOCK.map(|size| Some(size.into()));
             (schedule.partner, schedule.turns) = (Some(partner), true);
-            prepared.push((turned, 4.0));
+            prepared.extend(turned.into_iter().map(|load| (load, 4.0)));
         } else if nest.body.has_loop() && !self.has_divergent_loop(axis) {
             schedule.tiles[axis] =
                 room.clamp(1, 4).min(self.fit(axis, 64) / u32::from(schedule.lanes)).max(1);
         }
-        let cost = Vectorised { function, variation, lanes: schedule.lanes, prepared: &prepared }
-            .cost(&nest.body);
+        let cost =
+            Vectorised { function, variation, lanes: schedule.lanes, prepared }.cost(&nest.body);
         Ok((schedule, cost))
     }
 
@@ -188,7 +189,7 @@ impl<'n> Survey<'n> {
     }
 
     /// An axis along which loads that are scattered along `vector` are contiguous, and those loads.
-    fn turnable(&self, vector: usize) -> Option<(usize, HashSet<Value>)> {
+    fn turnable(&self, vector: usize) -> Option<(usize, Vec<Value>)> {
         let function = &self.nest.function;
         (0..self.variations.len()).rev().find_map(|axis| {
             let turned = self.loads.iter().filter(|(instruction, value, _)| {
@@ -202,7 +203,7 @@ impl<'n> Survey<'n> {
                         && !function.ty(*value).is_vector()
                 })
             });
-            let turned: HashSet<_> = turned.map(|&(_, value, _)| value).collect();
+            let turned: Vec<_> = turned.map(|&(_, value, _)| value).collect();
             (!turned.is_empty()).then_some((axis, turned))
         })
     }

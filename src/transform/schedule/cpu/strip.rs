@@ -5,11 +5,17 @@ use std::fmt;
 use itertools::Itertools;
 
 use super::interior::{Interior, interior};
-use crate::ir::{BinaryOp, Block, Builder, Comparison, For, ForKind, Op, Renaming, Value};
+use crate::builtin::Effect;
+use crate::ir::{
+    BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Op, Renaming, Value,
+};
 use crate::transform::accumulate::{Partial, open_reductions};
-use crate::transform::schedule::jam::jam_copies;
+use crate::transform::schedule::jam::{jam_copies, spaced};
 use crate::transform::schedule::vectorise::{Width, vectorise};
 use crate::types::Scalar;
+
+/// The fewest jammed iterations that keep a CPU's arithmetic busy. Fewer take just as long.
+const TAIL_ROWS: u32 = 4;
 
 /// The iterations that one step takes: `copies` jammed vectors of `lanes` each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +58,13 @@ pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool) 
         return builder.run(Op::For(repeat));
     }
     repeat.end = builder.binary(BinaryOp::Max, repeat.end, repeat.start);
+    if step.lanes == 1
+        && step.copies > TAIL_ROWS
+        && repeat.body.has_loop()
+        && is_repeatable(builder, &repeat.body)
+    {
+        return tall_tiles(builder, repeat, step);
+    }
     let solved = if step.lanes > 1 { interior(builder, &mut repeat) } else { None };
     let has_edges = solved.is_some();
     let Interior { start, end, body } = solved.unwrap_or_else(|| Interior {
@@ -79,6 +92,53 @@ pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool) 
     } else {
         builder.run(Op::For(For { start: cursor, ..repeat }));
     }
+}
+
+/// Whether running an iteration twice is the same as running it once.
+fn is_repeatable(function: &Function, body: &Block) -> bool {
+    let outer = body.free_objects();
+    let written = body.walk().flat_map(|instruction| instruction.op.written(function));
+    let written = written.filter(|object| outer.contains(object)).collect_vec();
+    body.walk().all(|instruction| match &instruction.op {
+        Op::Store(..) => true,
+        Op::Builtin(builtin, _) if builtin.effect() == Effect::Print => false,
+        op => !op.objects().iter().any(|object| written.contains(object)),
+    })
+}
+
+/// Finishes with tiles of [`TAIL_ROWS`], which run the last iteration again where they overhang.
+fn tall_tiles(builder: &mut Builder, repeat: For, step: Step) {
+    let (size, rows) = (step.size() as i32, TAIL_ROWS as i32);
+    let stop = last_whole_step(builder, repeat.start, repeat.end, step.size());
+    // One or two iterations left over do better shared out with the last whole tile.
+    let (over, [zero, two]) =
+        (builder.exact(BinaryOp::Sub, repeat.end, stop), [0, 2].map(|it| builder.i32(it)));
+    let tests = [
+        (Comparison::Gt, over, zero),
+        (Comparison::Le, over, two),
+        (Comparison::Gt, stop, repeat.start),
+    ];
+    let tests = tests.map(|(comparison, a, b)| builder.compare(comparison, a, b));
+    let is_awkward = tests
+        .into_iter()
+        .reduce(|a, b| builder.binary(BinaryOp::And, a, b))
+        .expect("there are tests");
+    let whole_tile = builder.i32(size);
+    let taken_back = builder.select(is_awkward, whole_tile, zero);
+    let stop = builder.exact(BinaryOp::Sub, stop, taken_back);
+    let over = builder.exact(BinaryOp::Add, over, taken_back);
+    let whole = For { end: stop, step: size, body: Block::default(), ..repeat.clone() };
+    wide_loop(builder, whole, &repeat.body, step, false);
+    builder.repeat("tail", (zero, over), rows, |builder, first| {
+        let last = builder.exact_by(BinaryOp::Sub, over, 1);
+        let copies = (0..rows).map(|row| {
+            let place = builder.exact_by(BinaryOp::Add, first, row);
+            let place = builder.binary(BinaryOp::Min, place, last);
+            Renaming::replacing(repeat.index, builder.exact(BinaryOp::Add, stop, place))
+        });
+        let copies = copies.collect();
+        jam_copies(builder, repeat.body, repeat.index, copies);
+    });
 }
 
 /// Where the whole steps from `start` stop. A range can be longer than the greatest `i32`.
@@ -114,13 +174,17 @@ fn wide_loop(builder: &mut Builder, mut strip: For, body: &Block, step: Step, al
         }
         lanes => vectorise(builder, body, index, Width { lanes, aligned }, &firsts),
     };
-    let mut copies = vec![Renaming::default(); step.copies as usize];
-    for shares in &shares {
-        shares.iter().zip(&mut copies).for_each(|(&share, copy)| shares[0].redirect(share, copy));
-    }
     strip.index = index;
-    strip.body =
-        builder.block(|builder| jam_copies(builder, body, index, copies, step.lanes.into()));
+    strip.body = builder.block(|builder| {
+        let mut copies = spaced(builder, index, step.copies, step.lanes.into());
+        for shares in &shares {
+            shares
+                .iter()
+                .zip(&mut copies)
+                .for_each(|(&share, copy)| shares[0].redirect(share, copy));
+        }
+        jam_copies(builder, body, index, copies);
+    });
     builder.run(Op::For(strip));
     for (whole, shares) in reductions.into_iter().zip(shares) {
         let results = shares.into_iter().map(|share| share.read(builder)).collect_vec();
