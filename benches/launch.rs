@@ -1,8 +1,9 @@
 //! What a launch costs beyond the driver's own calls: `cargo bench --bench launch`.
 //!
 //! Quern and a raw `clSetKernelArg` and `clEnqueueNDRangeKernel` loop take turns on one queue, with
-//! a kernel so small that only launching counts. Every argument changes from one launch to the
-//! next, so that Quern can skip nothing.
+//! a kernel so small that only launching counts. The scalar and the buffers change from one launch
+//! to the next. Drivers charge for each argument, so there are two raw kernels: one takes offsets
+//! and a chunk size as Quern's does, and the other the least that it can.
 
 #![allow(unsafe_code)]
 
@@ -21,8 +22,12 @@ const ROUNDS: usize = 100;
 
 const QUERN: &str = "map saxpy(uniform a: f32, u: f32, v: f32) -> f32 { a * u + v }";
 const OPENCL: &str = "
-    kernel void saxpy(float a, global const float *u, global const float *v, global float *r, int n) {
+    kernel void least(float a, global float *u, global float *v, global float *r, int n) {
         for (int i = 0; i < n; i++) r[i] = a * u[i] + v[i];
+    }
+    kernel void same(float a, global float *u, global float *v, global float *r, int n,
+                     int chunk, long u0, long v0, long r0) {
+        for (int i = 0; i < min(n, chunk); i++) r[r0 + i] = a * u[u0 + i] + v[v0 + i];
     }";
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -31,7 +36,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (source, options) = ([CString::new(OPENCL)?], CString::default());
     let devices = None::<&[core::DeviceId]>;
     let program = core::create_build_program(device.context(), &source, devices, &options)?;
-    let raw = core::create_kernel(&program, "saxpy")?;
+    let (least, same) =
+        (core::create_kernel(&program, "least")?, core::create_kernel(&program, "same")?);
     let tensors = (0..3).map(|_| device.zeros(Scalar::F32, [ELEMENTS as usize]));
     let tensors: Vec<DeviceTensor> = tensors.collect::<Result<_, _>>()?;
     let buffers: Vec<ffi::cl_mem> = tensors.iter().map(|tensor| tensor.as_mem().as_ptr()).collect();
@@ -41,7 +47,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let call = saxpy.call().arg("a", i as f32).arg("u", u).arg("v", v).arg("result", result);
         call.launch().expect("the arguments fit");
     };
-    let by_hand = |i: usize| {
+    let by_hand = |raw: &core::Kernel, i: usize| {
         let (kernel, queue) = (raw.as_ptr(), device.queue().as_ptr());
         // SAFETY: the arguments are those of `OPENCL`, and each buffer has `ELEMENTS` floats.
         let status = unsafe {
@@ -50,6 +56,13 @@ fn main() -> Result<(), Box<dyn Error>> {
                 | set(kernel, 2, &buffers[(i + 1) % 3])
                 | set(kernel, 3, &buffers[(i + 2) % 3])
                 | set(kernel, 4, &ELEMENTS)
+                | if kernel == same.as_ptr() {
+                    (6..9).fold(set(kernel, 5, &ELEMENTS), |status, index| {
+                        status | set(kernel, index, &0i64)
+                    })
+                } else {
+                    ffi::CL_SUCCESS
+                }
                 | ffi::clEnqueueNDRangeKernel(
                     queue,
                     kernel,
@@ -70,14 +83,20 @@ fn main() -> Result<(), Box<dyn Error>> {
         device.wait().map(|()| start.elapsed().as_secs_f64() * 1e6 / LAUNCHES_IN_A_ROUND as f64)
     };
 
-    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    let launchers: [&dyn Fn(usize); 3] =
+        [&with_quern, &|i| by_hand(&same, i), &|i| by_hand(&least, i)];
+    let mut times = [const { Vec::new() }; 3];
     for _ in 0..ROUNDS {
-        ours.push(microseconds_each(&with_quern)?);
-        theirs.push(microseconds_each(&by_hand)?);
+        for (times, launch) in times.iter_mut().zip(launchers) {
+            times.push(microseconds_each(launch)?);
+        }
     }
-    let (ours, theirs) = (median(ours), median(theirs));
+    let [ours, same, least] = times.map(median);
     println!("{} ({})", device.info().name, device.info().platform);
-    println!("Quern {ours:.2} µs a launch, raw OpenCL {theirs:.2} µs: {:.2} times", ours / theirs);
+    println!("{ours:7.2} µs a launch with Quern");
+    for (raw, arguments) in [(same, "the same arguments"), (least, "the fewest arguments")] {
+        println!("{raw:7.2} µs raw, with {arguments}: Quern takes {:.2} times that", ours / raw);
+    }
     Ok(())
 }
 

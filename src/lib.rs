@@ -1,5 +1,8 @@
 //! A small, safe language for OpenCL kernels, with its compiler and runtime.
 
+// The shared modules have items that only the compiler or the command uses.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
 #[cfg(feature = "compiler")]
 mod analysis;
 #[cfg(feature = "compiler")]

@@ -12,7 +12,7 @@ mod survey;
 
 pub use bind::{bind, check_image, evaluate_extent, explain, image_formats};
 pub use steps::{Launch, Operand, Visitor, walk};
-pub use survey::{decisive_names, stages};
+pub use survey::decisive_names;
 
 use std::collections::BTreeMap;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::bind::{evaluate_extent, explain};
-use super::survey::{parameter_passed, stages};
+use super::survey::parameter_passed;
 use super::{Binding, Bound, Elements};
 use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::signature::{Argument, Dispatch, Entry, Scratch, Source, Stage, Step, Variant};
@@ -17,7 +17,7 @@ pub fn walk(entry: &Entry, binding: &Binding, visitor: &mut impl Visitor) -> Res
     let mut walk = Walk {
         entry,
         binding,
-        stages: stages(&entry.steps),
+        stages: entry.stages(),
         variables: BTreeMap::new(),
         scratch: Vec::new(),
     };
@@ -37,7 +37,7 @@ pub trait Visitor {
 /// A dispatch with its formulas evaluated.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launch<'a> {
-    /// Positions in [`super::stages`] and in that stage's variants.
+    /// Positions in [`Entry::stages`] and in that stage's variants.
     pub stage: usize,
     pub variant: usize,
     pub dispatch: &'a Dispatch,

@@ -2,18 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::signature::{Entry, Interface, ParameterKind, Source, Stage, Step};
+use crate::signature::{Entry, Interface, ParameterKind, Source, Step};
 use crate::types::{Formula, Symbol};
-
-/// Every stage in order, those inside loops included.
-pub fn stages(steps: &[Step]) -> Vec<&Stage> {
-    let within = |step| match step {
-        &Step::Allocate(_) => Vec::new(),
-        Step::Stage(stage) => vec![stage],
-        Step::Repeat { steps, .. } => stages(steps),
-    };
-    steps.iter().flat_map(within).collect()
-}
 
 /// The names whose values a plan depends on. Any other parameter is only handed to the kernels,
 /// and can change between launches without planning again.

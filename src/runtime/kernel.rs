@@ -16,7 +16,7 @@ use super::prepared::{Command, Prepared};
 use super::program::Loaded;
 use super::{Argument, Device, Outputs, failed_to, lock};
 use crate::error::{Error, Result, error};
-use crate::plan::{self, Operand};
+use crate::plan::Operand;
 use crate::signature::{Entry, FaultSite, ParameterKind};
 use crate::types::{Addressing, Filter, Sampler};
 
@@ -144,7 +144,7 @@ impl<'a> Call<'a> {
     /// Launches, waiting for each dispatch in turn, and gives the time of each stage that had work.
     /// The first launch for a set of shapes includes whatever compiling the driver put off.
     pub fn profile(&self) -> Result<(Outputs, Vec<StageTime>)> {
-        let (device, stages) = (self.kernel.device(), plan::stages(&self.kernel.entry().steps));
+        let (device, stages) = (self.kernel.device(), self.kernel.entry().stages());
 
         let (mut times, mut start) = (Vec::<StageTime>::new(), Instant::now());
         let outputs = self.run(|enqueued| {

@@ -28,7 +28,7 @@ pub struct Prepared {
 
 /// One kernel to enqueue.
 pub struct Command {
-    /// Positions in [`plan::stages`] and in that stage's variants.
+    /// Positions in [`Entry::stages`] and in that stage's variants.
     pub stage: usize,
     pub variant: usize,
     /// A position among the kernel's built functions.

@@ -10,7 +10,7 @@ use super::build::{Code, binary_of, build, build_cached};
 use super::{Cache, Device, DeviceInfo, Kernel};
 use crate::bundle::{Build, Bundle};
 use crate::error::{Result, bail, error};
-use crate::plan;
+
 use crate::signature::Entry;
 use crate::target::Target;
 use crate::types::FloatMode;
@@ -108,7 +108,7 @@ impl Device {
             for entry in &code.signature.entries {
                 self.info().check_features(entry)?;
                 let options = driver_options(self.info(), code, entry, false);
-                let variants = plan::stages(&entry.steps).into_iter().flat_map(|it| &it.variants);
+                let variants = entry.stages().into_iter().flat_map(|it| &it.variants);
                 for name in variants.flat_map(|it| &it.dispatches).map(|it| &it.function).unique() {
                     let program = build(self, Code::Source(&source_of(code, name)?), &options)?;
                     binaries.insert(name.clone(), binary_of(&program)?);

@@ -37,7 +37,10 @@ mod tests {
         let array = array![[1, 2, 3], [4, 5, 6]];
         let tensor = Tensor::from_ndarray(&array.slice(s![..;-1, ..;2])).unwrap();
         assert_eq!(tensor.to_string(), "2x2xi32=[4 6][1 3]");
-        assert_eq!(tensor.transpose().to_ndarray().unwrap(), array![[4, 1], [6, 3]].into_dyn());
+        assert_eq!(
+            tensor.transpose().to_ndarray::<i32>().unwrap(),
+            array![[4, 1], [6, 3]].into_dyn()
+        );
         assert_eq!(
             tensor.as_ndarray::<i32>().unwrap().as_ptr(),
             tensor.as_slice().unwrap().as_ptr()

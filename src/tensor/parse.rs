@@ -1,5 +1,6 @@
 //! Reading tensor strings, such as `2x2xf32=[1 2][3 4]`.
 
+use std::num::IntErrorKind::{NegOverflow, PosOverflow};
 use std::str::FromStr;
 
 use super::{PrintMode, Tensor};
@@ -183,11 +184,9 @@ fn number(word: &str, scalar: Scalar) -> Result<u64, String> {
     };
     let (least, greatest) = scalar.limits();
     let misfit = || format!("{word} does not fit {scalar}, which holds {least} to {greatest}");
-    match value.map_err(|error| error.kind().clone()) {
+    match value {
         Ok(value) if (least..=greatest).contains(&value) => Ok(scalar.encode_integer(value)),
-        Err(std::num::IntErrorKind::InvalidDigit | std::num::IntErrorKind::Empty) => {
-            Err(malformed())
-        }
+        Err(error) if !matches!(error.kind(), PosOverflow | NegOverflow) => Err(malformed()),
         _ => Err(misfit()),
     }
 }
