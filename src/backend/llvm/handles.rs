@@ -11,12 +11,13 @@ use std::ptr;
 use inkwell::builder::Builder;
 use inkwell::context::Context;
 use inkwell::llvm_sys::core::{
-    LLVMBuildCall2, LLVMGetParam, LLVMSetInstructionCallConv, LLVMTargetExtTypeInContext,
+    LLVMBuildCall2, LLVMGetParam, LLVMGlobalSetMetadata, LLVMMDNodeInContext2,
+    LLVMSetInstructionCallConv, LLVMTargetExtTypeInContext, LLVMValueAsMetadata,
 };
 use inkwell::llvm_sys::prelude::LLVMTypeRef;
 use inkwell::module::Module;
 use inkwell::types::{AsTypeRef, PointerType};
-use inkwell::values::{AsValueRef, FunctionValue, PointerValue};
+use inkwell::values::{AsValueRef, BasicMetadataValueEnum, FunctionValue, PointerValue};
 
 use super::calls::{SPIR_FUNCTION, declare};
 use crate::builtin::{ImageAccess, ImageType};
@@ -77,5 +78,22 @@ pub fn sampler<'c>(
         let call = LLVMBuildCall2(builder, ty, initialiser, bits, 1, c"sampler".as_ptr());
         LLVMSetInstructionCallConv(call, SPIR_FUNCTION);
         PointerValue::new(call)
+    }
+}
+
+/// Attaches a list to a function. Inkwell's way passes the node as a value, which turns a list of
+/// one constant into the constant itself, and LLVM then crashes on it.
+pub fn attach(
+    function: FunctionValue<'_>,
+    context: &Context,
+    key: &str,
+    items: &[BasicMetadataValueEnum<'_>],
+) {
+    // SAFETY: the items are constants or metadata, and the array comes with its own length.
+    unsafe {
+        let mut items: Vec<_> =
+            items.iter().map(|item| LLVMValueAsMetadata(item.as_value_ref())).collect();
+        let node = LLVMMDNodeInContext2(context.raw(), items.as_mut_ptr(), items.len());
+        LLVMGlobalSetMetadata(function.as_value_ref(), context.get_kind_id(key), node);
     }
 }

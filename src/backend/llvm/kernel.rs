@@ -3,7 +3,7 @@
 use inkwell::attributes::AttributeLoc;
 use inkwell::context::Context;
 use inkwell::module::Module;
-use inkwell::values::{BasicMetadataValueEnum, FunctionValue};
+use inkwell::values::FunctionValue;
 
 use super::body::Writer;
 use super::calls::attribute;
@@ -52,10 +52,7 @@ pub fn define<'c>(context: &'c Context, module: &Module<'c>, kernel: &Kernel) ->
 }
 
 fn describe<'c>(context: &'c Context, llvm: FunctionValue<'c>, kernel: &Kernel, names: &[String]) {
-    let attach = |key, items: Vec<BasicMetadataValueEnum<'c>>| {
-        llvm.as_global_value()
-            .set_metadata(context.metadata_node(&items), context.get_kind_id(key));
-    };
+    let attach = |key, items: Vec<_>| handles::attach(llvm, context, key, &items);
     let number = |value: u32| context.i32_type().const_int(value.into(), false).into();
     let text = |value: &str| context.metadata_string(value).into();
 
