@@ -7,6 +7,7 @@
 mod conversion;
 mod fast;
 mod geometric;
+mod layers;
 mod numeric;
 
 use crate::builtin::{Builtin, Kind};
@@ -40,7 +41,10 @@ fn expansion(
 ) -> Option<Value> {
     let name = builtin.name();
     if let [Operand::Object(image)] = operands {
-        return image_size(b, name, *image, ty);
+        return image_query(b, name, *image, ty);
+    }
+    if builtin.kind() == Kind::Image {
+        return layers::read(b, builtin, operands, ty);
     }
     let value =
         |operand: &Operand| if let Operand::Value(value) = operand { Some(*value) } else { None };
@@ -57,13 +61,20 @@ fn expansion(
     }
 }
 
-fn image_size(b: &mut Builder, query: &str, image: Object, ty: Type) -> Option<Value> {
+fn image_query(b: &mut Builder, query: &str, image: Object, ty: Type) -> Option<Value> {
     let extents = b[image].extents.clone();
     let innermost_first = |dimension: usize| extents[extents.len() - 1 - dimension];
     Some(match query {
         "get_image_width" => innermost_first(0),
         "get_image_height" => innermost_first(1),
         "get_image_depth" | "get_image_array_size" => extents[0],
+        // Through SPIR-V, a driver may count the formats from 0 rather than from `CL_SNORM_INT8`.
+        "get_image_channel_data_type" => {
+            let format =
+                b.compute(ty, Op::Builtin(Builtin::named(query)?, vec![Operand::Object(image)]));
+            let number = by(b, BinaryOp::And, format, 0xF);
+            by(b, BinaryOp::Or, number, 0x10D0)
+        }
         "get_image_dim" if ty.lanes == 2 => b.concatenate(&[0, 1].map(innermost_first)),
         "get_image_dim" => {
             let zero = b.i32(0);
@@ -83,7 +94,9 @@ fn work_item(b: &mut Builder, name: &str, dimension: Value) -> Option<Value> {
         None => Some((0..3).rev().fold(beyond, |otherwise, known| {
             let number = b.i32(known as i32);
             let is_it = b.compare(Comparison::Eq, dimension, number);
+            // A name keeps the call out of the choice, where PoCL 3.1 can fail to link it.
             let answer = b.work_item(name, known);
+            let answer = b.named(answer, ["along_x", "along_y", "along_z"][known]);
             b.select(is_it, answer, otherwise)
         })),
     }

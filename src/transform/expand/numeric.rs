@@ -3,10 +3,10 @@
 use std::f64::consts::PI;
 
 use super::{across, by, call, real, test};
-use crate::ir::BinaryOp::{self, Add, And, Div, Max, Min, Mul, Or, Shl, Sub, Xor};
+use crate::ir::BinaryOp::{self, Add, And, Div, Max, Min, Mul, Or, Shl, Shr, Sub, Xor};
 use crate::ir::Comparison::{Eq, Ge, Gt, Le, Lt, Ne};
 use crate::ir::{Builder, UnaryOp, Value};
-use crate::types::{Constant, Formula, Operator, Type};
+use crate::types::{Constant, Formula, Operator, Scalar, Type};
 
 /// The value of a call that gives a `ty`, or `None` if it should stay a call.
 pub fn expand(b: &mut Builder, name: &str, arguments: &[Value], ty: Type) -> Option<Value> {
@@ -27,6 +27,7 @@ pub fn expand(b: &mut Builder, name: &str, arguments: &[Value], ty: Type) -> Opt
         ("clamp", &[x, low, high]) => chain(b, x, [(Max, low), (Min, high)]),
         ("mul24", &[x, y]) => b.binary(Mul, x, y),
         ("mad" | "mad24", &[x, y, z]) => chain(b, x, [(Mul, y), (Add, z)]),
+        ("mad_sat", &[x, y, z]) if ty.scalar.size() >= 4 => mad_sat(b, x, y, z),
         ("mix", &[x, y, share]) => chain(b, y, [(Sub, x), (Mul, share), (Add, x)]),
         ("smoothstep", &[low, high, x]) => smoothstep(b, low, high, x),
         ("step", &[edge, x]) => {
@@ -98,6 +99,31 @@ pub fn sign_bit(b: &mut Builder, x: Value) -> Value {
     let ty = b.ty(x).with_scalar(b.ty(x).scalar.signed());
     let (bits, zero) = (b.bitcast(x, ty), b.zero(ty));
     b.compare(Lt, bits, zero)
+}
+
+/// Intel's CPU runtime gets this wrong on 32 and 64 bits.
+fn mad_sat(b: &mut Builder, x: Value, y: Value, z: Value) -> Value {
+    let ty = b.ty(x);
+    let (least, greatest) = ty.scalar.limits();
+    if ty.scalar.size() < 8 {
+        let wide = if ty.scalar.is_signed() { Scalar::I64 } else { Scalar::U64 };
+        let [x, y, z] = [x, y, z].map(|value| b.convert(value, wide));
+        let [least, greatest] = [least, greatest].map(|end| b.integer(b.ty(x), end));
+        let clamped = chain(b, x, [(Mul, y), (Add, z), (Max, least), (Min, greatest)]);
+        return b.convert(clamped, ty.scalar);
+    }
+    // The sum in 128 bits fits if its high half only extends its low half.
+    let extension =
+        |b: &mut Builder, low| if ty.scalar.is_signed() { by(b, Shr, low, 63) } else { b.zero(ty) };
+    let low = chain(b, x, [(Mul, y), (Add, z)]);
+    let [after, before] = [low, z].map(|value| b.convert(value, Scalar::U64));
+    let carry = b.compare(Lt, after, before);
+    let addends = [(Add, b.convert(carry, ty.scalar)), (Add, extension(b, z))];
+    let high = call(b, "mul_hi", &[x, y]);
+    let (high, expected) = (chain(b, high, addends), extension(b, low));
+    let (fits, sign) = (b.compare(Eq, high, expected), extension(b, high));
+    let end = by(b, Xor, sign, greatest);
+    b.select(fits, low, end)
 }
 
 fn smoothstep(b: &mut Builder, low: Value, high: Value, x: Value) -> Value {
