@@ -21,6 +21,8 @@ mod check;
 pub mod cli;
 #[cfg(feature = "compiler")]
 mod compile;
+#[cfg(all(test, feature = "compiler"))]
+mod conformance;
 mod diagnostic;
 mod error;
 #[cfg(feature = "compiler")]

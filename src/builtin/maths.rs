@@ -4,6 +4,11 @@ use std::f64::consts::PI;
 
 use crate::types::{Constant, Scalar, Type};
 
+pub fn acosh(a: f64) -> f64 {
+    // `libm` gives a number for some large negative arguments.
+    if a < 1.0 { f64::NAN } else { libm::acosh(a) }
+}
+
 pub fn sinpi(a: f64) -> f64 {
     let (whole, part) = half_turns(a);
     if part == 0.0 { 0f64.copysign(a) } else { sign_of_turns(whole) * libm::sin(PI * part) }
@@ -42,7 +47,7 @@ pub fn rootn(a: f64, n: f64) -> f64 {
     let (power, mut root) = (1.0 / n, libm::pow(a.abs(), 1.0 / n));
     if root.is_normal() {
         // The logarithm magnifies the error of rounding `1 / n`, which is known exactly.
-        root += root * libm::log(a.abs()) * (-power).mul_add(n, 1.0) / n;
+        root += root * (libm::log(a.abs()) * (-power).mul_add(n, 1.0) / n);
     }
     if is_odd { root.copysign(a) } else { root }
 }

@@ -1,6 +1,7 @@
 //! One row of the table, and the words in which rows are written.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::sync::OnceLock;
 
 use itertools::Itertools;
@@ -41,6 +42,17 @@ pub enum Accuracy {
     Formula,
     /// The device decides.
     Unspecified,
+}
+
+impl fmt::Display for Accuracy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exact => f.write_str("none"),
+            Self::Ulps(count) => write!(f, "{count} ulp"),
+            Self::Formula => f.write_str("formula"),
+            Self::Unspecified => f.write_str("any"),
+        }
+    }
 }
 
 /// When the work-items of a group all get the same result.

@@ -6,7 +6,7 @@ use clap::Args;
 use itertools::Itertools;
 
 use super::Failure;
-use crate::builtin::{self, Builtin, Declaration, LookupError};
+use crate::builtin::{self, Accuracy, Builtin, Declaration, LookupError};
 
 /// Classify OpenCL C's built-in functions, by mangled or plain name
 #[derive(Args)]
@@ -17,7 +17,7 @@ pub struct Lookup {
     /// A symbol such as _Z3sinf, or a name such as sin
     #[arg(required = true, value_name = "NAME")]
     names: Vec<String>,
-    /// List each overload of a plain name in Quern, and in OpenCL C with its symbol
+    /// Describe a plain name, and list its overloads in Quern and, with symbols, in OpenCL C
     #[arg(long)]
     overloads: bool,
 }
@@ -50,12 +50,21 @@ impl Lookup {
             (several, _) => format!("{name}: {}", shared_classes(several)),
         }];
         if self.overloads {
-            let synopsis = in_quern.into_iter().flat_map(Builtin::synopsis);
-            lines.extend(synopsis.map(|form| format!("  quern: {form}")));
+            lines.extend(in_quern.into_iter().flat_map(described));
             lines.extend(in_opencl.iter().map(|it| format!("  {}: {it}", it.mangled())));
         }
         Ok(lines)
     }
+}
+
+fn described(builtin: Builtin) -> Vec<String> {
+    let mut lines = vec![format!("  {}", builtin.summary())];
+    lines.extend(builtin.extension().map(|name| format!("  needs: {name}")));
+    if builtin.accuracy() != Accuracy::Exact {
+        lines.push(format!("  error: {}", builtin.accuracy()));
+    }
+    lines.extend(builtin.synopsis().iter().map(|form| format!("  quern: {form}")));
+    lines
 }
 
 fn classified(declaration: &Declaration) -> String {

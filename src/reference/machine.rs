@@ -6,12 +6,11 @@ use super::array::{Array, Scalars};
 use super::launch::Position;
 use super::program::{Frame, Line, Program, Slot, Step, constant_extents};
 use super::race::Clock;
-use super::{Observer, Subject, fault};
+use super::{Observer, Subject};
 use crate::diagnostic::{Location, Sources};
 use crate::error::{Result, error};
-use crate::ir::{Object, ObjectKind, Operand, Origin};
+use crate::ir::{Object, ObjectKind, Operand};
 use crate::plan::{self, Binding, Bound};
-use crate::signature::Fault;
 use crate::tensor::Tensor;
 use crate::types::{Constant, Formula, Sampler, Symbol, Width};
 
@@ -155,7 +154,7 @@ impl<'a> Machine<'a> {
                 Step::NextBranch => self.clock.next_branch(),
                 Step::Join => self.clock.join(),
                 Step::Call { helper, operands } => {
-                    self.call(item, frame, &program.frames[helper], operands)?;
+                    self.call(item, frame, &program.frames[helper], operands);
                 }
                 Step::Return => item.next = item.registers[frame.link] as usize,
                 Step::Launch { global, local, exit, nest } => {
@@ -170,37 +169,25 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn call(&self, item: &mut Item, from: &Frame, to: &Frame, operands: &[Operand]) -> Result<()> {
-        // An extent's first appearance binds it, and each later one must agree.
-        let mut bound = Vec::new();
+    fn call(&self, item: &mut Item, from: &Frame, to: &Frame, operands: &[Operand]) {
         for pair in operands.iter().zip(&to.function.parameters) {
-            if let (Operand::Value(given), Operand::Value(parameter)) = pair {
-                let given = from.slot(*given);
-                item.copy(to.slot(*parameter).at, given.at, given.lanes());
-            }
-        }
-        for pair in operands.iter().zip(&to.function.parameters) {
-            let (Operand::Object(given), Operand::Object(parameter)) = pair else { continue };
-            let handle = item.registers[from.home(*given).handle];
-            item.registers[to.home(*parameter).handle] = handle;
-            for (axis, &extent) in to.function[*parameter].extents.iter().enumerate() {
-                let (array, register) = (&self.arrays[handle as usize], to.slot(extent).at);
-                let is_new = to.function[extent].origin == Origin::Parameter
-                    && !to.function.parameters.contains(&extent.into())
-                    && !bound.contains(&extent);
-                let (found, wanted) = (array.extent(axis), item.integer(register));
-                if is_new {
-                    bound.push(extent);
-                    item.set_integer(register, found);
-                } else if found != wanted {
-                    let of = array.data.name.clone();
-                    return Err(fault(&Fault::Extent { of, axis }, [found, wanted]));
+            match pair {
+                (Operand::Value(given), Operand::Value(parameter)) => {
+                    let given = from.slot(*given);
+                    item.copy(to.slot(*parameter).at, given.at, given.lanes());
                 }
+                (Operand::Object(given), Operand::Object(parameter)) => {
+                    let handle = item.handle(from, *given);
+                    item.registers[to.home(*parameter).handle] = handle as u64;
+                    for (axis, &extent) in to.function[*parameter].extents.iter().enumerate() {
+                        item.set_integer(to.slot(extent).at, self.arrays[handle].extent(axis));
+                    }
+                }
+                _ => unreachable!("the checker matches arguments to parameters"),
             }
         }
         item.registers[to.link] = item.next as u64;
         item.next = to.first_line;
-        Ok(())
     }
 
     /// Starts the life of a scratch tensor.

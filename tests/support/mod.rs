@@ -1,11 +1,14 @@
 //! What every test binary shares: the ways to run a kernel, and what to do when one is missing.
 
+mod drivers;
+
+pub use drivers::{skip, spirv_vendors};
+
 use std::ffi::OsString;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
-use std::{env, fs, io};
+use std::{env, fs};
 
 /// A way to run a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,26 +73,9 @@ impl Route {
     }
 }
 
-/// The `OCL_ICD_VENDORS` of a driver that loads SPIR-V: the one that `QUERN_TEST_SPIRV_VENDORS`
-/// names, or the PoCL that `scripts/test` installs. With neither, the default driver is tried.
-pub fn spirv_vendors() -> Option<PathBuf> {
-    let installed = || Some(dirs::cache_dir()?.join("quern-pocl-7.1/etc/OpenCL/vendors"));
-    let named = env::var_os("QUERN_TEST_SPIRV_VENDORS").map(PathBuf::from);
-    named.or_else(|| installed().filter(|folder| folder.is_dir()))
-}
-
 /// Whether [`Route::command`] can find a program.
 pub fn is_installed(program: &str) -> bool {
     env::split_paths(&*PATH).any(|folder| folder.join(program).is_file())
-}
-
-/// Says loudly that a test is skipped for want of something. Under `CI=true` that is a failure.
-pub fn skip(test: &str, missing: &str) -> Result<(), String> {
-    if env::var("CI").as_deref() == Ok("true") {
-        return Err(format!("{test} needs {missing}, and under CI=true nothing may be skipped"));
-    }
-    // Unlike `eprintln!`, this is not captured with the output of a passing test.
-    writeln!(io::stderr(), "SKIPPED {test}: it needs {missing}").map_err(|error| error.to_string())
 }
 
 static PATH: LazyLock<OsString> = LazyLock::new(|| {

@@ -24,7 +24,7 @@ fn maths() -> Vec<Row> {
     let by_integer = |name, accuracy: Accuracy, f, summary| row(name, summary).both("(TxN, i32xN) -> TxN", FLOATS).within(accuracy).is(Binary(f));
     vec![
         one("acos",   Ulps(4),  libm::acos,  "Arc cosine."),
-        one("acosh",  Ulps(4),  libm::acosh, "Inverse hyperbolic cosine."),
+        one("acosh",  Ulps(4),  maths::acosh, "Inverse hyperbolic cosine."),
         one("acospi", Ulps(5),  |a| libm::acos(a) / PI, "`acos(a) / pi`."),
         one("asin",   Ulps(4),  libm::asin,  "Arc sine."),
         one("asinh",  Ulps(4),  libm::asinh, "Inverse hyperbolic sine."),

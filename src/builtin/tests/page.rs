@@ -6,7 +6,7 @@ use std::{env, fs};
 use itertools::Itertools;
 use pretty_assertions::assert_eq;
 
-use crate::builtin::{Accuracy, Builtin, Kind};
+use crate::builtin::{Builtin, Kind};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/builtins.md");
 const MARKER: &str =
@@ -57,11 +57,5 @@ fn cells(builtin: Builtin) -> String {
         }
     };
     let needs = builtin.extension().map(|it| format!(" Needs `{it}`.")).unwrap_or_default();
-    let error = match builtin.accuracy() {
-        Accuracy::Exact => "none".to_owned(),
-        Accuracy::Ulps(count) => format!("{count} ulp"),
-        Accuracy::Formula => "formula".to_owned(),
-        Accuracy::Unspecified => "any".to_owned(),
-    };
-    format!("{overloads} | {}{needs} | {error}", builtin.summary())
+    format!("{overloads} | {}{needs} | {}", builtin.summary(), builtin.accuracy())
 }

@@ -37,7 +37,8 @@ fn maths_has_opencls_special_cases() {
         tanpi(f32x4 1,-1,0.5,1.5) = f32x4(-0.0, 0.0, inf, -inf)
         powr(f32x4 -1,0,1,2; f32x4 2,0,inf,3) = f32x4(NaN, NaN, NaN, 8.0)
         rootn(f32x4 -8,-8,-0,5; i32x4 3,2,-3,0) = f32x4(-2.0, NaN, -inf, NaN)
-        rootn(f64 1e300; i32 3) = 1e100f64
+        rootn(f64x2 1e300,1e308; i32x2 3,1) = f64x2(1e100, 1e308)
+        acosh(f32x2 -65504,1) = f32x2(NaN, 0.0)
         fract(f32x4 -1e-30,-inf,-0,2.25) = f32x4(0.99999994, -0.0, -0.0, 0.25)
         ilogb(f32x4 0,nan,1e-40,-9) = i32x4(-2147483648, 2147483647, -133, 3)
         nextafter(f32x3 0,1,-inf; f32x3 -1,0,0) = f32x3(-1e-45, 0.99999994, -3.4028235e38)
