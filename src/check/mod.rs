@@ -28,6 +28,8 @@ mod stage;
 mod statement;
 mod suggest;
 mod symbols;
+#[cfg(test)]
+mod tests;
 mod types;
 
 pub use imports::{Import, Imports};

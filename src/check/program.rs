@@ -291,6 +291,11 @@ impl<'t> Program<'t> {
         Reported
     }
 
+    /// Takes back the latest diagnostic, if it is this one, since a better one is coming.
+    pub fn retract(&mut self, code: Code, span: Span) {
+        self.diagnostics.pop_if(|latest| latest.code == code && latest.span() == Some(span));
+    }
+
     pub fn warn(&mut self, warning: Diagnostic) {
         if !self.is_muted {
             self.diagnostics.push(warning);

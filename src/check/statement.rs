@@ -51,14 +51,18 @@ impl<'t> Body<'_, 't> {
         let last_byte = |span: Span| Span { start: span.end - 1, ..span };
         let error = Diagnostic::new(Code::NoValue, "expected a value, but this block has none");
         let error = match block.statements.last() {
-            Some(Statement { kind: StatementKind::Broken(_), .. }) => return Reported,
+            Some(Statement {
+                kind: StatementKind::Broken(_) | StatementKind::Break | StatementKind::Continue,
+                ..
+            }) => return Reported,
             // The parser supplies a forgotten `;`, which takes no room.
             Some(Statement { kind: StatementKind::Expression(value), span, .. })
                 if value.span.end == span.end =>
             {
                 return Reported;
             }
-            Some(Statement { kind: StatementKind::Expression(_), span, .. }) => {
+            Some(Statement { kind: StatementKind::Expression(value), span, .. }) => {
+                self.program.retract(Code::UnusedValue, value.span);
                 error.label(last_byte(*span), "remove this `;` to give the value before it")
             }
             _ => error.label(last_byte(block.span), "expected an expression before this"),

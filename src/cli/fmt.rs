@@ -70,7 +70,8 @@ impl Fmt {
     }
 }
 
-/// A file is taken whatever its name. Within a folder, links and hidden entries are passed over.
+/// A file is taken whatever its name. Within a folder, links, hidden entries and caches such as
+/// Cargo's `target` are passed over.
 fn gather(path: &Path, found: &mut Vec<PathBuf>) -> Result<(), Failure> {
     if files::is_standard_stream(path) || !path.is_dir() {
         found.push(path.to_owned());
@@ -84,7 +85,9 @@ fn gather(path: &Path, found: &mut Vec<PathBuf>) -> Result<(), Failure> {
         let (path, is_hidden) =
             (entry.path(), entry.file_name().as_encoded_bytes().starts_with(b"."));
         let is_source = path.extension().is_some_and(|extension| extension == "qn");
+        let is_cache = path.join("CACHEDIR.TAG").exists();
         if !is_hidden
+            && !is_cache
             && entry.file_type().is_ok_and(|it| it.is_dir() || (it.is_file() && is_source))
         {
             gather(&path, found)?;

@@ -12,14 +12,15 @@ use super::context::{Context, TooLarge};
 use super::lexer::{Spanned, Token};
 use super::tree::{Item, ItemKind};
 use super::{advice, grammar, limits};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 
 pub fn items(cx: &mut Context, mut tokens: &[Spanned]) -> Vec<Item> {
     let mut items = Vec::new();
     while !tokens.is_empty() {
         let own;
         (own, tokens) = tokens.split_at(item_length(cx, tokens));
-        items.push(closed_item(cx, own).unwrap_or_else(|| {
+        let next = tokens.first().map_or(cx.source.len() as u32, |next| next.0);
+        items.push(closed_item(cx, own, next).unwrap_or_else(|| {
             let (start, end) = (own[0].0, own[own.len() - 1].2);
             let kind = ItemKind::Broken(cx.names_within(start, end));
             Item {
@@ -74,21 +75,20 @@ impl Mistake {
     }
 }
 
-/// An item whose braces are left open is closed at its end, so that an editor still knows its names.
-fn closed_item(cx: &mut Context, tokens: &[Spanned]) -> Option<Item> {
+/// An item whose braces are left open is closed at `end`, so that an editor still knows its names.
+fn closed_item(cx: &mut Context, tokens: &[Spanned], end: u32) -> Option<Item> {
     let count = |wanted| tokens.iter().filter(|token| token.1 == wanted).count();
     let missing = count(Token::OpenBrace).saturating_sub(count(Token::CloseBrace));
     if missing == 0 {
         return item(cx, tokens.to_vec());
     }
-    let end = tokens[tokens.len() - 1].2;
     let closers = std::iter::repeat_n((end, Token::CloseBrace, end), missing);
     let reported = cx.diagnostics.len();
     let item = item(cx, tokens.iter().copied().chain(closers).collect());
     if reported < limits::ERRORS {
         // A string that swallowed the brace is the better explanation.
         let mut found = cx.diagnostics.split_off(reported).into_iter();
-        let cause = found.find(|error| error.message.contains("string"));
+        let cause = found.find(|error| error.code == Code::Unclosed && error.labels.len() == 1);
         cx.diagnostics.push(cause.unwrap_or_else(|| advice::unclosed_brace(cx, tokens)));
     }
     Some(Item { is_closed: false, ..item? })

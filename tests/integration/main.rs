@@ -1,6 +1,8 @@
 //! The tests that need Rust, as one binary.
 
 mod hosts;
+mod lsp;
+mod manual;
 mod runtime;
 #[path = "../support/mod.rs"]
 #[expect(dead_code, reason = "the lit runner uses the rest")]

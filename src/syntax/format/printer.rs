@@ -122,6 +122,9 @@ impl<'a> Printer<'a> {
                 DocBuilder(self.arena, pretty::Doc::RenderLen(0, text).into())
             };
             doc = Some(doc.unwrap_or(self.arena.nil()) + printed);
+            if text.starts_with("//") {
+                break;
+            }
         }
         doc
     }
