@@ -163,19 +163,18 @@ impl<'t> Body<'_, 't> {
         let is_stage = self.region == Region::Stages;
         let allowed = if is_stage { Ok(()) } else { self.need(Need::Forall, "`forall`", head) };
         let outermost = self.forall_kind(attributes);
+        let allow_race = matches!(outermost, ForKind::Parallel { allow_race: true, .. });
+        let inside = Region::Forall { may_race: allow_race || self.region.shares_elements() };
         let (mut levels, (body, _)) = self.scoped(span, |body| {
             let region = if is_stage { Region::Serial } else { body.region };
             let levels = body.within(region, |body| body.levels(&repeat.ranges, is_stage));
             let check = |body: &mut Self| _ = body.run_block(&repeat.body);
-            (
-                levels,
-                body.within(Region::Forall, |body| body.framed(FrameKind::Forall, head, check)),
-            )
+            (levels, body.within(inside, |body| body.framed(FrameKind::Forall, head, check)))
         });
         allowed.and(self.check_rectangular(&levels, &repeat.ranges))?;
         // The loops must nest directly, so all the bounds come first.
         levels.iter_mut().for_each(|level| _ = self.ir.append(std::mem::take(&mut level.prelude)));
-        let allow_race = matches!(outermost, ForKind::Parallel { allow_race: true, .. });
+
         let inner = ForKind::Parallel { allow_race, hints: Vec::new() };
         self.ir.span = span;
         self.nest(

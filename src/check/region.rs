@@ -17,7 +17,10 @@ pub enum Region {
     Stages,
     /// Within a statement between stages.
     Serial,
-    Forall,
+    Forall {
+        /// Whether it, or one that may be around it, has `#[allow(race)]`.
+        may_race: bool,
+    },
     Map,
     Launch {
         has_groups: bool,
@@ -86,19 +89,24 @@ impl Callee {
 }
 
 impl Region {
+    /// Whether several work-items may be using one element.
+    pub fn shares_elements(self) -> bool {
+        matches!(self, Self::Launch { .. } | Self::Helper(_) | Self::Forall { may_race: true })
+    }
+
     /// The error for a use that this region cannot serve, still without labels.
     fn refusal(self, Use { need, what, .. }: &Use) -> Option<Diagnostic> {
         let (place, hint) = match (self, need) {
             (Self::Launch { has_groups: true }, Need::Groups)
             | (Self::Launch { .. }, Need::WorkItems)
-            | (Self::Forall | Self::Map, Need::Forall)
+            | (Self::Forall { .. } | Self::Map, Need::Forall)
             | (Self::Helper(_), _) => return None,
             (Self::Launch { .. }, Need::Groups) => (
                 "in a `launch` without `local(…)`",
                 "give the launch a work-group size: `local(64)`",
             ),
             (Self::Launch { .. }, Need::Forall) => ("in a `launch`", "use `for`"),
-            (Self::Forall, _) => {
+            (Self::Forall { .. }, _) => {
                 ("in a `forall`", "use the loop's variables, or `launch` for explicit work-items")
             }
             (Self::Map, _) => {
