@@ -14,6 +14,9 @@ use super::tree::{Item, ItemKind};
 use super::{advice, grammar, limits};
 use crate::diagnostic::{Code, Diagnostic};
 
+/// Bounds the work of parsing one huge item again for each of its errors.
+const REPARSED_TOKENS: usize = 1 << 20;
+
 pub fn items(cx: &mut Context, mut tokens: &[Spanned]) -> Vec<Item> {
     let mut items = Vec::new();
     while !tokens.is_empty() {
@@ -95,7 +98,10 @@ fn closed_item(cx: &mut Context, tokens: &[Spanned], end: u32) -> Option<Item> {
 }
 
 fn item(cx: &mut Context, mut tokens: Vec<Spanned>) -> Option<Item> {
-    while cx.diagnostics.len() < limits::ERRORS {
+    for _ in 0..=REPARSED_TOKENS / tokens.len() {
+        if cx.diagnostics.len() >= limits::ERRORS {
+            break;
+        }
         let reported = cx.diagnostics.len();
         cx.restart();
         let error = match grammar::ItemParser::new().parse(cx, tokens.iter().copied().map(Ok)) {
