@@ -72,7 +72,9 @@ def opencl_c(file: str, workload: Workload) -> Prepared:
         ]
     else:
         sizes, plain, tuned = table[workload.kernel]
-        scalars = [np.float32(value) for value in workload.inputs.values() if isinstance(value, str)]
+        scalars = [
+            np.float32(value) for value in workload.inputs.values() if isinstance(value, str)
+        ]
         arguments = (*scalars, *inputs, out, *map(i, sizes))
         launches = [(plain, None, arguments) if is_plain else (tuned, (1,) * len(tuned), arguments)]
     run = launcher(file, workload.kernel, launches)

@@ -16,7 +16,8 @@ COMMAND = os.environ.get("QUERN", str(BENCHES.parent / "target/release/quern"))
 
 def quern(*arguments: str, cache: Path) -> str:
     environment = {**os.environ, "QUERN_CACHE": str(cache)}
-    done = subprocess.run([COMMAND, *arguments], capture_output=True, text=True, env=environment)
+    command = [COMMAND, *arguments]
+    done = subprocess.run(command, check=False, capture_output=True, text=True, env=environment)
     if done.returncode:
         raise RuntimeError(f"quern {' '.join(arguments)} failed:\n{done.stderr}")
     return done.stdout
