@@ -18,6 +18,9 @@ use crate::builtin::AddressSpace;
 use crate::ir::{Access, Block, For, Function, Instruction, Object, ObjectKind, Op, Value};
 use crate::types::{Constant, Type};
 
+/// A row of a table is one SPIR-V instruction, which has fewer than 65,536 words.
+const LONGEST_ROW: usize = 1 << 14;
+
 pub struct Writer<'c, 'a> {
     pub context: &'c Context,
     pub module: &'a Module<'c>,
@@ -105,7 +108,14 @@ impl<'c, 'a> Writer<'c, 'a> {
                 self.global(name, AddressSpace::Local, undefined, alignment)
             }
             ObjectKind::Table(lanes) => {
-                let elements = self.table(data.element, &self.function.shape(object), lanes)?;
+                let (mut shape, mut lanes) = (self.function.shape(object), lanes.to_vec());
+                // Addresses still use the table's own shape, which lays the elements out the same way.
+                if shape.iter().any(|&extent| extent > LONGEST_ROW) {
+                    shape =
+                        vec![shape.iter().product::<usize>().div_ceil(LONGEST_ROW), LONGEST_ROW];
+                    lanes.resize(shape[0] * LONGEST_ROW * usize::from(data.element.lanes), 0);
+                }
+                let elements = self.table(data.element, &shape, &lanes)?;
                 self.global(name, AddressSpace::Constant, elements, alignment)
             }
             ObjectKind::Sampler(Some(sampler)) => {
