@@ -71,7 +71,7 @@ impl Compiler {
         self
     }
 
-    /// Adds variants in which an extent or an `i32` parameter is a constant, as `--specialize` does.
+    /// Adds variants with an extent or an `i32` parameter constant, as `--specialize` does.
     pub fn specialize(mut self, name: impl Into<String>, value: i32) -> Self {
         self.options.specialize.push((name.into(), value));
         self

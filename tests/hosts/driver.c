@@ -97,7 +97,8 @@ static void check_views(void) {
            "`x` reaches outside its buffer of 24 bytes");
     expect(kernels_range(host, &floats, &top, &odd), QUERN_BAD_ARGUMENT,
            "`x` takes i32[N], found the tensor 3xf32");
-    expect(kernels_range(host, NULL, &top, &odd), QUERN_BAD_ARGUMENT, "no argument was given for `x");
+    expect(kernels_range(host, NULL, &top, &odd), QUERN_BAD_ARGUMENT,
+           "no argument was given for `x");
     expect(kernels_load(host, &top), QUERN_BAD_ARGUMENT, "the shape of `result` must be given");
     assert(!top.buffer);
 
@@ -106,6 +107,41 @@ static void check_views(void) {
     assert(memcmp(values, wanted, sizeof values) == 0);
     release(top.buffer);
     release(whole.buffer);
+}
+
+/* Adds `mark` to each byte of the view, and says whether one had it already. */
+static bool visit(const quern_tensor *view, int axis, int64_t at, char *bytes, char mark) {
+    const int64_t size = quern_scalar_size(view->scalar);
+    bool repeats = false;
+    for (int64_t i = 0; i < (axis < view->rank ? view->shape[axis] : size); i++) {
+        if (axis < view->rank) {
+            repeats |= visit(view, axis + 1, at + i * view->strides[axis], bytes, mark);
+        } else {
+            repeats |= (bytes[at * size + i] & mark) != 0;
+            bytes[at * size + i] |= mark;
+        }
+    }
+    return repeats;
+}
+
+static void check_overlaps_against_visiting_every_byte(void) {
+    cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, 1000, NULL, NULL);
+    for (int trial = 0; trial < 3000; trial++) {
+        quern_tensor views[2];
+        char bytes[1000] = {0};
+        for (char mark = 1; mark <= 2; mark++) {
+            const int64_t shape[] = {rand() % 4 + 1, rand() % 4 + 1, rand() % 4 + 1};
+            quern_tensor *view = &views[mark - 1];
+            *view = quern_packed(buffer, rand() % 3 ? QUERN_F32 : QUERN_U8, rand() % 4, shape);
+            for (int axis = 0; axis < view->rank; axis++) view->strides[axis] = rand() % 19 - 9;
+            view->offset = 400 / quern_scalar_size(view->scalar) + rand() % 9;
+            const bool repeats = visit(view, 0, view->offset, bytes, mark);
+            assert(quern_meets_itself(view) == (repeats ? QUERN_SHARED : QUERN_APART));
+        }
+        const bool meet = memchr(bytes, 3, sizeof bytes) != NULL;
+        assert(quern_meet(&views[0], &views[1]) == (meet ? QUERN_SHARED : QUERN_APART));
+    }
+    release(buffer);
 }
 
 static void check_layouts(void) {
@@ -150,6 +186,7 @@ int main(void) {
     expect(quern_open(&host, context, queue), QUERN_OK, "");
     run_shared_cases();
     check_views();
+    check_overlaps_against_visiting_every_byte();
     check_layouts();
     check_that_the_first_fault_is_kept();
     quern_close(host);

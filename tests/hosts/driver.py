@@ -1,6 +1,7 @@
 """Prints the outcome of each shared case, then checks what only a Python host can be given."""
 
 import builtins
+import importlib
 import inspect
 import runpy
 import subprocess
@@ -31,6 +32,13 @@ def run(entry: str, *arguments: Any) -> None:
     print("gives", *("".join(f"{n}," for n in it.shape) + it.tobytes().hex() for it in results))
 
 
+def compiled(name: str, source: str) -> Any:
+    command = ["quern", "build", "-", "-O0", "--target=cpu", "-o", f"{name}.py"]
+    subprocess.run(command, input=source, text=True, check=True)
+    importlib.invalidate_caches()
+    return importlib.import_module(name)
+
+
 def globals_in(scope: symtable.SymbolTable) -> Iterator[str]:
     yield from (symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global())
     for child in scope.get_children():
@@ -51,7 +59,8 @@ class Module(unittest.TestCase):
         assert_array_equal(whole.get(), [1, 0, 2, 2, 3, 4])
 
     def test_the_callers_queue_and_mixed_arguments(self) -> None:
-        queue = cl.CommandQueue(cl.Context([kernels.default_queue().device]))
+        context = cl.Context([kernels.default_queue().device])
+        queue = cl.CommandQueue(context)
         a = np.arange(6, dtype=np.float32).reshape(2, 3)
         assert_array_equal(kernels.matmul(cla.to_device(queue, a).T, a).get(), a.T @ a)
         with self.assertRaisesRegex(kernels.ArgumentError, "`a` belongs to another context"):
@@ -84,6 +93,12 @@ class Module(unittest.TestCase):
         assert_array_equal(texels, [[[0, 0, 0, 0], [0, 0, 0, 1], [1, 0, 0, 1]]])
         assert_array_equal(kernels.shift(grey, "pixels,none,nearest", grey.copy()), [[0, 0, 255]])
 
+    def test_a_one_dimensional_image_comes_back(self) -> None:
+        source = """kernel lines(out y: image1d_array<i32>[2, 3]) {
+            forall l in 0..2, c in 0..3 { write_imagei(y, i32x2(c, l), i32x4(10 * l + c)); }
+        }"""
+        assert_array_equal(compiled("lines", source).lines()[..., 3], [[0, 1, 2], [10, 11, 12]])
+
     def test_doc_comments_are_docstrings(self) -> None:
         self.assertIn(
             r'A "doc comment" may hold */, \n, ??/ and é.', inspect.getdoc(kernels.matmul)
@@ -95,10 +110,7 @@ class Module(unittest.TestCase):
         own = {name for name in used if hasattr(builtins, name) or name not in kernels.__all__}
         own -= {"map", "bool", "type"}  # Quern keeps these for itself.
         source = "".join(f"map {name}(a: i32) -> i32 {{ a }}\n" for name in sorted(own))
-        command = ["quern", "build", "-", "-O0", "--target=cpu", "-o", "names.py"]
-        subprocess.run(command, input=source, text=True, check=True)
-        exported = runpy.run_path("names.py")["__all__"]
-        self.assertEqual(own & set(exported), set())
+        self.assertEqual(own & set(compiled("names", source).__all__), set())
 
 
 if __name__ == "__main__":

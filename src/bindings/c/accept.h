@@ -87,15 +87,16 @@ static inline quern_status quern_accept_tensor(quern_call *call, const quern_dec
     }
     for (int axis = 0; axis <= last; axis++) {
         if (tensor->shape[axis] < 0 || tensor->shape[axis] > INT32_MAX) {
-            return QUERN_REFUSE(call, "`%s` has an extent of %" PRId64 ", but each must be %s", name,
-                                tensor->shape[axis],
+            return QUERN_REFUSE(call, "`%s` has an extent of %" PRId64 ", but each must be %s",
+                                name, tensor->shape[axis],
                                 tensor->shape[axis] < 0 ? "0 or more" : "below 2^31");
         }
     }
     quern_take_lanes_off(operand, parameter->lanes);
     if (quern_is_empty(tensor)) return QUERN_OK;
     if (has_lanes && tensor->strides[last] != 1) {
-        return QUERN_REFUSE(call, "the lanes of `%s` must be consecutive, found a stride of %" PRId64,
+        return QUERN_REFUSE(call,
+                            "the lanes of `%s` must be consecutive, found a stride of %" PRId64,
                             name, tensor->strides[last]);
     }
     QUERN_TRY(quern_check_object(call, parameter, tensor->buffer, CL_MEM_OBJECT_BUFFER));
@@ -148,7 +149,8 @@ static inline quern_status quern_accept_image(quern_call *call, const quern_decl
     return QUERN_OK;
 }
 
-static inline quern_status quern_accept_sampler(quern_call *call, const quern_declaration *parameter,
+static inline quern_status quern_accept_sampler(quern_call *call,
+                                                const quern_declaration *parameter,
                                                 quern_sampler *sampler) {
     const char *name = parameter->name;
     if (sampler->addressing < CL_ADDRESS_NONE || sampler->addressing > CL_ADDRESS_MIRRORED_REPEAT ||
@@ -157,15 +159,20 @@ static inline quern_status quern_accept_sampler(quern_call *call, const quern_de
     }
     if (sampler->addressing >= CL_ADDRESS_REPEAT && !sampler->normalized) {
         return QUERN_REFUSE(call, "`%s`: `%s` needs `normalized` coordinates, found `pixels`", name,
-                            sampler->addressing == CL_ADDRESS_REPEAT ? "repeat" : "mirrored_repeat");
+                            sampler->addressing == CL_ADDRESS_REPEAT ? "repeat"
+                                                                     : "mirrored_repeat");
     }
     if ((parameter->flags & QUERN_PIXELS_ONLY) && sampler->normalized) {
-        return QUERN_REFUSE(call, "`%s` is used with integer coordinates, so it must be `pixels`, "
-                                  "found `normalized`", name);
+        return QUERN_REFUSE(call,
+                            "`%s` is used with integer coordinates, so it must be `pixels`, "
+                            "found `normalized`",
+                            name);
     }
     if ((parameter->flags & QUERN_NEAREST_ONLY) && sampler->filter == CL_FILTER_LINEAR) {
-        return QUERN_REFUSE(call, "`%s` is used with integer coordinates or an integer image, so it "
-                                  "must be `nearest`, found `linear`", name);
+        return QUERN_REFUSE(call,
+                            "`%s` is used with integer coordinates or an integer image, so it "
+                            "must be `nearest`, found `linear`",
+                            name);
     }
     if (sampler->addressing == CL_ADDRESS_NONE) sampler->addressing = CL_ADDRESS_CLAMP_TO_EDGE;
     return QUERN_OK;

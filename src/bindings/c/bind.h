@@ -45,8 +45,9 @@ static inline quern_status quern_learn_names(quern_call *call, bool from_given) 
                 name->value = call->operands[position].elements.shape[axis];
                 name->origin = parameter->name;
             } else {
-                return QUERN_REFUSE(call, "the shape of `%s: %s` must be given, since no other "
-                                          "argument has the extent %s",
+                return QUERN_REFUSE(call,
+                                    "the shape of `%s: %s` must be given, since no other "
+                                    "argument has the extent %s",
                                     parameter->name, parameter->type, formula->text);
             }
         }
@@ -134,8 +135,10 @@ static inline quern_status quern_fold(quern_call *call, quern_tensor shape) {
         }
     }
     if (count > QUERN_MAP_RANK) {
-        return QUERN_REFUSE(call, "a map can step along %d axes, but the strides of its tensors "
-                                  "leave %d apart; pack them first", QUERN_MAP_RANK, count);
+        return QUERN_REFUSE(call,
+                            "a map can step along %d axes, but the strides of its tensors "
+                            "leave %d apart; pack them first",
+                            QUERN_MAP_RANK, count);
     }
     for (int dimension = 0; dimension < QUERN_MAP_RANK; dimension++) {
         call->names[dimension].is_known = true;
@@ -148,7 +151,8 @@ static inline quern_status quern_fold(quern_call *call, quern_tensor shape) {
         elements->rank = QUERN_MAP_RANK;
         for (int dimension = 0; dimension < QUERN_MAP_RANK; dimension++) {
             elements->shape[QUERN_MAP_RANK - 1 - dimension] = call->names[dimension].value;
-            elements->strides[QUERN_MAP_RANK - 1 - dimension] = unfolded.strides[sources[dimension]];
+            elements->strides[QUERN_MAP_RANK - 1 - dimension] =
+                unfolded.strides[sources[dimension]];
         }
         quern_normalise(elements, call->entry->declarations[position].lanes);
     }

@@ -28,8 +28,8 @@ static inline quern_status quern_learn_device(quern_host *host) {
                                &host->float_config));
     QUERN_TRY(quern_ask_device(host, CL_DEVICE_LOCAL_MEM_SIZE, sizeof host->local_bytes,
                                &host->local_bytes));
-    QUERN_TRY(quern_ask_device(host, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof largest_group,
-                               largest_group));
+    QUERN_TRY(
+        quern_ask_device(host, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof largest_group, largest_group));
     QUERN_TRY(quern_ask_device(host, CL_DEVICE_VERSION, sizeof host->version, host->version));
     memcpy(host->largest_group, largest_group, sizeof host->largest_group);
     clGetDeviceInfo(host->device, CL_DEVICE_EXTENSIONS, 0, NULL, &length);
@@ -54,7 +54,9 @@ static inline quern_status quern_open(quern_host **opened, cl_context context,
     }
     QUERN_TRY(quern_learn_device(host));
     QUERN_TRY(quern_create_buffer(host, 0, &host->spare));
-    clRetainCommandQueue(host->queue = queue);
+    host->queue = queue;
+    clRetainCommandQueue(queue);
+    clRetainContext(context);
     return QUERN_OK;
 }
 
@@ -78,7 +80,10 @@ static inline void quern_close(quern_host *host) {
         if (host->records[i].memory) clReleaseMemObject(host->records[i].memory);
     }
     if (host->spare) clReleaseMemObject(host->spare);
-    if (host->queue) clReleaseCommandQueue(host->queue);
+    if (host->queue) {
+        clReleaseCommandQueue(host->queue);
+        clReleaseContext(host->context);
+    }
     free(host->scratch);
     free(host->extensions);
     free(host);
@@ -121,7 +126,8 @@ static inline const quern_schedule *quern_schedule_of(const quern_host *host,
 static inline void quern_choose_options(const quern_host *host, const quern_entry *entry,
                                         char *options, size_t size) {
     const bool can_round = host->float_config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-    const char *language = "1.2", *floats = entry->float_mode == QUERN_FAST ? " -cl-mad-enable" : "";
+    const char *language = "1.2",
+               *floats = entry->float_mode == QUERN_FAST ? " -cl-mad-enable" : "";
     /* Drivers declare the sub-group functions only for their newest language. */
     if (strstr(quern_schedule_of(host, entry)->extensions, "cl_khr_subgroups")) {
         if (strstr(host->version, "OpenCL 2") == host->version) language = "2.0";
@@ -141,8 +147,8 @@ static inline quern_status quern_build(quern_host *host, const quern_entry *entr
     const char **lines = (const char **)(uintptr_t)(entry->lines + function->lines.first);
     quern_status status;
     cl_int code;
-    cl_program program =
-        clCreateProgramWithSource(host->context, (cl_uint)function->lines.count, lines, NULL, &code);
+    cl_program program = clCreateProgramWithSource(host->context, (cl_uint)function->lines.count,
+                                                   lines, NULL, &code);
     QUERN_TRY(quern_check(host, code, "creating a program"));
     quern_choose_options(host, entry, options, sizeof options);
     code = clBuildProgram(program, 1, &host->device, options, NULL, NULL);

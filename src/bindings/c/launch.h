@@ -18,10 +18,10 @@ static inline quern_status quern_admit(quern_call *call, const quern_function *f
     size_t items = 1;
     bool fits = true;
     if (function->local_bytes > host->local_bytes) {
-        return QUERN_FAIL(host, QUERN_UNSUPPORTED,
-                          "`%s` needs %" PRIu64 " bytes of local memory, but the device has %" PRIu64,
-                          call->entry->name, (uint64_t)function->local_bytes,
-                          (uint64_t)host->local_bytes);
+        return QUERN_FAIL(
+            host, QUERN_UNSUPPORTED,
+            "`%s` needs %" PRIu64 " bytes of local memory, but the device has %" PRIu64,
+            call->entry->name, (uint64_t)function->local_bytes, (uint64_t)host->local_bytes);
     }
     for (int i = 0; i < 3 && function->local[i]; i++) {
         fits = fits && function->local[i] <= host->largest_group[i];
@@ -71,7 +71,9 @@ static inline quern_status quern_pass_argument(quern_call *call, const quern_ste
     switch (argument->action) {
     case QUERN_PASS_I32: code = clSetKernelArg(kernel, index, sizeof narrow, &narrow); break;
     case QUERN_PASS_I64: code = clSetKernelArg(kernel, index, sizeof wide, &wide); break;
-    case QUERN_PASS_OPERAND: code = quern_set_operand(call, kernel, index, argument->subject); break;
+    case QUERN_PASS_OPERAND:
+        code = quern_set_operand(call, kernel, index, argument->subject);
+        break;
     default:
         code = clSetKernelArg(kernel, index, sizeof(cl_mem),
                               &host->records[host->records_in_use - 1].memory);
@@ -79,7 +81,8 @@ static inline quern_status quern_pass_argument(quern_call *call, const quern_ste
     return quern_check(host, code, "setting a kernel argument");
 }
 
-static inline quern_status quern_dispatch(quern_call *call, const quern_step *step, quern_pass pass) {
+static inline quern_status quern_dispatch(quern_call *call, const quern_step *step,
+                                          quern_pass pass) {
     const quern_function *function = &call->entry->functions[step->subject];
     quern_kernel *kernel = NULL;
     size_t global[3] = {1, 1, 1};
@@ -98,8 +101,8 @@ static inline quern_status quern_dispatch(quern_call *call, const quern_step *st
     }
     if (pass == QUERN_REHEARSE) return QUERN_OK;
     code = clEnqueueNDRangeKernel(call->host->queue, kernel->handle, (cl_uint)step->formulas.count,
-                                  NULL, global, function->local[0] ? function->local : NULL, 0, NULL,
-                                  NULL);
+                                  NULL, global, function->local[0] ? function->local : NULL, 0,
+                                  NULL, NULL);
     return quern_check(call->host, code, "launching a kernel");
 }
 
@@ -152,7 +155,9 @@ static inline quern_status quern_walk(quern_call *call, quern_rows steps, quern_
     for (int row = steps.first; row < steps.first + steps.count; row++) {
         const quern_step *step = &call->entry->steps[row];
         switch (step->action) {
-        case QUERN_ALLOCATE: QUERN_TRY(quern_describe_by(call, step->subject, step->formulas)); break;
+        case QUERN_ALLOCATE:
+            QUERN_TRY(quern_describe_by(call, step->subject, step->formulas));
+            break;
         case QUERN_REPEAT: QUERN_TRY(quern_repeat(call, step, pass)); break;
         case QUERN_DISPATCH: QUERN_TRY(quern_dispatch(call, step, pass)); break;
         default: QUERN_TRY(quern_at(call->host, quern_stage(call, step, pass), step->location));
@@ -195,8 +200,8 @@ static inline quern_status quern_create_image(quern_call *call, const quern_decl
 static inline quern_status quern_create_sampler(quern_host *host, quern_operand *operand) {
     const quern_sampler sampler = operand->sampler;
     cl_int code;
-    operand->sampler_handle =
-        clCreateSampler(host->context, sampler.normalized, sampler.addressing, sampler.filter, &code);
+    operand->sampler_handle = clCreateSampler(host->context, sampler.normalized, sampler.addressing,
+                                              sampler.filter, &code);
     return quern_check(host, code, "creating a sampler");
 }
 #ifdef __GNUC__
@@ -213,7 +218,8 @@ static inline quern_status quern_provide(quern_call *call, int position) {
     if (scratch >= 0) {
         return quern_find_scratch(call->host, scratch, operand->bytes, &operand->whole.buffer);
     }
-    if (declaration->kind == QUERN_IMAGE) return quern_create_image(call, declaration, &operand->whole);
+    if (declaration->kind == QUERN_IMAGE)
+        return quern_create_image(call, declaration, &operand->whole);
     return quern_create_buffer(call->host, operand->bytes, &operand->whole.buffer);
 }
 
@@ -232,13 +238,15 @@ static inline quern_status quern_bind_and_launch(quern_call *call, const void *c
     return quern_walk(call, schedule->steps, QUERN_LAUNCH);
 }
 
-/* `arguments` has one pointer for each parameter, which for an `out` is not really to a constant. */
+/* `arguments` has one pointer for each parameter, which for an `out` is not really to a constant.
+ */
 static inline quern_status quern_run(quern_host *host, const quern_entry *entry,
                                      const void *const *arguments) {
     quern_call call = {host, entry, NULL, NULL, false};
     quern_status status;
     if (!host || !host->queue) return QUERN_BAD_ARGUMENT;
-    call.operands = (quern_operand *)calloc((size_t)entry->operand_count + 1, sizeof(quern_operand));
+    call.operands =
+        (quern_operand *)calloc((size_t)entry->operand_count + 1, sizeof(quern_operand));
     call.names = (quern_name *)calloc((size_t)entry->name_count + 1, sizeof(quern_name));
     status = quern_bind_and_launch(&call, arguments);
     for (int position = 0; call.operands && position < entry->parameter_count; position++) {

@@ -176,7 +176,8 @@ static inline quern_overlap quern_meet(const quern_tensor *a, const quern_tensor
         quern_reach(views[i], &low[i], &high[i]);
         quern_add_term(&sum, 1, size - 1);
         for (int axis = 0; axis < views[i]->rank; axis++) {
-            quern_add_term(&sum, quern_step_along(views[i], axis) * size, views[i]->shape[axis] - 1);
+            quern_add_term(&sum, quern_step_along(views[i], axis) * size,
+                           views[i]->shape[axis] - 1);
         }
     }
     /* Walk up from the first view's lowest unit, and down from the second's highest. */

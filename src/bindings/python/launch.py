@@ -48,7 +48,13 @@ def default_queue() -> cl.CommandQueue:
     if not devices:
         raise UnsupportedError(f"no OpenCL device is {f'`{wanted}`' if wanted else 'installed'}")
     device = min(devices, key=lambda device: not device.type & cl.device_type.GPU)
-    return cl.CommandQueue(cl.Context([device]))
+    return cl.CommandQueue(_context_of(device))
+
+
+@functools.cache
+def _context_of(device: cl.Device) -> cl.Context:
+    """The cache keeps it alive, which on some drivers its queue does not."""
+    return cl.Context([device])
 
 
 @dataclasses.dataclass

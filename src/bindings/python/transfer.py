@@ -30,12 +30,7 @@ class _Memory:
         if not isinstance(array, np.ndarray) or array.size == 0:
             return
         if rank := self.image_rank:
-            texels = np.empty((*array.shape[:rank], 4), array.dtype)
-            region = array.shape[:rank][::-1]
-            origin = (0,) * rank
-            cl.enqueue_copy(
-                queue, texels, self.handle, origin=origin, region=region, wait_for=events
-            )
+            texels = _read_texels(queue, self.handle, array.shape[:rank], array.dtype, events)
             array[...] = texels[..., : array.shape[rank]] if array.ndim > rank else texels[..., 0]
         elif array.flags.c_contiguous:
             cl.enqueue_copy(queue, array, self.handle, wait_for=events)
@@ -43,6 +38,26 @@ class _Memory:
             packed = np.empty(array.shape, array.dtype)
             cl.enqueue_copy(queue, packed, self.handle, wait_for=events)
             array[...] = packed
+
+
+def _read_texels(
+    queue: cl.CommandQueue,
+    image: cl.Image,
+    extents: tuple[int, ...],
+    dtype: np.dtype[Any],
+    events: list[cl.Event],
+) -> NDArray[Any]:
+    """Reads by mapping, since PyOpenCL will not copy from a one-dimensional image."""
+    origin, region, flags = (0,) * len(extents), extents[::-1], cl.map_flags.READ
+    mapping: Any = cl.enqueue_map_image(
+        queue, image, flags, origin, region, (1,), dtype, wait_for=events
+    )
+    first, _, row_pitch, slice_pitch = mapping
+    if image.type == cl.mem_object_type.IMAGE1D_ARRAY:
+        row_pitch = slice_pitch
+    strides = (slice_pitch, row_pitch, 4 * dtype.itemsize, dtype.itemsize)[-1 - len(extents) :]
+    with first.base:
+        return np.lib.stride_tricks.as_strided(first, (*extents, 4), strides).copy()
 
 
 def _new_buffer(context: cl.Context, size: int) -> cl.Buffer:
