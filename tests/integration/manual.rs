@@ -6,12 +6,11 @@ use std::process::Command;
 
 use pretty_assertions::assert_eq;
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+use crate::pages::{ROOT, blocks, pages};
 
 /// The fenced blocks of Quern in a page: what follows `quern` on the fence, and the text.
 fn examples(page: &str) -> Vec<(&str, &str)> {
-    let blocks = page.split("\n```").skip(1).step_by(2);
-    blocks.filter_map(|block| block.strip_prefix("quern")?.split_once('\n')).collect()
+    blocks(page).filter_map(|(fence, text)| Some((fence.strip_prefix("quern")?, text))).collect()
 }
 
 /// The codes of a program's diagnostics, without repeats. It may import `common.qn`.
@@ -55,14 +54,9 @@ fn each_code_has_an_example_that_gets_it_and_one_that_mends_it() {
 /// only parse.
 #[test]
 fn every_other_example_compiles() {
-    let docs =
-        fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.chain(Some(Path::new(ROOT).join("README.md")).filter(|path| path.exists()));
     let mut count = 0;
-    for path in pages.filter(|path| {
-        path.extension().is_some_and(|it| it == "md") && !path.ends_with("errors.md")
-    }) {
-        for (kind, text) in examples(&fs::read_to_string(&path).unwrap()) {
+    for (name, page) in pages().filter(|(name, _)| name != "docs/errors.md") {
+        for (kind, text) in examples(&page) {
             let has =
                 |program: &str, prefix| codes(program).iter().any(|code| code.starts_with(prefix));
             let is_as_said = match kind {
@@ -72,7 +66,7 @@ fn every_other_example_compiles() {
                 ",fragment" => !has(&format!("kernel example() {{\n{text}\n}}"), "E00"),
                 _ => false,
             };
-            assert!(is_as_said, "in {}, this is not `quern{kind}`:\n{text}", path.display());
+            assert!(is_as_said, "in {name}, this is not `quern{kind}`:\n{text}");
             count += 1;
         }
     }
