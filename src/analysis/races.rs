@@ -175,7 +175,18 @@ impl<'a, 'f> Forall<'a, 'f> {
             let (Some(below), Some(above)) = (&low.indices[axis], &high.indices[axis]) else {
                 return false;
             };
-            self.never_exceeds(low, &(below + low.excess(axis) + 1), high, above)
+            if self.never_exceeds(low, &(below + low.excess(axis) + 1), high, above) {
+                return true;
+            }
+            let [below, above] =
+                [below, above].map(|it| self.ranges.prover.atoms.unwrapped(it, 32));
+            self.never_exceeds(low, &(&below + low.excess(axis) + 1), high, &above)
+                && self.never_exceeds(
+                    high,
+                    &(above + high.excess(axis) + 1),
+                    low,
+                    &(below + (1 << 32)),
+                )
         })
     }
 

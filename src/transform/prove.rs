@@ -13,7 +13,7 @@ pub fn prove(function: &mut Function, given: &[Formula], settle: bool) -> Vec<Fo
     let ranges = Ranges::of_stage(function, given, settle);
     let mut prover = Proof { function, ranges, truths };
     let changes: Vec<_> = function.body.walk().map(|it| prover.improve(it)).collect();
-    let conditions = prover.ranges.launch_conditions();
+    let conditions = prover.ranges.launch_conditions(given);
     let mut changes = changes.into_iter();
     function.body.walk_mut(
         &mut |instruction| match (changes.next().flatten(), &mut instruction.op) {

@@ -124,7 +124,7 @@ impl Prover {
                 a,
                 b,
             ) if b.atoms().all(|atom| self.keeps(terms, atom))
-                && (operator == Operator::Shr || self.search(context, &(&b - 1), 1)) =>
+                && (operator == Operator::Shr || self.aside(context, &(&b - 1))) =>
             {
                 for bound in self.descend(context, &(a * sign), terms, detours) {
                     ends.push((self.atoms.apply(operator, &(bound * sign), &b), detours));

@@ -9,7 +9,7 @@ use super::variables::Guesses;
 use super::{Condition, Context, Polynomial, Ranges};
 use crate::builtin::Effect;
 use crate::ir::{Block, For, ForKind, Instruction, Object, Op, Value};
-use crate::types::{Operator, Scalar, Type};
+use crate::types::{Formula, Operator, Scalar, Type};
 
 pub struct Flow<'a, 'f> {
     ranges: &'a mut Ranges<'f>,
@@ -54,7 +54,40 @@ impl<'a, 'f> Flow<'a, 'f> {
         Self { ranges, guesses, loops, initial, current, work_items }
     }
 
-    pub fn block(&mut self, block: &Block, mut context: Context) {
+    /// Walks a sequence of stages. The host works out the ranges of each `forall` in 32 bits before
+    /// anything runs, so no step of them wraps, even where the code before it repeats that step.
+    pub fn stages(&mut self, block: &Block, mut context: Context) {
+        let function = self.ranges.function;
+        let mut steps = Vec::new();
+        for mut instruction in &block.instructions {
+            while let Op::For(repeat) = &instruction.op
+                && repeat.kind.is_parallel()
+                && let (Some(start), Some(end)) =
+                    (function.as_formula(repeat.start), function.as_formula(repeat.end))
+            {
+                steps.extend([start, end]);
+                let [inner] = &repeat.body.instructions[..] else { break };
+                instruction = inner;
+            }
+        }
+        let mut seen = HashSet::new();
+        while let Some(step) = steps.pop() {
+            if let Formula::Apply(_, a, b) = &step
+                && seen.insert(step.clone())
+            {
+                let value = self.ranges.prover.atoms.polynomial(&step);
+                let (least, greatest) = Scalar::I32.limits();
+                context = self
+                    .ranges
+                    .prover
+                    .assume(context, &Condition::between(least, &value, greatest));
+                steps.extend([(**a).clone(), (**b).clone()]);
+            }
+        }
+        self.block(block, context);
+    }
+
+    fn block(&mut self, block: &Block, mut context: Context) {
         for instruction in &block.instructions {
             self.ranges.contexts.insert(instruction, context);
             if let Some(result) = instruction.result {
@@ -64,11 +97,18 @@ impl<'a, 'f> Flow<'a, 'f> {
                 Op::If { condition, then, otherwise } => {
                     context = self.branch(instruction, *condition, [then, otherwise], context);
                 }
-                Op::For(repeat) => self.repeat(&repeat.body, |flow| flow.enter(repeat, context)),
-                Op::Loop(body) => self.repeat(body, |_| context),
-                Op::Launch { global, local, body } => {
-                    self.repeat(body, |flow| flow.launch(global, local.as_deref(), context));
-                }
+                Op::For(repeat) => self.within(&repeat.body, |flow| {
+                    let inside = flow.enter(repeat, context);
+                    match repeat.kind {
+                        ForKind::Stages => flow.stages(&repeat.body, inside),
+                        _ => flow.block(&repeat.body, inside),
+                    }
+                }),
+                Op::Loop(body) => self.within(body, |flow| flow.block(body, context)),
+                Op::Launch { global, local, body } => self.within(body, |flow| {
+                    let inside = flow.launch(global, local.as_deref(), context);
+                    flow.block(body, inside);
+                }),
                 _ => self.plain(instruction, context),
             }
         }
@@ -207,14 +247,14 @@ impl<'a, 'f> Flow<'a, 'f> {
         after
     }
 
-    fn repeat(&mut self, body: &Block, enter: impl FnOnce(&mut Self) -> Context) {
+    /// Walks the body of a loop, before and after which nothing is known of what it writes.
+    fn within(&mut self, body: &Block, walk: impl FnOnce(&mut Self)) {
         let function = self.ranges.function;
         let written: HashSet<_> =
             body.walk().flat_map(|inner| inner.op.written(function)).collect();
         self.forget(&written);
         self.loops.push(written);
-        let inside = enter(self);
-        self.block(body, inside);
+        walk(self);
         let written = self.loops.pop().expect("it was pushed above");
         self.forget(&written);
     }

@@ -60,17 +60,24 @@ impl<'f> Ranges<'f> {
     /// Analyses one stage, in which the `given` formulas hold. With `settle`, index arithmetic that
     /// could wrap is made exact by launch conditions.
     pub fn of_stage(function: &'f Function, given: &[Formula], settle: bool) -> Self {
-        Self::converge(|| {
-            let mut ranges = Self::new(function, given);
-            (ranges.may_settle, ranges.demands) = (settle, demand::demands(function));
-            for value in function.body.uses().unique() {
-                if let Origin::Launch(_) = function[value].origin {
-                    let fits = ranges.fits(value);
-                    ranges.prover.establish(&fits);
-                }
-            }
-            ranges
+        let demands = if settle { demand::demands(function) } else { HashMap::new() };
+        Self::converge(|| Self {
+            may_settle: settle,
+            demands: demands.clone(),
+            ..Self::before_stage(function, given)
         })
+    }
+
+    /// What is known of a stage without looking at its code.
+    fn before_stage(function: &'f Function, given: &[Formula]) -> Self {
+        let mut ranges = Self::new(function, given);
+        for value in function.body.uses().unique() {
+            if let Origin::Launch(_) = function[value].origin {
+                let fits = ranges.fits(value);
+                ranges.prover.establish(&fits);
+            }
+        }
+        ranges
     }
 
     /// Analyses an inlined entry point as the author wrote it: equal computations are taken to give
@@ -88,7 +95,7 @@ impl<'f> Ranges<'f> {
         loop {
             let mut ranges = start();
             let body = &ranges.function.body;
-            Flow::new(&mut ranges, &mut guesses).block(body, Context::default());
+            Flow::new(&mut ranges, &mut guesses).stages(body, Context::default());
             if guesses.have_stood() {
                 return ranges;
             }

@@ -16,12 +16,13 @@ use crate::types::Operator;
 
 /// The steps that one question may take.
 pub(super) const FUEL: u32 = 300;
+const ASIDE_FUEL: u32 = 40;
 
 /// How many of the latest assumptions, and of the lasting facts about an atom, are looked at.
 const MEMORY: usize = 32;
 
 /// How often one proof may use a fact that brings in a greater atom than it cancels.
-pub(super) const DETOURS: u8 = 2;
+const DETOURS: u8 = 2;
 
 #[derive(Default)]
 pub struct Prover {
@@ -152,7 +153,7 @@ impl Prover {
         iter::successors(find(context), move |assumption| find(assumption.earlier)).take(MEMORY)
     }
 
-    pub(super) fn search(&mut self, context: Context, goal: &Polynomial, detours: u8) -> bool {
+    fn search(&mut self, context: Context, goal: &Polynomial, detours: u8) -> bool {
         let Interval { least, greatest } = self.atoms.interval(goal);
         if least >= 0 || greatest < 0 || self.fuel == 0 {
             return least >= 0;
@@ -196,7 +197,7 @@ impl Prover {
             (own.abs().into(), lead.coefficient.abs().into())
         } else {
             let (weight, slope) = (weight * sign?, goal.split(atom).0 * sign?);
-            let is_usable = !weight.contains(atom) && self.search(context, &(&weight - 1), 0);
+            let is_usable = !weight.contains(atom) && self.aside(context, &(&weight - 1));
             is_usable.then_some((weight, slope))?
         };
         Some(a * (goal + 1) - 1 - b * fact)
@@ -204,7 +205,18 @@ impl Prover {
 
     /// 1 if a polynomial is never negative, and -1 if it is never positive.
     pub(super) fn sign(&mut self, context: Context, value: &Polynomial) -> Option<i128> {
-        [1, -1].into_iter().find(|&sign| self.search(context, &(value * sign), 1))
+        // The likelier answer goes first, since failing is what takes the fuel.
+        let likely = value.terms().first().map_or(1, |lead| lead.coefficient.signum());
+        [likely, -likely].into_iter().find(|&sign| self.aside(context, &(value * sign)))
+    }
+
+    /// Answers a question on the way to another, with only a share of the fuel.
+    pub(super) fn aside(&mut self, context: Context, value: &Polynomial) -> bool {
+        let reserve = self.fuel.saturating_sub(ASIDE_FUEL);
+        self.fuel -= reserve;
+        let holds = self.search(context, value, 1);
+        self.fuel += reserve;
+        holds
     }
 
     /// What branches, requirements and its own definition say of an atom.
@@ -227,7 +239,7 @@ impl Prover {
             Meaning::Wrapped(value, scalar) => {
                 let (least, greatest) = scalar.limits();
                 let ends = [(&value - least, &value - &x), (-&value + greatest, &x - &value)];
-                let facts = ends.into_iter().filter(|(room, _)| self.search(context, room, 0));
+                let facts = ends.into_iter().filter(|(room, _)| self.aside(context, room));
                 return facts.map(|(_, fact)| fact).collect();
             }
             _ => return Vec::new(),
@@ -237,7 +249,7 @@ impl Prover {
         } else {
             b
         };
-        let mut is_natural = |value: &Polynomial| self.search(context, value, 1);
+        let mut is_natural = |value: &Polynomial| self.aside(context, value);
         // `a` is `b` times the quotient, and this much more.
         let excess = &a - &b * &x;
         match operator {

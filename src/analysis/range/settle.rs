@@ -23,6 +23,9 @@ const fn largest_stride(demand: Demand) -> i128 {
 /// What overflow must leave of 32 bits for the launch values to fill.
 const LEAST_ROOM: i128 = 1 << 29;
 
+/// The most conditions that are each compared with all the others.
+const MAX_COMPARED: usize = 24;
+
 /// Why a condition is wanted.
 #[derive(Clone, Copy)]
 pub enum Purpose {
@@ -43,18 +46,37 @@ impl Ranges<'_> {
         true
     }
 
-    /// What [`Self::ensure`] has come to rely on: of each kind, only the strongest.
-    pub fn launch_conditions(&self) -> Vec<Formula> {
-        let kind = |condition: &Condition| match condition {
+    /// What [`Self::ensure`] has come to rely on, less what follows from the rest and the `given`.
+    pub fn launch_conditions(&self, given: &[Formula]) -> Vec<Formula> {
+        let kind = |condition: &&Condition| match condition {
             Condition::Natural(value) => Condition::Natural(value - value.constant()),
-            _ => condition.clone(),
+            _ => (*condition).clone(),
         };
         let slack = |condition: &&Condition| condition.polynomials()[0].constant();
         let mut strongest: HashSet<_> =
-            self.settled.iter().sorted_by_key(slack).unique_by(|it| kind(it)).collect();
+            self.settled.iter().sorted_by_key(slack).unique_by(kind).collect();
         let kept = self.settled.iter().filter(|condition| strongest.remove(condition));
-        kept.map(|it| self.prover.atoms.test(it).expect("the host can test what is settled"))
-            .collect()
+        let test = |it| self.prover.atoms.test(it).expect("the host can test what is settled");
+        let mut tests = kept.map(test).collect_vec();
+        if (2..=MAX_COMPARED).contains(&tests.len()) {
+            // This prover has not been told that the conditions hold.
+            let mut prover = Self::before_stage(self.function, given).prover;
+            let mut remaining =
+                tests.iter().map(|it| Some(prover.atoms.condition(it))).collect_vec();
+            for position in 0..remaining.len() {
+                let own = remaining[position].take();
+                let others = remaining.iter().flatten();
+                let context =
+                    others.fold(Context::default(), |context, it| prover.assume(context, it));
+                remaining[position] = own.filter(|own| !prover.holds(context, own));
+            }
+            tests = tests
+                .into_iter()
+                .zip(remaining)
+                .filter_map(|(test, kept)| kept.and(Some(test)))
+                .collect();
+        }
+        tests
     }
 
     fn needs(
