@@ -29,7 +29,12 @@ pub fn read(value: &str, origin: &str, seed: u64) -> Result<Loaded> {
             let (view, mode) = text.header(header)?;
             (Tensor::load_raw(path, view.scalar, view.shape)?, mode)
         }
-        _ => text.tensor()?,
+        _ => match text.tensor() {
+            Err(_) if Path::new(value).is_file() => {
+                bail!(Data, "{origin}: a file is written `@{value}`, found `{value}`")
+            }
+            parsed => parsed?,
+        },
     };
     Ok(Loaded { tensor, is_picture: false, mode })
 }

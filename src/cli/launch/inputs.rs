@@ -1,5 +1,7 @@
 //! From `--input` and `--layout` to a value for each parameter.
 
+use std::path::Path;
+
 use clap::Args;
 use itertools::Itertools;
 
@@ -94,7 +96,7 @@ impl InputFlags {
         let bits = match Text::new(text, origin).numbers(text, scalar) {
             Ok(bits) if bits.is_empty() => bail!(Data, "{origin}: the value is empty"),
             Ok(bits) => bits,
-            Err(error) if is_bare(text) => return Err(error),
+            Err(error) if is_bare(text) && !Path::new(text).is_file() => return Err(error),
             // Equal strings for two parameters must not give equal values.
             Err(_) => {
                 let mix = |seed: u64, byte| seed.wrapping_mul(0x100_0000_01b3) ^ u64::from(byte);
