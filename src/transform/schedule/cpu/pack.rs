@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::choice::Schedule;
 use super::prepare::Preparation;
-use crate::ir::{Access, BinaryOp, Builder, Edge, Object, Op, Renaming};
+use crate::ir::{Access, BinaryOp, Builder, Edge, Function, Object, Op, Renaming};
 use crate::transform::schedule::nest::{Axis, Nest};
 use crate::transform::schedule::product;
 use crate::transform::schedule::reuse::Movable;
@@ -39,6 +39,14 @@ pub fn pack(nest: &mut Nest, schedule: &mut Schedule, preparation: &mut Preparat
         preparation
             .conditions
             .push(product(others.map(Axis::count)).apply(Operator::Ge, LEAST_REUSE));
+        let inner = movable.loops.iter().filter(|axis| movable.indices.contains(&axis.index));
+        let element = Formula::from(nest.function.ty(movable.value).padded_size() as i64);
+        step_bytes =
+            step_bytes.apply(Operator::Add, product(inner.map(Axis::count).chain([element])));
+        if is_in_panels(&nest.function, movable, width) {
+            preparation.addressing.unit_strides = true;
+            continue;
+        }
         let panels = Panels::new(nest, preparation, movable, vector, width);
         panels.fill(nest, preparation, movable, schedule.lanes);
         let mut builder = Builder::new(&mut nest.function, nest.span);
@@ -47,9 +55,6 @@ pub fn pack(nest: &mut Nest, schedule: &mut Schedule, preparation: &mut Preparat
             builder.define(movable.value, Op::Load(access));
         });
         nest.body = movable.replace_in(&mut builder, mem::take(&mut nest.body), &read);
-        let element = Formula::from(nest.function.ty(movable.value).padded_size() as i64);
-        step_bytes = step_bytes
-            .apply(Operator::Add, product(panels.inner.iter().map(Axis::count).chain([element])));
     }
     if schedule.partner.is_some() {
         let fitting = Formula::from(BLOCK_BYTES / i64::from(width))
@@ -57,6 +62,22 @@ pub fn pack(nest: &mut Nest, schedule: &mut Schedule, preparation: &mut Preparat
         schedule.blocks[vector]
             .get_or_insert(fitting.apply(Operator::Max, 1).apply(Operator::Mul, i64::from(width)));
     }
+}
+
+/// Whether the author keeps the value in panels already, as in `w[f / 16, k, f % 16]`.
+fn is_in_panels(function: &Function, movable: &Movable, width: u32) -> bool {
+    let is_place = |value| {
+        movable.recipe.walk().any(|step| {
+            matches!(step.op, Op::Exact(BinaryOp::Rem, index, period) if step.result == Some(value)
+                && movable.indices.contains(&index)
+                && function.as_integer(period) == Some(width.into()))
+        })
+    };
+    let Some(Op::Load(access)) = movable.recipe.instructions.last().map(|last| &last.op) else {
+        return false;
+    };
+    matches!(access.indices[..], [.., step, place]
+        if is_place(place.value) && movable.loops.last().is_some_and(|axis| axis.index == step.value))
 }
 
 /// A tensor indexed by the other axes, the panel, the inner loops and the place in the panel.

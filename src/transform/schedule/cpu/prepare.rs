@@ -18,36 +18,36 @@ pub struct Preparation {
     works: Vec<Work>,
     scratch: Vec<Scratch>,
     pub conditions: Vec<Formula>,
+    /// Copies make up for any strides, so only what is read in place needs them to be 1.
+    pub addressing: Addressing,
 }
 
 /// `None` if the schedule packs nothing.
 pub fn prepared(nest: &Nest, schedule: &Schedule, float: FloatMode) -> Option<Scheduled> {
     schedule.packed.first()?;
     let (mut nest, mut schedule) = (nest.clone(), schedule.clone());
-    let mut preparation =
-        Preparation { float, works: Vec::new(), scratch: Vec::new(), conditions: Vec::new() };
+    let mut preparation = Preparation {
+        float,
+        works: Vec::new(),
+        scratch: Vec::new(),
+        conditions: Vec::new(),
+        addressing: Addressing::default(),
+    };
     pack::pack(&mut nest, &mut schedule, &mut preparation);
-    let mut account =
-        vec!["what the inner loops read again is first packed into panels".to_owned()];
-    let packed = preparation.works.len();
     nest = nest.simplified();
     pad::pad(&mut nest, &mut preparation);
-    if preparation.works.len() > packed {
-        account.push("what they read past its edges is first copied with those edges".into());
-    }
-    let Preparation { mut works, scratch, conditions, .. } = preparation;
+    let has = |role| preparation.works.iter().any(|work| work.role == Some(role));
+    let copies = [
+        ("pack", "what the inner loops read again is first packed into panels"),
+        ("pad", "what the inner loops read past its edges is first copied with those edges"),
+    ];
+    let mut account: Vec<_> =
+        copies.into_iter().filter(|(role, _)| has(role)).map(|(_, text)| text.into()).collect();
+    let Preparation { mut works, scratch, conditions, addressing, .. } = preparation;
     let mut main = super::apply(nest, &schedule, float);
     works.append(&mut main.works);
     account.append(&mut main.account);
-    Some(Scheduled {
-        name: "packed",
-        works,
-        scratch,
-        conditions,
-        account,
-        addressing: Addressing::default(),
-        ..main
-    })
+    Some(Scheduled { name: "packed", works, scratch, conditions, account, addressing, ..main })
 }
 
 impl Preparation {
