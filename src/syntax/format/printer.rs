@@ -169,8 +169,10 @@ impl<'a> Printer<'a> {
                 lines.push((first, leading + doc));
                 is_apart = stands_apart;
             }
+            // A blank line among the comments already says which of them belong to which part.
+            let is_parted = lines.iter().any(|(start, _)| self.breaks_before(*start) > 1);
             for (position, (start, line)) in lines.into_iter().enumerate() {
-                let wants_blank = position == 0 && (is_apart || after_apart);
+                let wants_blank = position == 0 && !is_parted && (is_apart || after_apart);
                 let has_blank = flow == Flow::Lines && self.breaks_before(start) > 1;
                 doc += match (first_break.take(), flow) {
                     (None, _) if wants_blank || has_blank => arena.hardline() + arena.hardline(),

@@ -115,7 +115,7 @@ fn the_first_fault_is_reported_at_the_next_wait_and_only_then() {
     }
     let fault = rig.device.wait().unwrap_err();
     assert_eq!(fault.kind(), ErrorKind::Fault);
-    let wanted = "kernels.qn:15:16: index 99 is out of range for axis 0 of `x`, whose extent is 1";
+    let wanted = "kernels.qn:11:16: index 99 is out of range for axis 0 of `x`, whose extent is 1";
     assert_eq!(fault.to_string(), wanted);
 
     assert_eq!(text(&gather_at(&zero).tensor("y").unwrap()), "1xi32=1");
