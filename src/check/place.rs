@@ -181,7 +181,7 @@ impl<'t> Body<'_, 't> {
             text.chars().map(|letter| Some(letters.find(letter)? as u8)).collect()
         };
         let lanes = match text {
-            "lo" | "hi" | "even" | "odd" if ty.lanes % 2 == 0 => {
+            "lo" | "hi" | "even" | "odd" if ty.lanes.is_multiple_of(2) => {
                 let half = ty.lanes / 2;
                 let lane = |n| match text {
                     "lo" => n,
