@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Function, Instruction, Kernel, Object, ObjectKind, Op, Operand, Value};
 use crate::builtin::{AddressSpace, CType, Declaration, Effect};
-use crate::types::{ImageKind, Scalar};
+use crate::types::{ImageKind, Scalar, Type};
 
 impl Kernel {
     /// The type of each physical argument.
@@ -31,6 +31,12 @@ impl Kernel {
     pub fn group_size(&self) -> Option<[u32; 3]> {
         let group = self.group.as_ref()?;
         Some([0, 1, 2].map(|dimension| group.get(dimension).copied().unwrap_or(1)))
+    }
+
+    /// A `vec_type_hint`, if each group is one work-item. Any vector type stops Intel's CPU runtime
+    /// from vectorising across work-items, which can triple its build time for code never run.
+    pub fn vector_hint(&self) -> Option<Type> {
+        (self.group_size() == Some([1; 3])).then_some(Type::new(Scalar::F32, 8))
     }
 
     /// The local memory that it declares.

@@ -7,7 +7,7 @@ use inkwell::values::FunctionValue;
 
 use super::body::Writer;
 use super::calls::attribute;
-use super::types::parameter_type;
+use super::types::{parameter_type, value_type};
 use super::{Built, handles};
 use crate::backend::names::Namer;
 use crate::builtin::{AddressSpace, CType};
@@ -81,5 +81,9 @@ fn describe<'c>(context: &'c Context, llvm: FunctionValue<'c>, kernel: &Kernel, 
     attach("kernel_arg_name", names.iter().map(|name| text(name)).collect());
     if let Some(size) = kernel.group_size() {
         attach("reqd_work_group_size", size.map(number).into());
+    }
+    if let Some(ty) = kernel.vector_hint() {
+        let example = value_type(context, ty).into_vector_type().get_undef();
+        attach("vec_type_hint", vec![example.into(), number(ty.scalar.is_signed().into())]);
     }
 }

@@ -7,9 +7,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::mem;
 
+use super::literal;
 use super::masks::{Masks, is_mask};
 use super::syntax::{Expr, Statement};
-use super::{lanes, literal};
+use super::usage::{Usage, usage};
 use crate::backend::names::Namer;
 use crate::builtin::Effect;
 use crate::ir::{Block, For, Function, Instruction, Object, ObjectKind, Op, Operand, Value};
@@ -29,16 +30,9 @@ pub struct Writer<'f> {
     objects: HashMap<Object, String>,
     loose_types: HashMap<Type, String>,
     waiting: BTreeMap<Value, Waiting>,
-    /// The writable objects read by the expression being built.
+    /// The objects read by the expression being built.
     reads: Vec<Object>,
     statements: Vec<Statement>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Usage {
-    /// The uses not yet written.
-    remaining: usize,
-    is_used_in_inner_block: bool,
 }
 
 #[derive(Clone)]
@@ -123,9 +117,7 @@ impl<'f> Writer<'f> {
     }
 
     pub fn object(&mut self, object: Object) -> Expr {
-        if self.function[object].is_writable() {
-            self.reads.push(object);
-        }
+        self.reads.push(object);
         Expr::word(&self.objects[&object])
     }
 
@@ -211,11 +203,13 @@ impl<'f> Writer<'f> {
 
     /// Declares a value, or lets its expression wait for its use.
     fn define(&mut self, value: Value, expression: Expr) {
-        let Usage { remaining, is_used_in_inner_block } = self.usage[value.index()];
-        let can_wait = matches!(expression, Expr::Word(_))
-            || remaining == 1
-                && !is_used_in_inner_block
-                && expression.to_string().len() <= LONGEST_FOLDED;
+        let usage = self.usage[value.index()];
+        // A driver cannot tell that a load is safe either way, so it would have to branch around it.
+        let loads = self.reads.iter().any(|&object| !self.function[object].is_variable());
+        let can_move = !(usage.is_used_in_inner_block || usage.is_conditional && loads);
+        let is_short = || usage.is_stored || expression.to_string().len() <= LONGEST_FOLDED;
+        let can_wait =
+            matches!(expression, Expr::Word(_)) || usage.remaining == 1 && can_move && is_short();
         if can_wait && self.function[value].name.is_none() {
             self.waiting.insert(value, Waiting { expression, reads: mem::take(&mut self.reads) });
         } else {
@@ -235,7 +229,9 @@ impl<'f> Writer<'f> {
             written.extend(inner.op.written(function));
             synchronises |= matches!(effect(&inner.op), Effect::Collective | Effect::Atomic);
         }
-        let is_shared = |object: &Object| function[*object].kind != ObjectKind::Private;
+        let is_shared = |&object: &Object| {
+            function[object].is_writable() && function[object].kind != ObjectKind::Private
+        };
         let changes = |object| written.contains(object) || synchronises && is_shared(object);
         let stale = self.waiting.iter().filter(|(_, waiting)| waiting.reads.iter().any(changes));
         for value in stale.map(|(&value, _)| value).collect::<Vec<_>>() {
@@ -352,32 +348,4 @@ impl<'f> Writer<'f> {
 
 fn effect(op: &Op) -> Effect {
     if let Op::Native(declaration, _) = op { declaration.effect() } else { Effect::Pure }
-}
-
-/// How each value is used, counting the lanes that C names together as one use.
-fn usage(function: &Function) -> Vec<Usage> {
-    fn visit(function: &Function, block: &Block, depth: usize, found: &mut [(usize, Usage)]) {
-        let note = |found: &mut [(usize, Usage)], value: Value| {
-            let (defined_at, usage) = &mut found[value.index()];
-            usage.remaining += 1;
-            usage.is_used_in_inner_block |= *defined_at != depth;
-        };
-        for instruction in &block.instructions {
-            let used: Vec<_> = match &instruction.op {
-                Op::Lanes(all) => lanes::parts(function, all).iter().map(|part| part.of).collect(),
-                op => op.values().into_iter().copied().collect(),
-            };
-            used.into_iter().for_each(|value| note(found, value));
-            for inner in instruction.op.blocks() {
-                visit(function, inner, depth + 1, found);
-            }
-            if let Some(value) = instruction.result {
-                found[value.index()].0 = depth;
-            }
-        }
-        block.result.into_iter().for_each(|value| note(found, value));
-    }
-    let mut found = vec![(0, Usage::default()); function.values().len()];
-    visit(function, &function.body, 0, &mut found);
-    found.into_iter().map(|(_, usage)| usage).collect()
 }

@@ -9,6 +9,7 @@ mod literal;
 mod masks;
 mod operation;
 mod syntax;
+mod usage;
 
 use std::fmt::{self, Write};
 
@@ -39,6 +40,9 @@ fn write_kernel(out: &mut String, kernel: &Kernel, float: FloatMode) -> fmt::Res
     writeln!(out, "#pragma OPENCL FP_CONTRACT {contraction}")?;
     if let Some([x, y, z]) = kernel.group_size() {
         writeln!(out, "__attribute__((reqd_work_group_size({x}, {y}, {z})))")?;
+    }
+    if let Some(ty) = kernel.vector_hint() {
+        writeln!(out, "__attribute__((vec_type_hint({})))", ty.opencl_name())?;
     }
 
     let (mut writer, names) = Writer::new(function);
