@@ -23,7 +23,7 @@ use std::{env, fmt, fs};
 use itertools::Itertools;
 
 use crate::bundle::Bundle;
-use crate::compile::{self, Checked, Forms, Options};
+use crate::compile::{self, Checked, Forms, Options, Tuning};
 use crate::diagnostic::{Diagnostic, Sources};
 use crate::types::FloatMode;
 use crate::{bindings, replace};
@@ -75,6 +75,14 @@ impl Compiler {
     pub fn specialize(mut self, name: impl Into<String>, value: i32) -> Self {
         self.options.specialize.push((name.into(), value));
         self
+    }
+
+    /// Uses the schedules that `quern tune` found, as `--tuning` does. `json` is the text of its
+    /// file, best given by `include_str!` so that Cargo sees a change.
+    pub fn tuning(mut self, json: &str) -> Result<Self, Error> {
+        self.options.tuning = Tuning::parse(json)
+            .map_err(|cause| Error(format!("error: cannot read the tuning: {cause}")))?;
+        Ok(self)
     }
 
     /// Compiles `NAME.qn` to `$OUT_DIR/NAME.rs`. It tells Cargo of each file that it read, and
