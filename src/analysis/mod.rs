@@ -1,5 +1,6 @@
 //! Facts about the IR, and the rules that rest on them. Nothing here changes what code means.
 
+mod atomics;
 mod barriers;
 mod coverage;
 mod races;
@@ -8,6 +9,7 @@ mod samplers;
 mod uniformity;
 pub mod variation;
 
+pub use atomics::atomics;
 pub use barriers::barriers;
 pub use coverage::overwritten;
 pub use races::races;

@@ -84,6 +84,7 @@ pub fn check_entries(module: &mut Module, diagnostics: &mut Vec<Diagnostic>) -> 
                 found
                     .extend(analysis::races(&function, &module.entries[position].interface).errors);
                 found.extend(analysis::barriers(&function));
+                found.extend(analysis::atomics(&function));
                 found
                     .extend(analysis::samplers(&function, &mut module.entries[position].interface));
                 found.extend(transform::schedule::validate_hints(&function));
