@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use super::Failure;
 use super::flags::choice;
+use super::launch::ROUTES;
 use crate::runtime::{Device, Via};
 use crate::stress::{Case, Tester, Verdict};
 
@@ -41,8 +42,6 @@ pub struct Stress {
     #[arg(long)]
     sabotage: bool,
 }
-
-const ROUTES: &[(&str, Via)] = &[("source", Via::Source), ("spirv", Via::Spirv)];
 
 impl Stress {
     pub fn run(self) -> Result<(), Failure> {

@@ -26,7 +26,7 @@ use crate::runtime::{Device, LoadOptions, Via};
 use crate::signature::Dispatch;
 use crate::target::Target;
 use crate::tensor::Tensor;
-use crate::types::{Constant, FloatMode, Scalar};
+use crate::types::{Constant, FloatMode};
 use arguments::{Arguments, Written};
 
 /// The sets of arguments that each program is run with.
@@ -84,7 +84,7 @@ impl Case {
 
     fn options(&self) -> Options {
         let target = if self.seed % 5 < 3 { Target::Cpu } else { Target::Gpu };
-        Options { target, unscheduled: self.seed % 7 == 0, ..Options::default() }
+        Options { target, unscheduled: self.seed.is_multiple_of(7), ..Options::default() }
     }
 }
 
@@ -144,7 +144,7 @@ impl Tester {
         }
         lowered.kernels.retain(|kernel| launched.0.contains(&kernel.function.name));
         if self.sabotage {
-            lowered.kernels.iter_mut().for_each(swap_subtractions);
+            lowered.kernels.iter_mut().for_each(miscompile);
         }
         Ok(Trial { lowered, runs })
     }
@@ -251,14 +251,21 @@ fn difference(
     Some(format!("scalar {at} of the memory of `{name}` is {a}, but should be {b}"))
 }
 
-/// A wrong rewrite: `a - b` becomes `b - a` in the types that addresses are not made of.
-fn swap_subtractions(kernel: &mut ir::Kernel) {
-    let types = kernel.function.clone();
+/// A wrong rewrite: arithmetic whose result is only stored becomes a subtraction. No address can
+/// depend on that unchecked, so the kernel stays within its memory.
+fn miscompile(kernel: &mut ir::Kernel) {
+    let function = &kernel.function;
+    let uses = function.body.uses().counts();
+    let stored = function.body.walk().filter_map(|instruction| match &instruction.op {
+        Op::Store(place, value) if function[place.object].is_global() => Some(*value),
+        _ => None,
+    });
+    let stored: HashSet<_> = stored.filter(|value| uses[value] == 1).collect();
     kernel.function.body.walk_mut(&mut |instruction| {
-        if let Op::Binary(BinaryOp::Sub, a, b) = &mut instruction.op
-            && !matches!(types.ty(*a).scalar, Scalar::I32 | Scalar::I64)
+        if let Op::Binary(operator, ..) = &mut instruction.op
+            && instruction.result.is_some_and(|result| stored.contains(&result))
         {
-            std::mem::swap(a, b);
+            *operator = BinaryOp::Sub;
         }
     });
 }

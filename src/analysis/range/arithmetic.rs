@@ -223,7 +223,7 @@ impl Ranges<'_> {
             return Some(ideal);
         }
         self.inexact(target);
-        if ideal.is_lost() {
+        if ideal.is_lost() || !self.demands.contains_key(&target.value) {
             return None;
         }
         let atom = self.prover.atoms.wrapped(&ideal, self.function.ty(target.value).scalar);

@@ -11,7 +11,7 @@ use super::{Atom, Condition, Polynomial};
 use crate::ir::Comparison;
 use crate::types::{Formula, Operator, Scalar, Symbol};
 
-/// An atom made of more parts than this is left whole: it is given no formula, and no roots.
+/// An atom made of more parts than this is left whole: it has no formula, roots or cases.
 const MAX_SIZE: usize = 64;
 
 #[derive(Default)]
@@ -43,6 +43,13 @@ pub enum Meaning {
     /// The value of this type that is congruent to the polynomial.
     Wrapped(Polynomial, Scalar),
     Choice(Condition, Polynomial, Polynomial),
+}
+
+impl AtomData {
+    /// Whether it has few enough parts to be worth taking apart.
+    pub fn is_small(&self) -> bool {
+        self.size <= MAX_SIZE
+    }
 }
 
 impl Meaning {
@@ -160,7 +167,7 @@ impl Atoms {
         let data = &self[atom];
         match data.meaning {
             _ if !atom.is_varying => Vec::new(),
-            _ if data.meaning == Meaning::Unknown || data.size > MAX_SIZE => vec![atom],
+            _ if data.meaning == Meaning::Unknown || !data.is_small() => vec![atom],
             _ => {
                 let inner = data.meaning.parts().into_iter().flat_map(Polynomial::atoms);
                 inner.flat_map(|inner| self.roots(inner)).collect()

@@ -25,6 +25,7 @@ pub fn demands(function: &Function) -> HashMap<Value, Demand> {
             pending
                 .push((index.value, if is_checked { Demand::Checked } else { Demand::Unchecked }));
         }
+        pending.extend(op.texel().map(|(_, coordinate)| (coordinate, Demand::Checked)));
         match op {
             Op::Extract { lane, .. } | Op::Insert { lane, .. } => {
                 pending.push((lane.value, Demand::Checked))

@@ -3,7 +3,6 @@
 use itertools::Itertools;
 
 use super::atoms::Meaning;
-use super::prover::FUEL;
 use super::{Atom, Context, Polynomial, Prover};
 use crate::types::Operator;
 
@@ -24,7 +23,7 @@ pub enum Terms<'a> {
 impl Prover {
     /// Polynomials that `value` is never below.
     pub fn least(&mut self, context: Context, value: &Polynomial, terms: Terms) -> Vec<Polynomial> {
-        self.fuel = FUEL;
+        self.refuel();
         self.descend(context, value, terms, 1)
     }
 
@@ -40,12 +39,8 @@ impl Prover {
 
     /// The smaller of two polynomials, which is an atom only if it is not always the same one.
     pub fn smaller(&mut self, context: Context, a: &Polynomial, b: &Polynomial) -> Polynomial {
-        self.fuel = FUEL;
+        self.refuel();
         self.minimum(context, a, b)
-    }
-
-    pub fn larger(&mut self, context: Context, a: &Polynomial, b: &Polynomial) -> Polynomial {
-        -self.smaller(context, &-a, &-b)
     }
 
     fn minimum(&mut self, context: Context, a: &Polynomial, b: &Polynomial) -> Polynomial {

@@ -4,7 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
+use super::demand::Demand;
 use super::interval::Interval;
+use super::prover::{FRUGAL, GENEROUS};
 use super::variables::Guesses;
 use super::{Condition, Context, Polynomial, Ranges};
 use crate::builtin::Effect;
@@ -90,6 +92,9 @@ impl<'a, 'f> Flow<'a, 'f> {
     fn block(&mut self, block: &Block, mut context: Context) {
         for instruction in &block.instructions {
             self.ranges.contexts.insert(instruction, context);
+            let demand = instruction.result.and_then(|result| self.ranges.demands.get(&result));
+            self.ranges.prover.allowance =
+                if demand == Some(&Demand::Checked) { GENEROUS } else { FRUGAL };
             if let Some(result) = instruction.result {
                 self.place(result, &instruction.op);
             }

@@ -60,12 +60,7 @@ impl<'f> Ranges<'f> {
     /// Analyses one stage, in which the `given` formulas hold. With `settle`, index arithmetic that
     /// could wrap is made exact by launch conditions.
     pub fn of_stage(function: &'f Function, given: &[Formula], settle: bool) -> Self {
-        let demands = if settle { demand::demands(function) } else { HashMap::new() };
-        Self::converge(|| Self {
-            may_settle: settle,
-            demands: demands.clone(),
-            ..Self::before_stage(function, given)
-        })
+        Self::converge(|| Self { may_settle: settle, ..Self::before_stage(function, given) })
     }
 
     /// What is known of a stage without looking at its code.
@@ -97,6 +92,7 @@ impl<'f> Ranges<'f> {
             let body = &ranges.function.body;
             Flow::new(&mut ranges, &mut guesses).stages(body, Context::default());
             if guesses.have_stood() {
+                ranges.prover.rest();
                 return ranges;
             }
         }
@@ -113,7 +109,7 @@ impl<'f> Ranges<'f> {
             wraps: HashMap::new(),
             depths: HashMap::new(),
             numbering: None,
-            demands: HashMap::new(),
+            demands: demand::demands(function),
             may_settle: false,
             settled: Vec::new(),
         };

@@ -15,8 +15,16 @@ use super::{Atom, Condition, Polynomial};
 use crate::types::Operator;
 
 /// The steps that one question may take.
-pub(super) const FUEL: u32 = 300;
+const FUEL: u32 = 300;
 const ASIDE_FUEL: u32 = 40;
+
+/// The steps that all questions share, on top of the allowance that each brings. An ordinary kernel
+/// never runs short; a huge one costs no more than its allowances.
+const RESERVE: u32 = 4000;
+
+/// The allowance of a question about an index, and of any other.
+pub(super) const GENEROUS: u32 = 24;
+pub(super) const FRUGAL: u32 = 1;
 
 /// How many of the latest assumptions, and of the lasting facts about an atom, are looked at.
 const MEMORY: usize = 32;
@@ -24,13 +32,21 @@ const MEMORY: usize = 32;
 /// How often one proof may use a fact that brings in a greater atom than it cancels.
 const DETOURS: u8 = 2;
 
-#[derive(Default)]
 pub struct Prover {
     pub atoms: Atoms,
     assumptions: Vec<Assumption>,
     /// What holds everywhere, under each atom that it mentions.
     lasting: HashMap<Atom, Vec<Condition>>,
     pub(super) fuel: u32,
+    pub(super) allowance: u32,
+    reserve: u32,
+}
+
+impl Default for Prover {
+    fn default() -> Self {
+        let (atoms, assumptions, lasting) = Default::default();
+        Self { atoms, assumptions, lasting, fuel: 0, allowance: GENEROUS, reserve: RESERVE }
+    }
 }
 
 /// The assumptions in force at some point: the last of a chain. The default has none.
@@ -46,11 +62,23 @@ pub(super) struct Assumption {
 }
 
 impl Prover {
+    /// Begins a question.
+    pub(super) fn refuel(&mut self) {
+        let available = self.reserve.saturating_add(self.fuel + self.allowance);
+        self.fuel = available.min(FUEL);
+        self.reserve = available - self.fuel;
+    }
+
+    /// Ends a walk, so that what it spent does not count against the questions that follow.
+    pub(super) fn rest(&mut self) {
+        (self.allowance, self.reserve) = (GENEROUS, RESERVE);
+    }
+
     pub fn holds(&mut self, context: Context, condition: &Condition) -> bool {
         match condition {
             Condition::Both(parts) => parts.iter().all(|part| self.holds(context, part)),
             _ => {
-                self.fuel = FUEL;
+                self.refuel();
                 self.follows(context, condition)
             }
         }
@@ -72,19 +100,19 @@ impl Prover {
 
     /// Whether a polynomial is at least zero.
     pub fn is_natural(&mut self, context: Context, value: &Polynomial) -> bool {
-        self.fuel = FUEL;
+        self.refuel();
         self.search(context, value, DETOURS)
     }
 
     /// The context within a branch on `condition`.
     pub fn branch(&mut self, context: Context, condition: &Condition) -> Context {
-        self.fuel = FUEL;
+        self.refuel();
         self.extend(context, condition, true)
     }
 
     /// The context once something else has shown `condition` to hold.
     pub fn assume(&mut self, context: Context, condition: &Condition) -> Context {
-        self.fuel = FUEL;
+        self.refuel();
         self.extend(context, condition, false)
     }
 
@@ -97,7 +125,7 @@ impl Prover {
 
     /// Notes that a condition over launch values holds everywhere.
     pub fn establish(&mut self, condition: &Condition) {
-        self.fuel = FUEL;
+        self.refuel();
         for clause in self.clauses(Context::default(), condition) {
             if let Condition::Natural(value) = &clause
                 && let Some(atom) = value.top()
@@ -236,7 +264,7 @@ impl Prover {
         let (operator, a, b) = match self.atoms[atom].meaning.clone() {
             Meaning::Apply(operator, a, b) => (operator, a, b),
             // Wrapping can only take a value towards the other end of its type.
-            Meaning::Wrapped(value, scalar) => {
+            Meaning::Wrapped(value, scalar) if self.atoms[atom].is_small() => {
                 let (least, greatest) = scalar.limits();
                 let ends = [(&value - least, &value - &x), (-&value + greatest, &x - &value)];
                 let facts = ends.into_iter().filter(|(room, _)| self.aside(context, room));
@@ -292,6 +320,9 @@ impl Prover {
         context: Context,
         atom: Atom,
     ) -> Option<[(Context, Polynomial); 2]> {
+        if !self.atoms[atom].is_small() {
+            return None;
+        }
         let (condition, a, b) = match self.atoms[atom].meaning.clone() {
             Meaning::Apply(Operator::Min, a, b) => (Condition::Natural(&b - &a), a, b),
             Meaning::Apply(Operator::Max, a, b) => (Condition::Natural(&a - &b), a, b),

@@ -54,7 +54,7 @@ pub struct LaunchFlags {
     pub compile: CompileFlags,
 }
 
-const ROUTES: &[(&str, Via)] = &[("source", Via::Source), ("spirv", Via::Spirv)];
+pub const ROUTES: &[(&str, Via)] = &[("source", Via::Source), ("spirv", Via::Spirv)];
 
 /// One entry point with its arguments, and somewhere to run it.
 pub struct Session {
