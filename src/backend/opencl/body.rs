@@ -313,7 +313,8 @@ impl<'f> Writer<'f> {
             {
                 self.namer.release(scope);
                 self.reads = reads;
-                self.define(value, condition.choose(if_true, if_false));
+                let chosen = condition.choose(if_true, if_false);
+                self.define(value, super::operation::narrowed(chosen, self.c_type(value)));
             }
             (result, arms) => {
                 let target = result.map(|(value, name)| {

@@ -39,7 +39,10 @@ impl Writer<'_> {
             Op::Compare(comparison, a, b) => self.comparison(comparison, a, b),
             Op::Select { condition, if_true, if_false } => {
                 let condition = self.take_as(condition, ty.with_scalar(ty.scalar.signed()));
-                condition.choose(self.take_as(if_true, ty), self.take_as(if_false, ty))
+                narrowed(
+                    condition.choose(self.take_as(if_true, ty), self.take_as(if_false, ty)),
+                    ty,
+                )
             }
             Op::Convert(a) | Op::Bitcast(a) => {
                 let from = self.c_type(a);
@@ -227,7 +230,7 @@ fn can_overflow(ty: Type) -> bool {
 }
 
 /// Undoes the promotion of a narrow integer to `int`.
-fn narrowed(value: Expr, ty: Type) -> Expr {
+pub(super) fn narrowed(value: Expr, ty: Type) -> Expr {
     let is_promoted = ty.scalar.is_integer() && !ty.is_vector() && ty.scalar.size() < 4;
     if is_promoted { value.cast(ty.opencl_name()) } else { value }
 }
