@@ -1,0 +1,86 @@
+"""Prints the arguments of `quern run` that hold a gallery program to NumPy's answer.
+
+The arrays that they name are written to the current folder. No size is a round number.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+Values = dict[str, Any]
+Case = tuple[Values, Values]
+"""The inputs, and the outputs that are right."""
+
+random = np.random.default_rng(1)
+
+
+def normal(*shape: int) -> Any:
+    return random.standard_normal(shape, np.float32)
+
+
+def prefix_sum() -> Case:
+    x = random.integers(-1000, 1000, 777, np.int32)
+    return {"x": x}, {"y": x.cumsum(dtype=np.int32)}
+
+
+def bitonic_sort() -> Case:
+    keys = random.integers(-300, 300, 333, np.int32)
+    return {"keys": keys, "bits": 9}, {"keys": np.sort(keys)}
+
+
+def fft() -> Case:
+    x = normal(256, 2)
+    y = np.fft.fft(x.astype(float) @ [1, 1j])
+    return {"x": x, "bits": 8}, {"y": np.stack([y.real, y.imag], 1)}
+
+
+def n_body() -> Case:
+    mass, position, velocity = abs(normal(37)), normal(37, 3), normal(37, 3)
+    p, v = position.astype(float), velocity.astype(float)
+    for _ in range(5):
+        towards = p[None] - p[:, None]
+        v += 0.01 * np.einsum("j,ijk,ij->ik", mass, towards, ((towards**2).sum(2) + 0.01) ** -1.5)
+        p += 0.01 * v
+    inputs = {"mass": mass, "position": position, "velocity": velocity, "dt": 0.01, "steps": 5}
+    return inputs, {"position": p, "velocity": v}
+
+
+def heat() -> Case:
+    plate = normal(21, 45)
+    u = plate.astype(float)
+    for _ in range(6):
+        padded = np.pad(u, 1, "edge")
+        u += 0.2 * (np.diff(padded[:, 1:-1], 2, 0) + np.diff(padded[1:-1], 2, 1))
+    return {"plate": plate, "rate": 0.2, "steps": 6}, {"plate": u}
+
+
+def sparse_matvec() -> Case:
+    # The first rows are empty, and the last are full.
+    dense = normal(53, 41) * (random.random((53, 41)) < np.linspace(-0.1, 1.1, 53)[:, None])
+    rows, columns = dense.nonzero()
+    starts, x = np.searchsorted(rows, range(54)).astype(np.int32), normal(41)
+    inputs = {"starts": starts, "columns": columns.astype(np.int32), "values": dense[rows, columns]}
+    return inputs | {"x": x}, {"y": dense.astype(float) @ x}
+
+
+def attention() -> Case:
+    q, k, v = normal(3, 2, 37, 20)
+    scores = q.astype(float) @ k.transpose(0, 2, 1) / np.sqrt(20)
+    weights = np.tril(np.exp(scores))
+    return {"q": q, "k": k, "v": v}, {"y": weights / weights.sum(2, keepdims=True) @ v}
+
+
+def quantised_matvec() -> Case:
+    levels, scales = random.integers(0, 16, (19, 3, 32), np.uint8), normal(19, 3).astype(np.float16)
+    matrix, x = (scales[..., None] * (levels - 8.0)).reshape(19, 96), normal(96)
+    nibbles = levels[..., :16] | levels[..., 16:] << 4
+    return {"scales": scales, "nibbles": nibbles, "x": x}, {"y": matrix @ x}
+
+
+for flag, values in zip(["input", "expect"], globals()[sys.argv[1]]()):
+    for name, value in values.items():
+        if isinstance(value, np.ndarray):
+            np.save(f"{flag}-{name}.npy", value.astype(np.float32) if value.dtype == float else value)
+            value = f"@{flag}-{name}.npy"
+        print(f"--{flag}={name}={value}")
