@@ -10,7 +10,7 @@ mod rust;
 
 pub use c::c_header;
 pub use python::python_module;
-pub use rust::rust_module;
+pub use rust::{rust_methods, rust_module};
 
 use std::collections::HashSet;
 

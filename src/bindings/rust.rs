@@ -24,6 +24,17 @@ pub struct Kernels {
     program: ::quern::Program,
 }
 
+/// For any bundle of the same source, such as one that is precompiled for this device.
+impl From<::quern::Program> for Kernels {
+    fn from(program: ::quern::Program) -> Self {
+        Self { program }
+    }
+}
+
+#[rustfmt::skip]
+#[allow(dead_code, non_snake_case, clippy::all, clippy::pedantic)]"#;
+
+const LOADING: &str = r#"
 /// Loads the kernels onto a device. Its driver builds each when it is first launched.
 #[allow(dead_code)]
 pub fn load(device: &::quern::Device) -> ::quern::Result<Kernels> {
@@ -36,27 +47,13 @@ pub fn load_with(
     device: &::quern::Device,
     options: ::quern::LoadOptions,
 ) -> ::quern::Result<Kernels> {
-    let program = device.load_with(&::quern::Bundle::from_bytes(BUNDLE)?, options)?;
-    Ok(Kernels { program })
-}
-
-#[rustfmt::skip]
-#[allow(dead_code, non_snake_case, clippy::all, clippy::pedantic)]"#;
+    device.load_with(&::quern::Bundle::from_bytes(BUNDLE)?, options).map(Kernels::from)
+}"#;
 
 /// A module that holds the bundle.
 pub fn rust_module(bundle: &Bundle) -> String {
     let mut code = Outline::new("    ");
-    code.line(format!("// {BANNER}"));
-    code.lines("", OPENING);
-    let mut methods = Names::new(interfaces(bundle).map(|it| &it.name), is_reserved);
-    code.block("impl Kernels", |code| {
-        for (position, interface) in interfaces(bundle).enumerate() {
-            if position > 0 {
-                code.line("");
-            }
-            write_methods(code, interface, &mut methods);
-        }
-    });
+    code.lines("", LOADING);
     code.line("");
     code.line("/// The compiled program, as in a `.qnb` file.");
     code.under("pub const BUNDLE: &[u8] = b\"\\", |code| {
@@ -70,6 +67,23 @@ pub fn rust_module(bundle: &Bundle) -> String {
         }
     });
     code.line("\";");
+    rust_methods(bundle) + &code.finish()
+}
+
+/// A module that has only the methods, and so changes only when an entry point's interface does.
+pub fn rust_methods(bundle: &Bundle) -> String {
+    let mut code = Outline::new("    ");
+    code.line(format!("// {BANNER}"));
+    code.lines("", OPENING);
+    let mut methods = Names::new(interfaces(bundle).map(|it| &it.name), is_reserved);
+    code.block("impl Kernels", |code| {
+        for (position, interface) in interfaces(bundle).enumerate() {
+            if position > 0 {
+                code.line("");
+            }
+            write_methods(code, interface, &mut methods);
+        }
+    });
     code.finish()
 }
 

@@ -71,6 +71,8 @@ enum Emit {
     /// A Rust module
     #[value(alias = "rs")]
     Rust,
+    /// The same without the bundle, which the program then loads or compiles itself
+    RustMethods,
     /// A Python module
     #[value(alias = "py")]
     Python,
@@ -128,7 +130,7 @@ impl Build {
         checked: &Checked,
         options: &Options,
     ) -> Result<Vec<u8>, Failure> {
-        if matches!(kind, Emit::Bundle | Emit::C | Emit::Python | Emit::Rust) {
+        if matches!(kind, Emit::Bundle | Emit::C | Emit::Python | Emit::Rust | Emit::RustMethods) {
             return self.package(kind, checked, options);
         }
         if kind == Emit::Ir && !self.dump_signature {
@@ -154,7 +156,8 @@ impl Build {
         checked: &Checked,
         options: &Options,
     ) -> Result<Vec<u8>, Failure> {
-        let forms = if matches!(kind, Emit::C | Emit::Python) { Forms::Source } else { Forms::All };
+        let forms =
+            if matches!(kind, Emit::Bundle | Emit::Rust) { Forms::All } else { Forms::Source };
         let mut bundle = options.bundle(self.compile.target, |options| {
             self.lower(checked, options).map(|lowered| lowered.build(forms))
         })?;
@@ -171,6 +174,7 @@ impl Build {
             Emit::C => bindings::c_header(&bundle, &self.prefix()).into(),
             Emit::Python => bindings::python_module(&bundle).into(),
             Emit::Rust => bindings::rust_module(&bundle).into(),
+            Emit::RustMethods => bindings::rust_methods(&bundle).into(),
             _ => bundle.to_bytes(),
         })
     }
