@@ -81,6 +81,8 @@ def quantised_matvec() -> Case:
 for flag, values in zip(["input", "expect"], globals()[sys.argv[1]]()):
     for name, value in values.items():
         if isinstance(value, np.ndarray):
-            np.save(f"{flag}-{name}.npy", value.astype(np.float32) if value.dtype == float else value)
+            np.save(
+                f"{flag}-{name}.npy", value.astype(np.float32) if value.dtype == float else value
+            )
             value = f"@{flag}-{name}.npy"
         print(f"--{flag}={name}={value}")
