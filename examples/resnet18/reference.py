@@ -34,7 +34,8 @@ def make(file: str) -> None:
             conv(f"{block}.downsample.0", f"{block}.downsample.1", after, before, 1)
     weights["fc.weight"] = random.normal(0, 0.02, (21, widths[-1]))
     weights["fc.bias"] = random.normal(0, 1, 21)
-    np.savez(file, **{name: value.astype(np.float32) for name, value in weights.items()})
+    arrays: Any = {name: value.astype(np.float32) for name, value in weights.items()}
+    np.savez(file, **arrays)
 
 
 def load(file: str) -> Any:
@@ -53,7 +54,7 @@ def prepare(file: str, size: int) -> Any:
     picture = Image.open(file).convert("RGB")
     middle, half = np.array(picture.size) / 2, 0.95 * min(picture.size) / 2
     box = (*(middle - half), *(middle + half))
-    planes = [
+    planes: Any = [
         it.convert("F").resize((size, size), Image.Resampling.BICUBIC, box)
         for it in picture.split()
     ]
