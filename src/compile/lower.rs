@@ -177,11 +177,11 @@ impl Finisher<'_, '_> {
     }
 
     fn variant(&mut self, name: String, stem: &str, scheduled: Scheduled) -> Variant {
-        let Scheduled { works, scratch, mut conditions, addressing, .. } = scheduled;
+        let Scheduled { works, scratch, mut conditions, assumptions, .. } = scheduled;
         let mut dispatches = Vec::new();
         for Work { role, mut kernel, global } in works {
             let fault_record = transform::guard(&mut kernel, &mut self.faults);
-            conditions.extend(transform::flatten(&mut kernel.function, addressing));
+            conditions.extend(transform::flatten(&mut kernel.function, assumptions));
             transform::simplify(&mut kernel.function);
             if kernel.function.body.instructions.is_empty() {
                 continue;

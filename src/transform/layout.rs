@@ -10,7 +10,7 @@ use crate::types::{Formula, Operator, Symbol, Type};
 
 /// What a kernel assumes about where its tensors' elements are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Addressing {
+pub struct Assumptions {
     /// The last axis of every tensor is packed.
     pub unit_strides: bool,
     /// Every offset fits 32 bits, which saves a GPU registers and instructions.
@@ -19,15 +19,15 @@ pub struct Addressing {
 
 /// Replaces every tensor with a buffer, and gives the launch conditions that this relies on.
 /// Every index must be known to be in range.
-pub fn flatten(function: &mut Function, addressing: Addressing) -> Vec<Formula> {
-    let mut flattener = Flattener { addressing, views: HashMap::new(), conditions: Vec::new() };
+pub fn flatten(function: &mut Function, assumptions: Assumptions) -> Vec<Formula> {
+    let mut flattener = Flattener { assumptions, flats: HashMap::new(), conditions: Vec::new() };
     function.rewrite(|builder, instruction| flattener.instruction(builder, instruction));
     flattener.conditions
 }
 
 /// How a tensor's elements lie in its buffer, counted in scalars.
 #[derive(Clone)]
-struct View {
+struct Flat {
     buffer: Object,
     element: Type,
     offset: Value,
@@ -36,8 +36,8 @@ struct View {
 }
 
 struct Flattener {
-    addressing: Addressing,
-    views: HashMap<Object, View>,
+    assumptions: Assumptions,
+    flats: HashMap<Object, Flat>,
     conditions: Vec<Formula>,
 }
 
@@ -49,48 +49,48 @@ impl Flattener {
         let Some(access) = instruction.op.access().filter(is_tensor).cloned() else {
             return builder.push(instruction);
         };
-        let view = self.view(builder, access.object);
-        let first = view.element_at(builder, &access);
+        let flat = self.flat(builder, access.object);
+        let first = flat.element_at(builder, &access);
         match (instruction.result, &mut instruction.op) {
             (Some(result), Op::Load(_)) => {
-                let value = view.load(builder, first, access.skip, builder.ty(result));
+                let value = flat.load(builder, first, access.skip, builder.ty(result));
                 builder.define(result, Op::Copy(value));
             }
-            (_, &mut Op::Store(_, value)) => view.store(builder, first, access.skip, value),
+            (_, &mut Op::Store(_, value)) => flat.store(builder, first, access.skip, value),
             (_, atomic) => {
-                *atomic.access_mut().expect("found above") = view.at(builder, first, access.skip);
+                *atomic.access_mut().expect("found above") = flat.at(builder, first, access.skip);
                 builder.push(instruction);
             }
         }
     }
 
-    fn view(&mut self, builder: &mut Builder, tensor: Object) -> View {
-        if let Some(view) = self.views.get(&tensor) {
-            return view.clone();
+    fn flat(&mut self, builder: &mut Builder, tensor: Object) -> Flat {
+        if let Some(flat) = self.flats.get(&tensor) {
+            return flat.clone();
         }
         let data = builder[tensor].clone();
         let extents: Vec<_> =
             data.extents.iter().map(|&e| super::stage::size(builder, e)).collect();
         let (offset, strides) = self.placement(&data, &extents);
-        if self.addressing.narrow {
+        if self.assumptions.narrow {
             let reach = extents.iter().zip(&strides).map(|(extent, stride)| {
                 extent.clone().apply(Operator::Mul, stride.clone().apply(Operator::Max, 0))
             });
             let end = reach.fold(offset.clone(), |end, reach| end.apply(Operator::Add, reach));
             self.conditions.push(end.apply(Operator::Le, i64::from(i32::MAX)));
         }
-        let ty = if self.addressing.narrow { Type::I32 } else { Type::I64 };
+        let ty = if self.assumptions.narrow { Type::I32 } else { Type::I64 };
         let kind = ObjectKind::Buffer { writable: data.is_writable() };
         let element = data.element;
         let buffer = ObjectData { kind, element: element.lane(), extents: Vec::new(), ..data };
-        let view = View {
+        let flat = Flat {
             buffer: builder.add_object(buffer),
             element,
             offset: builder.launch(ty, offset),
             strides: strides.into_iter().map(|stride| builder.launch(ty, stride)).collect(),
         };
-        self.views.insert(tensor, view.clone());
-        view
+        self.flats.insert(tensor, flat.clone());
+        flat
     }
 
     /// A tensor's offset and strides.
@@ -106,14 +106,14 @@ impl Flattener {
         }
         let stride = |stride| Formula::from(Symbol::Stride { stride, of: tensor.name.clone() });
         strides.extend((0..extents.len()).rev().map(stride));
-        if let Some(last) = strides.last_mut().filter(|_| self.addressing.unit_strides) {
+        if let Some(last) = strides.last_mut().filter(|_| self.assumptions.unit_strides) {
             self.conditions.push(std::mem::replace(last, lanes.clone()).apply(Operator::Eq, lanes));
         }
         (Symbol::Offset { offset_of: tensor.name.clone() }.into(), strides)
     }
 }
 
-impl View {
+impl Flat {
     /// The offset of the first scalar of the indexed element.
     fn element_at(&self, builder: &mut Builder, access: &Access) -> Value {
         let axes = access.indices.iter().zip(&self.strides);

@@ -9,7 +9,7 @@ mod vector;
 mod view;
 
 pub use constant::Constant;
-pub use formula::{Formula, FormulaError, Operator, Symbol, Width};
+pub use formula::{Formula, Operator, Symbol, Width};
 pub use image::{Addressing, Filter, ImageKind, Sampler};
 pub use layout::{Layout, LayoutError};
 pub use scalar::Scalar;

@@ -21,7 +21,7 @@ pub use hints::{check_hints, setting, validate_hints};
 
 use std::mem;
 
-use super::layout::Addressing;
+use super::layout::Assumptions;
 use super::stage::{Stage, StageKind, size};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Builder, Function, Hint, Kernel, Op};
@@ -38,7 +38,7 @@ pub struct Scheduled {
     pub scratch: Vec<Scratch>,
     /// What must hold at launch for it to be right, or to be worth choosing.
     pub conditions: Vec<Formula>,
-    pub addressing: Addressing,
+    pub assumptions: Assumptions,
     /// The choices made, as the hints that would make them.
     pub settings: Vec<Hint>,
     /// The same in words, with what prevented more.
@@ -75,7 +75,7 @@ pub fn schedule(
             (Err(stage), Target::Gpu) => vec![single(stage.function)],
         },
     };
-    ways.iter_mut().for_each(|way| way.addressing.narrow = target == Target::Gpu);
+    ways.iter_mut().for_each(|way| way.assumptions.narrow = target == Target::Gpu);
     Ok(ways)
 }
 
@@ -89,7 +89,7 @@ pub fn schedule_generally(stage: Stage, target: Target, float: FloatMode) -> Sch
         },
         _ => schedule_plainly(stage),
     };
-    Scheduled { name: "general", addressing: Addressing::default(), ..way }
+    Scheduled { name: "general", assumptions: Assumptions::default(), ..way }
 }
 
 /// One work-item for each iteration, and nothing more.
@@ -100,7 +100,7 @@ pub fn schedule_plainly(stage: Stage) -> Scheduled {
         StageKind::Forall => flat::one_each(Nest::of(stage, &[])),
         StageKind::Serial | StageKind::Reduction => single(stage.function),
     };
-    Scheduled { name: "general", addressing: Addressing::default(), ..way }
+    Scheduled { name: "general", assumptions: Assumptions::default(), ..way }
 }
 
 impl Scheduled {
@@ -110,7 +110,7 @@ impl Scheduled {
             works,
             scratch: Vec::new(),
             conditions: Vec::new(),
-            addressing: Addressing { unit_strides: true, narrow: false },
+            assumptions: Assumptions { unit_strides: true, narrow: false },
             settings: Vec::new(),
             account: account.into_iter().collect(),
         }

@@ -44,7 +44,7 @@ pub fn pack(nest: &mut Nest, schedule: &mut Schedule, preparation: &mut Preparat
         step_bytes =
             step_bytes.apply(Operator::Add, product(inner.map(Axis::count).chain([element])));
         if is_in_panels(&nest.function, movable, width) {
-            preparation.addressing.unit_strides = true;
+            preparation.assumptions.unit_strides = true;
             continue;
         }
         let panels = Panels::new(nest, preparation, movable, vector, width);

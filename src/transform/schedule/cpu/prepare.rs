@@ -4,7 +4,7 @@ use super::choice::Schedule;
 use super::{pack, pad};
 use crate::ir::{Block, Object, ObjectData, ObjectKind};
 use crate::signature::Scratch;
-use crate::transform::layout::Addressing;
+use crate::transform::layout::Assumptions;
 use crate::transform::schedule::nest::{Axis, Nest};
 use crate::transform::schedule::{Scheduled, Work, product};
 use crate::transform::stage::scratch_of;
@@ -19,7 +19,7 @@ pub struct Preparation {
     scratch: Vec<Scratch>,
     pub conditions: Vec<Formula>,
     /// Copies make up for any strides, so only what is read in place needs them to be 1.
-    pub addressing: Addressing,
+    pub assumptions: Assumptions,
 }
 
 /// `None` if the schedule packs nothing.
@@ -31,7 +31,7 @@ pub fn prepared(nest: &Nest, schedule: &Schedule, float: FloatMode) -> Option<Sc
         works: Vec::new(),
         scratch: Vec::new(),
         conditions: Vec::new(),
-        addressing: Addressing::default(),
+        assumptions: Assumptions::default(),
     };
     pack::pack(&mut nest, &mut schedule, &mut preparation);
     nest = nest.simplified();
@@ -43,11 +43,11 @@ pub fn prepared(nest: &Nest, schedule: &Schedule, float: FloatMode) -> Option<Sc
     ];
     let mut account: Vec<_> =
         copies.into_iter().filter(|(role, _)| has(role)).map(|(_, text)| text.into()).collect();
-    let Preparation { mut works, scratch, conditions, addressing, .. } = preparation;
+    let Preparation { mut works, scratch, conditions, assumptions, .. } = preparation;
     let mut main = super::apply(nest, &schedule, float);
     works.append(&mut main.works);
     account.append(&mut main.account);
-    Some(Scheduled { name: "packed", works, scratch, conditions, account, addressing, ..main })
+    Some(Scheduled { name: "packed", works, scratch, conditions, account, assumptions, ..main })
 }
 
 impl Preparation {
