@@ -25,6 +25,9 @@ mod compile;
 mod conformance;
 mod diagnostic;
 mod error;
+#[cfg(all(fuzzing, feature = "cli"))]
+#[doc(hidden)]
+pub mod fuzzing;
 #[cfg(feature = "compiler")]
 mod ir;
 #[cfg(feature = "cli")]

@@ -72,7 +72,8 @@ fn damaged(cause: impl Into<String>) -> BundleError {
     BundleError::Damaged(cause.into())
 }
 
-fn wrap(manifest: &[u8], code: &[u8]) -> Vec<u8> {
+/// Adds the header and the checksum.
+pub fn wrap(manifest: &[u8], code: &[u8]) -> Vec<u8> {
     let [manifest_length, code_length] =
         [manifest, code].map(|part| (part.len() as u64).to_le_bytes());
     let version = VERSION.to_le_bytes();

@@ -6,6 +6,8 @@
 mod file;
 
 pub use file::BundleError;
+#[cfg(fuzzing)]
+pub use file::wrap;
 
 use std::collections::BTreeMap;
 

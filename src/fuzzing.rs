@@ -1,0 +1,127 @@
+//! What each target in `fuzz/` does with one input.
+//!
+//! Any input may be refused. A panic is a finding, and so is an accepted input that breaks one of
+//! the properties asserted here. Nothing here reads or writes a file.
+
+use crate::builtin::Declaration;
+use crate::bundle::{self, Bundle};
+use crate::check::{self, Import, Imports};
+use crate::compile::{self, Forms, Options};
+use crate::diagnostic::{Diagnostic, FileId, Sources};
+use crate::split::{DEFAULT_DELIMITER, split_source};
+use crate::syntax::{self, Unformatted};
+use crate::tensor::Tensor;
+use crate::tensor::parse::Text;
+use crate::{reflect, signature};
+
+/// Formats and compiles a program. What follows a NUL is the text of any file that it imports.
+pub fn source(text: &str) {
+    let (text, imported) = text.split_once('\0').unwrap_or((text, ""));
+    let mut sources = Sources::default();
+    let root = sources.add("main.qn", text);
+    format(root, sources.text(root));
+
+    let mut imports = OneFile { text: imported, is_used: false };
+    let (module, diagnostics) = check::check(&mut sources, root, &[], &mut imports);
+    render(&sources, &diagnostics);
+    assert_eq!(module.is_none(), diagnostics.iter().any(Diagnostic::is_error));
+    // The pipeline would look for imports on disk.
+    if module.is_some() && !imports.is_used {
+        lower(text);
+    }
+}
+
+/// A tensor's string reads back as a tensor with the same string.
+pub fn tensor(text: &str) {
+    // A few digits can rightly ask for gigabytes, or for as many empty rows.
+    const MOST_ENTRIES: usize = 4096;
+    let header = text.split_once('=').map_or(text, |(header, _)| header);
+    let header = header.strip_prefix('\u{feff}').unwrap_or(header);
+    if let Ok((view, _)) = Text::new(header, "header").header(header)
+        && view.shape.iter().fold(1, |all, &extent| extent.max(1).saturating_mul(all))
+            > MOST_ENTRIES
+    {
+        return;
+    }
+    let Some(tensor) = accepted(text.parse::<Tensor>()) else { return };
+    let printed = tensor.to_string();
+    assert_eq!(printed.parse::<Tensor>().unwrap().to_string(), printed);
+}
+
+/// A built-in that a symbol names is found again by its own symbol.
+pub fn mangled(symbol: &str) {
+    let Some(declaration) = accepted(Declaration::from_mangled(symbol)) else { return };
+    assert_eq!(Declaration::from_mangled(&declaration.mangled()).unwrap(), declaration);
+}
+
+/// The pieces of a source join up into it. What follows a NUL is the delimiter.
+pub fn split(text: &str) {
+    let (source, delimiter) = text.split_once('\0').unwrap_or((text, DEFAULT_DELIMITER));
+    let Some(pieces) = accepted(split_source(source, delimiter)) else { return };
+    let kernels = pieces.names().map(|name| pieces.text(name).unwrap());
+    let joined: String = [pieces.prelude()].into_iter().chain(kernels).collect();
+    assert_eq!(joined, source.strip_prefix('\u{feff}').unwrap_or(source));
+}
+
+/// Reads and describes a module.
+pub fn spirv(bytes: &[u8]) {
+    if let Some(kernels) = accepted(reflect::from_spirv(bytes)) {
+        reflect::describe(&kernels);
+    }
+}
+
+/// Reads the bytes as a bundle, and then as a manifest, a NUL and code, under a true checksum.
+/// A bundle that opens can be described, and is the same after being saved.
+pub fn bundle(bytes: &[u8]) {
+    let mut parts = bytes.splitn(2, |&byte| byte == 0);
+    let sealed = bundle::wrap(parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    for bundle in [bytes, &sealed].into_iter().filter_map(|it| accepted(Bundle::from_bytes(it))) {
+        let signatures: Vec<_> = bundle.builds.iter().map(|build| &build.signature).collect();
+        signature::text::describe(&signatures);
+        assert_eq!(Bundle::from_bytes(&bundle.to_bytes()), Ok(bundle));
+    }
+}
+
+/// The formatter checks its own work, and may give up only because of a comment.
+fn format(file: FileId, text: &str) {
+    if syntax::format(file, text) == Err(Unformatted::Comment) {
+        assert!(!syntax::parse(file, text).0.comments.is_empty(), "formatting changed the tree");
+    }
+}
+
+/// Compiles to OpenCL C for each target, as a bundle that must open again.
+fn lower(text: &str) {
+    let options = Options::default();
+    let checked = match compile::check("main.qn", text.to_owned(), &options) {
+        Ok(checked) => checked,
+        Err(rejected) => return render(&rejected.sources, &rejected.diagnostics),
+    };
+    match options.bundle(None, |options| checked.lower(options).map(|it| it.build(Forms::Source))) {
+        Ok(bundle) => assert_eq!(Bundle::from_bytes(&bundle.to_bytes()), Ok(bundle)),
+        Err(refusal) => render(&checked.sources, &[refusal]),
+    }
+}
+
+fn render(sources: &Sources, diagnostics: &[Diagnostic]) {
+    for diagnostic in diagnostics {
+        assert!(sources.render(diagnostic).contains(diagnostic.code.as_str()));
+    }
+}
+
+/// The value, unless the input was refused, which needs a message.
+fn accepted<T>(result: Result<T, impl ToString>) -> Option<T> {
+    result.map_err(|refusal| assert!(!refusal.to_string().is_empty())).ok()
+}
+
+/// Gives one text for every import.
+struct OneFile<'a> {
+    text: &'a str,
+    is_used: bool,
+}
+
+impl Imports for OneFile<'_> {
+    fn find(&mut self, _importer: &str, path: &str) -> Result<Import, String> {
+        self.is_used = true;
+        Ok(Import { name: path.to_owned(), text: self.text.to_owned() })
+    }
+}
