@@ -48,6 +48,8 @@ struct Module<'a> {
     strings: Vec<String>,
     /// Each decoration's kind, then its operands.
     decorations: HashMap<Id, Vec<&'a [u32]>>,
+    /// The decoration groups that each id belongs to.
+    groups: HashMap<Id, Vec<Id>>,
     /// The operands that follow the type's id.
     types: HashMap<Id, Instruction<'a>>,
     value_types: HashMap<Id, Id>,
@@ -84,10 +86,9 @@ impl<'a> Module<'a> {
                 (Op::Decorate, &[id, ref decoration @ ..]) => {
                     module.decorations.entry(id).or_default().push(decoration);
                 }
-                (Op::GroupDecorate, [group, members @ ..]) => {
-                    let shared = module.decorations.get(group).cloned().unwrap_or_default();
+                (Op::GroupDecorate, &[group, ref members @ ..]) => {
                     for &member in members {
-                        module.decorations.entry(member).or_default().extend(&shared);
+                        module.groups.entry(member).or_default().push(group);
                     }
                 }
                 (Op::Constant, &[_, id, value, ..]) => {
@@ -109,7 +110,8 @@ impl<'a> Module<'a> {
 
     /// The operands of each decoration of this kind on `id`.
     fn decorations(&self, id: Id, kind: Decoration) -> impl Iterator<Item = &'a [u32]> {
-        let decorations = self.decorations.get(&id).into_iter().flatten();
+        let owners = [id].into_iter().chain(self.groups.get(&id).into_iter().flatten().copied());
+        let decorations = owners.filter_map(|owner| self.decorations.get(&owner)).flatten();
         decorations.filter_map(move |decoration| decoration.strip_prefix(&[kind as u32]))
     }
 
@@ -176,6 +178,8 @@ impl<'a> Module<'a> {
                 format!("[{} x {}]", self.constants.get(length).unwrap_or(&0), inner(element))
             }
             ((Op::TypeStruct, _), Some(name)) => format!("%{name}"),
+            // Structs of structs would multiply the length at each level.
+            ((Op::TypeStruct, _), None) if depth > 0 => "{ ... }".into(),
             ((Op::TypeStruct, fields), None) => {
                 format!("{{ {} }}", fields.iter().map(inner).join(", "))
             }
