@@ -100,8 +100,11 @@ impl Coverage<'_> {
                 let is_whole_write = match op {
                     Op::Store(access, value) => {
                         access.skip == 0
-                            && self.function.ty(*value).lanes % self.function[object].element.lanes
-                                == 0
+                            && self
+                                .function
+                                .ty(*value)
+                                .lanes
+                                .is_multiple_of(self.function[object].element.lanes)
                     }
                     Op::Builtin(builtin, _) if builtin.effect() == Effect::ImageWrite => true,
                     _ => {

@@ -157,7 +157,7 @@ impl<'f> Printer<'f> {
             Op::Accumulate(step) => self.accumulation(step),
             Op::Builtin(builtin, operands) => self.call(builtin.name(), operands),
             Op::Native(native, operands) => {
-                format!("native {}", self.call(&native.name(), operands))
+                format!("native {}", self.call(native.name(), operands))
             }
             Op::Call(id, operands) => {
                 let name = self.helpers.get(id.0).map(|helper| helper.name.clone());

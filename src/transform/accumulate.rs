@@ -53,16 +53,12 @@ pub fn may_regroup(function: &Function, repeat: &For, float: FloatMode) -> bool 
             && function.ty(step.value).scalar.is_float()
     };
     let (own, outer) = (accumulators(&repeat.body), repeat.body.free_objects());
-    let is_ordered = |op: &Op| match op {
-        Op::Builtin(builtin, _)
-            if matches!(builtin.effect(), Effect::Collective | Effect::Print) =>
-        {
-            true
-        }
-        _ => op.written(function).iter().any(|o| outer.contains(o) && !own.contains(o)),
+    let is_ordered = |op: &Op| {
+        matches!(op, Op::Builtin(call, _) if matches!(call.effect(), Effect::Collective | Effect::Print))
+            || op.written(function).iter().any(|o| outer.contains(o) && !own.contains(o))
     };
-    !(float == FloatMode::Strict && steps.iter().any(rounds))
-        && !repeat.body.walk().any(|instruction| is_ordered(&instruction.op))
+    let must_round_in_order = float == FloatMode::Strict && steps.iter().any(rounds);
+    !must_round_in_order && !repeat.body.walk().any(|instruction| is_ordered(&instruction.op))
 }
 
 /// Where a reduction, or a share of one, keeps its result so far.

@@ -111,7 +111,7 @@ mod tests {
         let options = Options { unscheduled: true, ..Options::default() };
         let programs = PROGRAMS.map(|text| {
             let checked = check("test.qn", text.into(), &options).ok().expect("it is correct");
-            checked.lower(&options).ok().expect("it lowers").kernels
+            checked.lower(&options).expect("it lowers").kernels
         });
         let emit = |index: usize| spirv(&programs[index], FloatMode::Default);
         if let Ok(index) = env::var(FRESH) {
