@@ -19,12 +19,18 @@ Launch = tuple[tuple[int, ...], tuple[int, ...] | None, Sequence[Any]]
 
 
 @cache
+def context() -> cl.Context:
+    """Held here, since on Intel's runtime a queue does not keep its context alive."""
+    return cl.Context(cl.get_platforms()[0].get_devices()[:1])
+
+
+@cache
 def queue() -> cl.CommandQueue:
-    return cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
+    return cl.CommandQueue(context())
 
 
 def upload(array: Array) -> cl.Buffer:
-    return cl.Buffer(queue().context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
+    return cl.Buffer(context(), cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
 
 
 def zeros(count: int) -> cl.Buffer:
@@ -38,7 +44,7 @@ def download(buffer: cl.Buffer) -> Array:
 
 
 def launcher(file: str, name: str, launches: Sequence[Launch]) -> Callable[[], None]:
-    program = cl.Program(queue().context, (BENCHES / "peers" / file).read_text()).build()
+    program = cl.Program(context(), (BENCHES / "peers" / file).read_text()).build()
     kernel = cl.Kernel(program, name)
 
     def run() -> None:
