@@ -17,6 +17,10 @@ const SPIRV_STATE: &str = "_ZN4llvm19SPIRVModuleAnalysis3MAIE";
 
 pub fn prepare() {
     println!("cargo::rerun-if-env-changed={PREFIX_VARIABLE}");
+    // Relocating LLVM's tables would take 5 ms each time that the command starts.
+    if env::var("TARGET").is_ok_and(|target| target.ends_with("linux-gnu")) {
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+    }
     if let Err(cause) = measure_spirv_state().and_then(|()| prefer_static_cxx_library()) {
         println!("cargo::error=the `llvm` feature (LLVM IR and SPIR-V output) cannot be built:");
         println!("cargo::error=  {cause}");
