@@ -15,6 +15,9 @@ use crate::signature::Entry;
 use crate::target::Target;
 use crate::types::FloatMode;
 
+/// Without the macro, PoCL 7.1 declares no image functions in this version of the language.
+const OPENCL_C_1_2: &str = "-cl-std=CL1.2 -D__opencl_c_images=1";
+
 /// The entry points of a [`Bundle`], ready to launch on one device.
 ///
 /// Loading costs next to nothing: the driver builds each variant of each stage when a launch first
@@ -95,7 +98,11 @@ impl Device {
     pub(crate) fn build_together(&self, code: &[u8], via: Via) -> Result<cl::Program> {
         match via {
             Via::Spirv => build(self, Code::Spirv(code), ""),
-            _ => build(self, Code::Source(&String::from_utf8_lossy(code)), "-cl-std=CL1.2 -w"),
+            _ => build(
+                self,
+                Code::Source(&String::from_utf8_lossy(code)),
+                &format!("{OPENCL_C_1_2} -w"),
+            ),
         }
     }
 
@@ -209,7 +216,7 @@ fn driver_options(info: &DeviceInfo, code: &Build, entry: &Entry, is_spirv: bool
         options.push(match info.version.strip_prefix("OpenCL ").and_then(|it| it.chars().next()) {
             Some('3') if needs_newest => "-cl-std=CL3.0",
             Some('2') if needs_newest => "-cl-std=CL2.0",
-            _ => "-cl-std=CL1.2",
+            _ => OPENCL_C_1_2,
         });
         // Some print their warnings, which are not the user's business.
         options.push("-w");

@@ -136,7 +136,9 @@ static inline void quern_choose_options(const quern_host *host, const quern_entr
     if (entry->float_mode == QUERN_STRICT && can_round) {
         floats = " -cl-fp32-correctly-rounded-divide-sqrt";
     }
-    snprintf(options, size, "-cl-std=CL%s -w%s", language, floats);
+    /* Without the macro, PoCL 7.1 declares no image functions in OpenCL C 1.2. */
+    snprintf(options, size, "-cl-std=CL%s -w%s%s", language, floats,
+             language[0] == '1' ? " -D__opencl_c_images=1" : "");
 }
 
 static inline quern_status quern_build(quern_host *host, const quern_entry *entry,

@@ -96,6 +96,9 @@ class _Build:
         if "cl_khr_subgroups" in self.entries[entry]["extensions"]:
             language = {"OpenCL 2": "2.0", "OpenCL 3": "3.0"}.get(device.version[:8], language)
         options = [f"-cl-std=CL{language}", "-w"]
+        if language == "1.2":
+            # Without the macro, PoCL 7.1 declares no image functions in this version.
+            options.append("-D__opencl_c_images=1")
         can_round = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         if self.signature["float"] == "strict" and can_round:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
