@@ -3,8 +3,9 @@
 //! It follows the boxes of elements that are certainly written. A box that a loop moves along one
 //! axis by its own length grows to cover the loop, and boxes that meet end to end are joined.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::range::{Atom, Condition, Context, Polynomial, Ranges};
@@ -24,7 +25,7 @@ pub fn overwritten(
     let ranges = Ranges::of_entry(function, given);
     let unread = candidates.iter().copied().collect();
     let mut coverage =
-        Coverage { function, ranges, unread, whole: HashSet::new(), scopes: Vec::new() };
+        Coverage { function, ranges, unread, whole: HashSet::default(), scopes: Vec::new() };
     coverage.block(&function.body, Context::default());
     &coverage.whole & &coverage.unread
 }

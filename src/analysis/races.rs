@@ -8,8 +8,9 @@
 //! That reasoning is about numbers that do not wrap. It carries over to `i32` when the indices span
 //! less than 2³², and otherwise the arithmetic behind them is checked as it runs.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::range::{Atom, Condition, Context, Polynomial, Ranges, Terms};

@@ -4,8 +4,10 @@
 //! difference between work-items in one can cause a difference in another. Whatever an id, an
 //! atomic or a read of shared memory reaches may differ. That is the fixed point, in linear time.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::iter;
+
+use foldhash::{HashMap, HashSet};
 
 use crate::diagnostic::Span;
 use crate::ir::{Block, Function, Instruction, Object, ObjectKind, Op, Operand, Value};
@@ -45,11 +47,11 @@ impl Uniformity {
         let mut graph = Graph {
             function,
             written: body.walk().flat_map(|it| it.op.written(function)).collect(),
-            edges: HashMap::new(),
+            edges: HashMap::default(),
             sources: VecDeque::new(),
             reaches: 1,
-            stretches: HashMap::new(),
-            causes: HashMap::new(),
+            stretches: HashMap::default(),
+            causes: HashMap::default(),
         };
         graph.block(body, Node::Reach(0), Node::Reach(0));
         let Graph { edges, sources: mut pending, stretches, causes, .. } = graph;

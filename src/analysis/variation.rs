@@ -2,7 +2,7 @@
 //!
 //! This is what decides how an axis can be vectorised or jammed, and what each would cost.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use crate::builtin::Effect;
 use crate::ir::{
@@ -51,12 +51,12 @@ impl Variation {
         alignment: u8,
         own: impl IntoIterator<Item = Object>,
     ) -> Self {
-        let classes = HashMap::from([(index, Class::Linear(1))]);
+        let classes = HashMap::from_iter([(index, Class::Linear(1))]);
         let mut variation = Self { index, alignment, classes, objects: own.into_iter().collect() };
         // A variable found to vary changes the reads before it in a loop, and only those.
         loop {
             let known = variation.objects.len();
-            variation.visit(function, body, 0, &mut HashMap::new());
+            variation.visit(function, body, 0, &mut HashMap::default());
             if variation.objects.len() == known {
                 return variation;
             }

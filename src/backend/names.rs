@@ -1,6 +1,6 @@
 //! Identifiers for generated code, as close to the author's names as OpenCL C allows.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use crate::builtin::is_reserved;
 use crate::ir::{Function, Operand, Origin};
@@ -30,10 +30,10 @@ impl Namer {
             (_, 0) => stem.clone(),
             _ => format!("{}_{suffix}", stem.trim_end_matches('_')),
         };
-        let is_free = |name: &String| !self.taken.contains(name) && !is_reserved(name);
-        let suffix =
-            (first..).find(|&suffix| is_free(&spell(suffix))).expect("names never run out");
-        let name = spell(suffix);
+        let is_free =
+            |name: &String| !self.taken.contains(name) && (stem.is_empty() || !is_reserved(name));
+        let mut names = (first..).map(|suffix| (suffix, spell(suffix)));
+        let (suffix, name) = names.find(|(_, name)| is_free(name)).expect("names never run out");
         self.taken.insert(name.clone());
         self.next.insert(stem.clone(), suffix + 1);
         self.scope.push((name.clone(), stem, first));

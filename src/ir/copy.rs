@@ -1,6 +1,6 @@
 //! Copies of code, with fresh names for all that it defines.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::{Block, Function, Instruction, Object, Op, Origin, Value};
 
@@ -14,7 +14,7 @@ pub struct Renaming {
 impl Renaming {
     /// A renaming that replaces one value.
     pub fn replacing(old: Value, new: Value) -> Self {
-        Self { values: HashMap::from([(old, new)]), objects: HashMap::new() }
+        Self { values: HashMap::from_iter([(old, new)]), objects: HashMap::default() }
     }
 
     pub fn value(&self, value: Value) -> Value {

@@ -1,7 +1,8 @@
 //! Functions, and the values and objects that they own.
 
-use std::collections::HashMap;
 use std::ops::{Index, IndexMut};
+
+use foldhash::HashMap;
 
 use super::{Access, Block, For, Object, ObjectData, Operand};
 use crate::types::{Constant, Formula, Type};
@@ -60,16 +61,18 @@ impl Function {
         Self { name: name.into(), ..Self::default() }
     }
 
-    pub fn add_value(&mut self, data: ValueData) -> Value {
+    pub fn add_value(&mut self, mut data: ValueData) -> Value {
         let fresh = Value(self.values.len() as u32);
-        let value = match data.origin {
-            Origin::Parameter | Origin::Computed => fresh,
-            _ => *self.interned.entry((data.ty, data.origin.clone())).or_insert(fresh),
-        };
-        if value == fresh {
-            self.values.push(data);
+        if let Origin::Constant(_) | Origin::Launch(_) = data.origin {
+            let key = (data.ty, data.origin);
+            if let Some(&earlier) = self.interned.get(&key) {
+                return earlier;
+            }
+            data.origin = key.1.clone();
+            self.interned.insert(key, fresh);
         }
-        value
+        self.values.push(data);
+        fresh
     }
 
     /// A new value, for an instruction or a loop to define.

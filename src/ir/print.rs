@@ -8,9 +8,9 @@
 //! | `x[%i]`, `x[%i?]`, `x[clamp %i]`, `x[%i else 0.0]` | an index: inside, checked, with an edge mode, filled |
 //! | `x[%i]+2` | a run that starts two scalars into the element |
 
-use std::collections::HashMap;
 use std::fmt::{self, Write};
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::{

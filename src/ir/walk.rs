@@ -1,6 +1,7 @@
 //! Generic views of an instruction's operands, objects, blocks and effects.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
+use smallvec::{SmallVec, smallvec};
 
 use super::{
     Access, Accumulation, BinaryOp, Block, Edge, For, Function, Index, Instruction, Object, Op,
@@ -8,11 +9,14 @@ use super::{
 };
 use crate::builtin::Effect;
 
+/// Some parts of one operation. Every pass lists them, so the usual few stay off the heap.
+pub type Parts<T> = SmallVec<[T; 4]>;
+
 /// Lists the parts of an operation, by shared or by mutable reference, from one description.
 macro_rules! parts {
     ($values:ident, $objects:ident, $accesses:ident, $blocks:ident, $iter:ident $(, $mut:tt)?) => {
         /// The values that it uses directly: not those used within its blocks, nor a loop's index.
-        pub fn $values(&$($mut)? self) -> Vec<&$($mut)? Value> {
+        pub fn $values(&$($mut)? self) -> Parts<&$($mut)? Value> {
             fn index(Index { value, edge }: &$($mut)? Index) -> impl Iterator<Item = &$($mut)? Value> {
                 let fill = if let Edge::Fill(fill) = edge { Some(fill) } else { None };
                 [value].into_iter().chain(fill)
@@ -21,9 +25,9 @@ macro_rules! parts {
                 access.indices.$iter().flat_map(index)
             }
             match self {
-                Op::Copy(a) | Op::Unary(_, a) | Op::Convert(a) | Op::Bitcast(a) => vec![a],
-                Op::Binary(_, a, b) | Op::Exact(_, a, b) | Op::Compare(_, a, b) => vec![a, b],
-                Op::Select { condition, if_true, if_false } => vec![condition, if_true, if_false],
+                Op::Copy(a) | Op::Unary(_, a) | Op::Convert(a) | Op::Bitcast(a) => smallvec![a],
+                Op::Binary(_, a, b) | Op::Exact(_, a, b) | Op::Compare(_, a, b) => smallvec![a, b],
+                Op::Select { condition, if_true, if_false } => smallvec![condition, if_true, if_false],
                 Op::Lanes(lanes) => lanes.$iter().map(|lane| &$($mut)? lane.of).collect(),
                 Op::Extract { vector, lane } => index(lane).chain([vector]).collect(),
                 Op::Insert { vector, lane, value } => index(lane).chain([vector, value]).collect(),
@@ -35,28 +39,28 @@ macro_rules! parts {
                 }
                 Op::Builtin(_, operands) | Op::Native(_, operands) | Op::Call(_, operands) => {
                     let values = operands.$iter().flat_map(|operand| match operand {
-                        Operand::Value(value) => vec![value],
+                        Operand::Value(value) => Parts::from_iter([value]),
                         Operand::Element(access) => place(access).collect(),
-                        Operand::Object(_) | Operand::Text(_) => Vec::new(),
+                        Operand::Object(_) | Operand::Text(_) => Parts::new(),
                     });
                     values.collect()
                 }
                 Op::Check { condition, details, .. } => {
                     details.$iter().flatten().chain([condition]).collect()
                 }
-                Op::If { condition, .. } => vec![condition],
-                Op::For(For { start, end, .. }) => vec![start, end],
+                Op::If { condition, .. } => smallvec![condition],
+                Op::For(For { start, end, .. }) => smallvec![start, end],
                 Op::Launch { global, .. } => global.$iter().collect(),
-                Op::Loop(_) | Op::Break | Op::Continue => Vec::new(),
+                Op::Loop(_) | Op::Break | Op::Continue => Parts::new(),
             }
         }
 
         /// The objects that it names directly.
-        pub fn $objects(&$($mut)? self) -> Vec<&$($mut)? Object> {
+        pub fn $objects(&$($mut)? self) -> Parts<&$($mut)? Object> {
             match self {
                 Op::Declare { object, .. }
                 | Op::Load(Access { object, .. })
-                | Op::Store(Access { object, .. }, _) => vec![object],
+                | Op::Store(Access { object, .. }, _) => smallvec![object],
                 Op::Accumulate(Accumulation { accumulator, position, .. }) => {
                     position.$iter().map(|(object, _)| object).chain([accumulator]).collect()
                 }
@@ -69,7 +73,7 @@ macro_rules! parts {
                     });
                     objects.collect()
                 }
-                _ => Vec::new(),
+                _ => Parts::new(),
             }
         }
 
@@ -87,11 +91,11 @@ macro_rules! parts {
             }
         }
 
-        pub fn $blocks(&$($mut)? self) -> Vec<&$($mut)? Block> {
+        pub fn $blocks(&$($mut)? self) -> Parts<&$($mut)? Block> {
             match self {
-                Op::If { then, otherwise, .. } => vec![then, otherwise],
-                Op::For(For { body, .. }) | Op::Loop(body) | Op::Launch { body, .. } => vec![body],
-                _ => Vec::new(),
+                Op::If { then, otherwise, .. } => smallvec![then, otherwise],
+                Op::For(For { body, .. }) | Op::Loop(body) | Op::Launch { body, .. } => smallvec![body],
+                _ => Parts::new(),
             }
         }
     };
@@ -106,11 +110,11 @@ impl Op {
     }
 
     /// The objects that it may change directly.
-    pub fn written(&self, function: &Function) -> Vec<Object> {
+    pub fn written(&self, function: &Function) -> Parts<Object> {
         let named = self.objects().into_iter().copied();
         match self {
-            Op::Load(_) => Vec::new(),
-            Op::Builtin(builtin, _) if builtin.effect() == Effect::ImageRead => Vec::new(),
+            Op::Load(_) => Parts::new(),
+            Op::Builtin(builtin, _) if builtin.effect() == Effect::ImageRead => Parts::new(),
             _ => named.filter(|&object| function[object].is_writable()).collect(),
         }
     }
@@ -208,7 +212,7 @@ impl Block {
 
     /// The objects that it names but does not declare, each once, in order of first use.
     pub fn free_objects(&self) -> Vec<Object> {
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         let named = self.walk().flat_map(|instruction| {
             let declared = matches!(instruction.op, Op::Declare { .. });
             instruction.op.objects().into_iter().map(move |&object| (object, declared))
@@ -243,15 +247,16 @@ impl Instruction {
 }
 
 fn walk(instructions: &[Instruction]) -> impl Iterator<Item = &Instruction> {
-    let mut pending = vec![instructions.iter()];
+    let mut pending = Parts::from_iter([instructions.iter()]);
     std::iter::from_fn(move || {
         loop {
             let Some(instruction) = pending.last_mut()?.next() else {
                 pending.pop();
                 continue;
             };
-            let inner = instruction.op.blocks().into_iter().rev();
-            pending.extend(inner.map(|block| block.instructions.iter()));
+            for inner in instruction.op.blocks().iter().rev() {
+                pending.push(inner.instructions.iter());
+            }
             return Some(instruction);
         }
     })

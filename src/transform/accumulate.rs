@@ -1,7 +1,6 @@
 //! The steps of reductions: when they may be regrouped, how, and what they finally become.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use itertools::Itertools;
 
 use crate::builtin::Effect;

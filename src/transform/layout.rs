@@ -1,6 +1,6 @@
 //! Turns tensors into flat buffers, addressed by an offset and strides that the host supplies.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::ir::{
     Access, BinaryOp, Builder, Comparison, Edge, Function, Index, Instruction, Object, ObjectData,
@@ -20,7 +20,8 @@ pub struct Assumptions {
 /// Replaces every tensor with a buffer, and gives the launch conditions that this relies on.
 /// Every index must be known to be in range.
 pub fn flatten(function: &mut Function, assumptions: Assumptions) -> Vec<Formula> {
-    let mut flattener = Flattener { assumptions, flats: HashMap::new(), conditions: Vec::new() };
+    let mut flattener =
+        Flattener { assumptions, flats: HashMap::default(), conditions: Vec::new() };
     function.rewrite(|builder, instruction| flattener.instruction(builder, instruction));
     flattener.conditions
 }

@@ -1,6 +1,6 @@
 //! Lists the checks that proving leaves in a stage, and why each is still needed.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use crate::analysis::range::{Condition, Context, Meaning, Polynomial, Ranges};
 use crate::diagnostic::Span;
@@ -108,7 +108,7 @@ impl Survey<'_> {
     /// Looks back from a value for what makes it hard to bound.
     fn obstacle(&mut self, value: Value) -> Obstacle {
         let (mut pending, mut seen, mut obstacle) =
-            (vec![value], HashSet::new(), Obstacle::Unbounded);
+            (vec![value], HashSet::default(), Obstacle::Unbounded);
         while let Some(value) = pending.pop().filter(|_| seen.len() < LOOK_BACK) {
             let Some(&instruction) = self.definitions.get(&value).filter(|_| seen.insert(value))
             else {

@@ -1,6 +1,6 @@
 //! Replaces names that the host knows with constants.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::simplify;
 use crate::ir::{Function, Origin, Renaming};

@@ -1,6 +1,7 @@
 //! Values known at compile time.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use itertools::Itertools;
 
@@ -8,7 +9,7 @@ use super::{Scalar, Type};
 
 /// A scalar or vector value, each lane encoded as by [`Scalar::encode_integer`] or
 /// [`Scalar::encode_float`]. Equality is of bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Constant {
     ty: Type,
     lanes: [u64; Type::MAX_LANES as usize],
@@ -51,6 +52,12 @@ impl Constant {
     pub fn as_integer(&self) -> Option<i128> {
         let scalar = self.ty.scalar;
         self.as_splat().filter(|_| !scalar.is_float()).map(|bits| scalar.decode_integer(bits))
+    }
+}
+
+impl Hash for Constant {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.ty, self.lanes()).hash(state);
     }
 }
 

@@ -86,10 +86,11 @@ impl Formula {
             (left, Add | Sub, Constant(0)) | (left, Mul | Div | CeilDiv, Constant(1)) => left,
             (Constant(0), Add, right) | (Constant(1), Mul, right) => right,
             (Constant(0), Mul, Self::Symbol(_)) => Constant(0),
-            (left, operator, right) => {
+            (left @ Constant(_), operator, right) => {
                 let whole = Self::Apply(operator, Box::new(left), Box::new(right));
                 whole.evaluate(Width::I32, &|_| None).map_or(whole, Constant)
             }
+            (left, operator, right) => Self::Apply(operator, Box::new(left), Box::new(right)),
         }
     }
 

@@ -1,8 +1,8 @@
 //! What each atom stands for, and the way between polynomials and formulas.
 
-use std::collections::HashMap;
 use std::ops::{Index, IndexMut};
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::interval::Interval;

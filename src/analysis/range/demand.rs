@@ -1,6 +1,6 @@
 //! Finds the index arithmetic: what feeds accesses, loop bounds and branches.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::ir::{BinaryOp, Edge, Function, Object, Op, Value};
 
@@ -14,8 +14,8 @@ pub enum Demand {
 }
 
 pub fn demands(function: &Function) -> HashMap<Value, Demand> {
-    let mut definitions = HashMap::new();
-    let mut assigned: HashMap<Object, Vec<Value>> = HashMap::new();
+    let mut definitions = HashMap::default();
+    let mut assigned: HashMap<Object, Vec<Value>> = HashMap::default();
     let mut pending = Vec::new();
     for instruction in function.body.walk() {
         let op = &instruction.op;
@@ -41,8 +41,8 @@ pub fn demands(function: &Function) -> HashMap<Value, Demand> {
             _ => {}
         }
     }
-    let mut demands = HashMap::new();
-    let mut variables = HashMap::new();
+    let mut demands = HashMap::default();
+    let mut variables = HashMap::default();
     while let Some((value, mut demand)) = pending.pop() {
         let scalar = function.ty(value).scalar;
         if scalar.is_unsigned() {

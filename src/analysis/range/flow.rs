@@ -1,7 +1,6 @@
 //! One walk over a function, following its branches, loops and variables.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::demand::Demand;
@@ -72,7 +71,7 @@ impl<'a, 'f> Flow<'a, 'f> {
                 instruction = inner;
             }
         }
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         while let Some(step) = steps.pop() {
             if let Formula::Apply(_, a, b) = &step
                 && seen.insert(step.clone())

@@ -27,8 +27,7 @@ pub use polynomial::{Atom, Polynomial};
 pub use prover::{Context, Prover};
 pub use settle::Purpose;
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use crate::ir::{Function, Instruction, Op, Origin, Value};
@@ -102,12 +101,12 @@ impl<'f> Ranges<'f> {
         let mut ranges = Self {
             function,
             prover: Prover::default(),
-            forms: HashMap::new(),
-            conditions: HashMap::new(),
-            contexts: HashMap::new(),
-            exact: HashSet::new(),
-            wraps: HashMap::new(),
-            depths: HashMap::new(),
+            forms: HashMap::default(),
+            conditions: HashMap::default(),
+            contexts: HashMap::default(),
+            exact: HashSet::default(),
+            wraps: HashMap::default(),
+            depths: HashMap::default(),
             numbering: None,
             demands: demand::demands(function),
             may_settle: false,
@@ -214,7 +213,7 @@ impl<'f> Ranges<'f> {
     /// The values that must not wrap for a polynomial to be what it would be without wrapping.
     pub fn wrapping_values(&self, form: &Polynomial) -> Vec<Value> {
         let (mut pending, mut seen, mut values) =
-            (form.atoms().collect_vec(), HashSet::new(), Vec::new());
+            (form.atoms().collect_vec(), HashSet::default(), Vec::new());
         while let Some(atom) = pending.pop() {
             let is_index = matches!(self.prover.atoms[atom].meaning, Meaning::Wrapped(_, it) if it.bits() >= 32);
             for (value, inner) in self

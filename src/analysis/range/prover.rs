@@ -4,9 +4,9 @@
 //! that atom, and tries again on what is left, until constant bounds settle the matter. Each
 //! question gets a fixed amount of fuel, so the answer may be "not proved", but it comes quickly.
 
-use std::collections::HashMap;
 use std::iter;
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::atoms::{Atoms, Meaning};

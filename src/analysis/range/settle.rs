@@ -3,8 +3,7 @@
 //! A launch that fails one falls back on a slower variant, so a condition is worth having only if
 //! ordinary valid arguments meet it.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::atoms::Meaning;

@@ -3,7 +3,7 @@
 //! Every guess is assumed at first, and tested at each assignment. Those that stand in a walk that
 //! assumed no others hold by induction.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::Polynomial;
 use crate::ir::Object;

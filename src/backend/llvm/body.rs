@@ -1,7 +1,6 @@
 //! Control flow and memory.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;
 use inkwell::builder::Builder;

@@ -4,8 +4,10 @@
 //! reads a variable. Its expression waits until it is used. Should anything that it reads be about
 //! to change first, it is declared there and then, so no read ever moves past a write.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::mem;
+
+use foldhash::HashMap;
 
 use super::literal;
 use super::masks::{Masks, is_mask};
@@ -50,9 +52,9 @@ impl<'f> Writer<'f> {
             namer: Namer::default(),
             masks: Masks::new(function),
             usage: usage(function),
-            values: HashMap::new(),
-            objects: HashMap::new(),
-            loose_types: HashMap::new(),
+            values: HashMap::default(),
+            objects: HashMap::default(),
+            loose_types: HashMap::default(),
             waiting: BTreeMap::new(),
             reads: Vec::new(),
             statements: Vec::new(),

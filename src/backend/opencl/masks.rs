@@ -4,7 +4,7 @@
 //! its selections want lanes as wide as their results'. A mask keeps the width of the comparison
 //! that it comes from, and is converted only where it meets another.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::ir::{Function, Instruction, Object, Op, Value};
 use crate::types::{Scalar, Type};

@@ -147,8 +147,10 @@ impl Expr {
     }
 
     /// The text, in parentheses if it binds less tightly than `least`.
-    fn within(&self, least: Precedence) -> String {
-        if self.precedence() < least { format!("({self})") } else { self.to_string() }
+    fn within(&self, least: Precedence) -> impl Display {
+        fmt::from_fn(
+            move |f| if self.precedence() < least { write!(f, "({self})") } else { self.fmt(f) },
+        )
     }
 
     /// Besides the parentheses that C needs, this adds those that compilers warn about lacking.

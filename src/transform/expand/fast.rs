@@ -1,6 +1,6 @@
 //! What [`crate::types::FloatMode::Fast`] allows: reciprocals, and the device's own functions.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::real;
 use crate::builtin::Builtin;
@@ -11,8 +11,8 @@ use crate::types::Scalar;
 const NATIVE: [&str; 8] = ["exp", "exp2", "exp10", "log", "log2", "log10", "rsqrt", "sqrt"];
 
 pub fn loosen(function: &mut Function) {
-    let mut repeated = HashSet::new();
-    find_repeated_divisors(&function.body, &mut HashSet::new(), &mut repeated);
+    let mut repeated = HashSet::default();
+    find_repeated_divisors(&function.body, &mut HashSet::default(), &mut repeated);
     function.rewrite(|b, mut instruction| {
         match (&mut instruction.op, instruction.result.map(|result| (result, b.ty(result).scalar)))
         {
@@ -49,7 +49,7 @@ fn find_repeated_divisors(block: &Block, vary: &mut HashSet<Value>, found: &mut 
             }
             op => {
                 for body in op.blocks() {
-                    find_repeated_divisors(body, &mut HashSet::new(), found);
+                    find_repeated_divisors(body, &mut HashSet::default(), found);
                 }
             }
         }

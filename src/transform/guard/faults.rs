@@ -1,6 +1,6 @@
 //! The fault sites of one entry point.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::diagnostic::{Sources, Span};
 use crate::ir::{Kernel, Op};
@@ -18,7 +18,12 @@ impl Faults {
     /// Takes all the kernels of the entry point, since a fault in one could hang another.
     pub fn new<'k>(kernels: impl IntoIterator<Item = &'k Kernel>, unchecked: bool) -> Self {
         let are_possible = !unchecked && kernels.into_iter().any(can_fault);
-        Self { sites: Vec::new(), numbers: HashMap::new(), are_checked: !unchecked, are_possible }
+        Self {
+            sites: Vec::new(),
+            numbers: HashMap::default(),
+            are_checked: !unchecked,
+            are_possible,
+        }
     }
 
     /// The sites in the order of their numbers, for the signature.

@@ -1,6 +1,6 @@
 //! Recognises the loops that end whatever they read, so that they need no watching.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::ir::{BinaryOp, Block, Comparison, Function, Object, Op, UnaryOp, Value};
 

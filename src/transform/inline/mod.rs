@@ -2,8 +2,9 @@
 
 mod exits;
 
-use std::collections::HashMap;
 use std::mem;
+
+use foldhash::HashMap;
 
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::ir::{

@@ -2,7 +2,7 @@
 //!
 //! Left to themselves, drivers fuse only within one expression of OpenCL C, and never from SPIR-V.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::tidy::tidy;
 use super::{compute, replace};
@@ -13,7 +13,7 @@ pub fn contract(function: &mut Function) {
     function.body.uses().for_each(|value| uses[value.index()] += 1);
     // A product that something else needs must be rounded anyway, and the author's own `let` is
     // kept, as it is in C.
-    let mut products = HashMap::new();
+    let mut products = HashMap::default();
     replace(function, |b, op, result| {
         let is_float = b.ty(result).scalar.is_float();
         let &Op::Binary(op, left, right) = op else { return None };

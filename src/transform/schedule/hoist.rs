@@ -2,7 +2,7 @@
 //!
 //! Drivers do this too. It is done here only where another pass must test such a value first.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use crate::ir::{Builder, For, Instruction, Op, Value};
 

@@ -3,8 +3,9 @@
 //! Such a value is worth computing once: into a packed tensor on a CPU, or into local memory on a
 //! GPU.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::{HashMap, HashSet};
 use itertools::{Itertools, iproduct};
 
 use super::nest::{Axis, Nest};
@@ -51,9 +52,9 @@ impl<'n> Movables<'n> {
         let mut movables = Self {
             nest,
             written: nest.body.walk().flat_map(|i| i.op.written(&nest.function)).collect(),
-            formulas: HashMap::new(),
+            formulas: HashMap::default(),
             fixed: nest.body.walk().filter_map(Instruction::defines).collect(),
-            found: HashMap::new(),
+            found: HashMap::default(),
         };
         nest.prelude.instructions.iter().for_each(|instruction| movables.note_formula(instruction));
         movables.visit(&nest.body, &[]);

@@ -1,7 +1,8 @@
 //! Removes what nothing uses.
 
-use std::collections::HashSet;
 use std::mem;
+
+use foldhash::HashSet;
 
 use crate::builtin::Effect;
 use crate::ir::{Block, Function, Instruction, Object, ObjectKind, Op};

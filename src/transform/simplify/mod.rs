@@ -6,8 +6,9 @@
 mod dead;
 mod identity;
 
-use std::collections::{HashMap, HashSet};
 use std::mem;
+
+use foldhash::{HashMap, HashSet};
 
 use crate::diagnostic::Span;
 use crate::ir::{Block, Builder, Function, Instruction, Object, Op, Origin, Renaming, Value};
@@ -23,10 +24,10 @@ pub fn simplify(function: &mut Function) {
     let mut simplifier = Simplifier {
         builder: Builder::new(function, Span::default()),
         changing,
-        initial: HashMap::new(),
+        initial: HashMap::default(),
         renaming: Renaming::default(),
-        definitions: HashMap::new(),
-        available: HashMap::new(),
+        definitions: HashMap::default(),
+        available: HashMap::default(),
         scope: Vec::new(),
     };
     function.body = simplifier.block(body);

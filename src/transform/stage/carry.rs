@@ -1,6 +1,8 @@
 //! Makes each stage a function of its own, by bringing it the values of earlier ones.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
 
 use super::{Group, Part, Stage, scratch_of};
 use crate::ir::{
@@ -10,7 +12,7 @@ use crate::ir::{
 use crate::transform::simplify;
 
 pub(super) fn into_functions(function: &mut Function, mut parts: Vec<Part<Group>>) -> Vec<Part> {
-    let mut carrier = Carrier { function, recipes: HashMap::new(), spills: BTreeMap::new() };
+    let mut carrier = Carrier { function, recipes: HashMap::default(), spills: BTreeMap::new() };
     carrier.add_preludes(&mut parts);
     let spills = carrier.spills.values().map(|&spill| scratch_of(carrier.function, spill));
     let mut finished: Vec<_> = spills.map(Part::Allocate).collect();

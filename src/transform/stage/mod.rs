@@ -6,8 +6,7 @@
 mod carry;
 mod operations;
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use crate::diagnostic::Span;
@@ -155,7 +154,7 @@ struct Group {
 
 pub fn split_stages(mut function: Function, float: FloatMode) -> Vec<Part> {
     let body = std::mem::take(&mut function.body);
-    let mut splitter = Splitter { function: &mut function, float, names: HashSet::new() };
+    let mut splitter = Splitter { function: &mut function, float, names: HashSet::default() };
     let parameters =
         splitter.function.objects().filter(|&o| splitter.function[o].kind != ObjectKind::Scratch);
     splitter.names = parameters.map(|object| splitter.function[object].name.clone()).collect();
@@ -249,13 +248,13 @@ impl Splitter<'_> {
     /// The positions of the reductions that should span the device. Private objects cannot pass
     /// from one dispatch to the next, so none but its own accumulators may be alive across one.
     fn device_reductions(&self, block: &Block) -> HashSet<usize> {
-        let mut last_use = HashMap::new();
+        let mut last_use = HashMap::default();
         for (position, instruction) in block.instructions.iter().enumerate() {
             last_use
                 .extend(instruction.walk().flat_map(|i| i.op.objects()).map(|&o| (o, position)));
         }
         let mut alive = Vec::new();
-        let mut positions = HashSet::new();
+        let mut positions = HashSet::default();
         for (position, instruction) in block.instructions.iter().enumerate() {
             alive.retain(|object| last_use[object] >= position);
             match &instruction.op {

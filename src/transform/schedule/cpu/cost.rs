@@ -1,6 +1,6 @@
 //! Rough costs, in cycles for one iteration, that say which loop to vectorise.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::analysis::variation::{Class, Pattern, Variation};
 use crate::builtin::Effect;

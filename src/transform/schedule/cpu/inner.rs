@@ -1,7 +1,8 @@
 //! Vectorises the reductions and `forall`s within an iteration, each along its own index.
 
-use std::collections::HashMap;
 use std::mem;
+
+use foldhash::HashMap;
 
 use super::cost::{self, MARGIN, Vectorised};
 use super::strip::{Step, strip};
@@ -127,8 +128,9 @@ impl Inner {
             || cost::natural_lanes(function, &repeat.body, &variation, count),
             |f| f.1,
         );
-        let each = Vectorised { function, variation: &variation, lanes, prepared: HashMap::new() }
-            .cost(&repeat.body);
+        let each =
+            Vectorised { function, variation: &variation, lanes, prepared: HashMap::default() }
+                .cost(&repeat.body);
         if forced.is_none() && each * MARGIN > otherwise {
             let has_loop = repeat.body.has_loop();
             return Err(if has_loop {

@@ -1,6 +1,8 @@
 //! Solves for the part of a loop in which no access that moves with it leaves its tensor.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
 
 use crate::ir::{BinaryOp, Block, Builder, Edge, For, Instruction, Op, UnaryOp, Value};
 use crate::transform::schedule::hoist::hoist;

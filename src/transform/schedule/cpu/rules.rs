@@ -1,6 +1,6 @@
 //! The rules that propose a CPU schedule, from the access patterns along each axis.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::choice::Schedule;
 use super::cost::{self, MARGIN, Vectorised};
@@ -124,7 +124,7 @@ impl<'n> Survey<'n> {
             lanes: lanes.unwrap_or(natural),
             ..Schedule::scalar(nest)
         };
-        let mut prepared = HashMap::new();
+        let mut prepared = HashMap::default();
         let room = (ACCUMULATOR_BYTES / self.live_bytes(variation, schedule.lanes).max(1)) as u32;
         schedule.partner = self.partner(Some(axis));
         schedule.packed = self.packable(axis, schedule.partner);

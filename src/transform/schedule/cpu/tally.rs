@@ -2,9 +2,9 @@
 //!
 //! An atomic costs a CPU tens of cycles, and many more when cores share its cache line.
 
-use std::collections::HashSet;
 use std::mem;
 
+use foldhash::HashSet;
 use itertools::Itertools;
 
 use crate::builtin::Builtin;

@@ -1,7 +1,8 @@
 //! Loads rows where a tile reads columns, leaving shuffles to turn them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
 use crate::ir::{Access, BinaryOp, Block, Builder, Edge, Function, Instruction, Lane, Op, Value};
@@ -85,7 +86,7 @@ struct Row {
 
 /// `offsets` holds the values that are another plus a constant.
 fn merge(builder: &mut Builder, block: Block, offsets: &HashMap<Value, (Value, i128)>) {
-    let mut lines: HashMap<Access, BTreeMap<i128, Value>> = HashMap::new();
+    let mut lines: HashMap<Access, BTreeMap<i128, Value>> = HashMap::default();
     for instruction in &block.instructions {
         if let Some((result, mut line)) = scalar_input(builder, instruction)
             && let Some(last) = line.indices.last_mut().filter(|last| last.edge == Edge::Inside)
@@ -95,7 +96,7 @@ fn merge(builder: &mut Builder, block: Block, offsets: &HashMap<Value, (Value, i
             lines.entry(line).or_default().insert(offset, result);
         }
     }
-    let (mut rows, mut places) = (Vec::new(), HashMap::new());
+    let (mut rows, mut places) = (Vec::new(), HashMap::default());
     for (start, loads) in lines {
         let loads: Vec<_> = loads.into_iter().collect();
         for mut run in loads.chunk_by(|a, b| a.0 + 1 == b.0) {

@@ -8,8 +8,7 @@ mod control;
 mod memory;
 mod words;
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use itertools::Itertools;
 
 pub use memory::moves_as_run;
@@ -83,7 +82,7 @@ pub fn vectorise(
             builder,
             variation: &variation,
             lanes: width.lanes,
-            values: HashMap::new(),
+            values: HashMap::default(),
             objects: accumulators.iter().map(|&(scalar, wide)| (scalar, vec![wide])).collect(),
             mask: None,
             leavers: None,
