@@ -11,13 +11,13 @@ use super::Failure;
 use super::flags::choice;
 use super::launch::ROUTES;
 use crate::runtime::{Device, Via};
-use crate::stress::{Case, Tester, Verdict};
+use crate::stress::{self, Case, Tester, Verdict};
 
 /// Test the compiler and a driver on random programs, against the reference device
 #[derive(Args)]
 #[command(after_help = "Examples:
   quern stress --device gpu
-  quern stress --seeds 0..20000 --via spirv
+  quern stress --seeds 0..20000 --via source,spirv --driver-options=-cl-opt-disable
   quern stress --seeds 1234 --reduce")]
 pub struct Stress {
     /// One seed, or a half-open range. Each is one program, run three times
@@ -26,9 +26,13 @@ pub struct Stress {
     /// As for `quern run`. With `reference`, programs are only compiled and interpreted
     #[arg(long, env = "QUERN_DEVICE")]
     device: Option<String>,
-    /// The form in which the driver gets the kernels
-    #[arg(long, value_name = "ROUTE", default_value = "source", value_parser = choice(ROUTES))]
-    via: Via,
+    /// The forms in which the driver gets the kernels
+    #[arg(long, value_name = "ROUTES", default_value = "source")]
+    #[arg(value_delimiter = ',', value_parser = choice(ROUTES))]
+    via: Vec<Via>,
+    /// Options for the driver's compiler. With `-cl-opt-disable` it is several times faster
+    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
+    driver_options: Option<String>,
     /// How many programs the driver builds at once
     #[arg(long, value_name = "COUNT", default_value = "25")]
     batch: NonZeroUsize,
@@ -49,7 +53,12 @@ impl Stress {
         if self.print {
             return Ok(cases.try_for_each(|case| writeln!(out, "{}", case.source()))?);
         }
-        let tester = Tester { device: self.open_device()?, via: self.via, sabotage: self.sabotage };
+        let tester = Tester {
+            device: self.open_device()?,
+            routes: self.via,
+            driver_options: self.driver_options.unwrap_or_default(),
+            sabotage: self.sabotage,
+        };
         let (mut agreed, mut faulted, mut refused, mut failed) = (0, 0, 0, 0);
         for batch in &cases.chunks(self.batch.get()) {
             let batch = batch.collect_vec();
@@ -66,7 +75,7 @@ impl Stress {
                             out,
                             "seed {}: {}\n{}\n{}",
                             case.seed,
-                            failure.kind,
+                            headline(&failure),
                             failure.details,
                             case.source()
                         )?;
@@ -74,7 +83,7 @@ impl Stress {
                     Verdict::Failed(failure) => {
                         failed += 1;
                         let first_line = failure.details.lines().next().unwrap_or_default();
-                        writeln!(out, "seed {}: {}: {first_line}", case.seed, failure.kind)?;
+                        writeln!(out, "seed {}: {}: {first_line}", case.seed, headline(&failure))?;
                     }
                 }
             }
@@ -93,7 +102,7 @@ impl Stress {
     }
 
     fn open_device(&self) -> Result<Option<Device>, Failure> {
-        if self.via == Via::Spirv && !cfg!(feature = "llvm") {
+        if self.via.contains(&Via::Spirv) && !cfg!(feature = "llvm") {
             return Err(Failure::Device(
                 "this `quern` was built without LLVM, so it has no SPIR-V".into(),
             ));
@@ -103,10 +112,17 @@ impl Stress {
             return Ok(None);
         }
         let device = Device::named(name)?;
-        if self.via == Via::Spirv {
+        if self.via.contains(&Via::Spirv) {
             device.info().check_takes_spirv()?;
         }
         Ok(Some(device))
+    }
+}
+
+fn headline(failure: &stress::Failure) -> String {
+    match ROUTES.iter().find(|(_, via)| Some(*via) == failure.route) {
+        Some((route, _)) => format!("via {route}, {}", failure.kind),
+        None => failure.kind.into(),
     }
 }
 

@@ -95,13 +95,18 @@ impl Device {
 
     /// Builds the kernels of many programs at once, from OpenCL C or SPIR-V.
     #[cfg(feature = "cli")]
-    pub(crate) fn build_together(&self, code: &[u8], via: Via) -> Result<cl::Program> {
+    pub(crate) fn build_together(
+        &self,
+        code: &[u8],
+        via: Via,
+        options: &str,
+    ) -> Result<cl::Program> {
         match via {
-            Via::Spirv => build(self, Code::Spirv(code), ""),
+            Via::Spirv => build(self, Code::Spirv(code), options),
             _ => build(
                 self,
                 Code::Source(&String::from_utf8_lossy(code)),
-                &format!("{OPENCL_C_1_2} -w"),
+                &format!("{OPENCL_C_1_2} -w {options}"),
             ),
         }
     }

@@ -9,7 +9,7 @@ const COMPARISONS: [&str; 6] = ["<", "<=", ">", ">=", "==", "!="];
 
 impl Writer<'_> {
     pub fn expression(&mut self, ty: Type, depth: u8) -> String {
-        self.part(&literal(ty, 1), |w| match (depth.checked_sub(1), w.random.u8(..20)) {
+        self.part(&literal(ty, 1), |w| match (w.deeper(depth), w.random.u8(..20)) {
             (None, _) | (_, 0..3) => w.leaf(ty),
             (Some(depth), _) if ty.scalar == Scalar::Bool => w.truth(ty, depth),
             (Some(depth), 3..11) => w.compound(ty, depth),
@@ -24,8 +24,9 @@ impl Writer<'_> {
             let [a, b] = w.operands(ty, depth.saturating_sub(2));
             format!("({a} * {b})")
         };
-        self.part(&literal(ty, 1), |w| match w.random.u8(..4) {
+        self.part(&literal(ty, 1), |w| match w.random.u8(..6) {
             0 | 1 if w.scope.loops > 0 => w.reduction("sum", product),
+            3 if let Some(sum) = w.stencil(ty) => sum,
             2 => format!("({} + {})", product(w), w.expression(ty, depth)),
             _ => w.expression(ty, depth),
         })
@@ -42,7 +43,9 @@ impl Writer<'_> {
     fn leaf(&mut self, ty: Type) -> String {
         let is_bound = |extent| self.scope.indices.iter().any(|(_, own)| own == extent);
         let handy = self.scope.arrays.iter().filter(|array| array.extents.iter().all(is_bound));
-        let arrays = handy.chain(&self.scope.arrays).cloned().collect_vec();
+        let handy = handy.cloned().collect_vec();
+        let only_handy = !handy.is_empty() && !self.thrives();
+        let arrays = if only_handy { handy } else { [handy, self.scope.arrays.clone()].concat() };
         let same = self.scope.values.iter().filter(|(_, own)| *own == ty).rev().take(4);
         let values = same.chain(&self.scope.values).cloned().collect_vec();
         let (text, found) = match self.random.u8(..8) {
@@ -65,7 +68,7 @@ impl Writer<'_> {
         text = match to.scalar {
             _ if from == target => text,
             Scalar::Bool => format!("({text} != {})", literal(from, 0)),
-            Scalar::F32 => {
+            Scalar::F32 | Scalar::F64 => {
                 format!("(({text} as {} % 9) as {target})", target.with_scalar(Scalar::I32))
             }
             _ => format!("({text} as {target})"),
@@ -94,12 +97,7 @@ impl Writer<'_> {
                 let reducer = self.pick(&["sum", "sum", "product", "min", "max"]);
                 self.reduction(reducer, |w| w.expression(ty, depth))
             }
-            4 if !self.helpers.is_empty() => {
-                let helper = self.pick(&self.helpers.clone());
-                let arguments = helper.parameters.iter().map(|&ty| self.expression(ty, depth));
-                let call = format!("{}({})", helper.name, arguments.format(", "));
-                self.convert(call, helper.result, ty)
-            }
+            4 | 8 if let Some(call) = self.call(ty, depth) => call,
             5 if ty.is_vector() => {
                 let whole = self.expression(ty.with_lanes(2), depth);
                 let rest = (2..ty.lanes).map(|_| self.expression(ty.lane(), 0));
@@ -126,6 +124,48 @@ impl Writer<'_> {
                 let text = self.expression(other, depth);
                 self.convert(text, other, ty)
             }
+        }
+    }
+
+    fn call(&mut self, ty: Type, depth: u8) -> Option<String> {
+        let helper = self.pick_any(self.helpers.clone())?;
+        let mut arguments = Vec::new();
+        if let Some(element) = helper.tensor {
+            let fits = |array: &Array| array.element == element && array.extents.len() == 1;
+            arguments.push(self.pick_any(self.scope.arrays.clone().into_iter().filter(fits))?.name);
+        }
+        arguments.extend(helper.parameters.iter().map(|&ty| self.expression(ty, depth)));
+        Some(self.convert(format!("{}({})", helper.name, arguments.join(", ")), helper.result, ty))
+    }
+
+    /// A sum over a window that slides with the loops around it, as a convolution's does.
+    fn stencil(&mut self, ty: Type) -> Option<String> {
+        let Array { name, element, extents } = self.pick_any(self.scope.arrays.clone())?;
+        let (outer, mode) = (self.scope.indices.clone(), self.edge_mode(element));
+        let text = self.scoped(|w| {
+            let mut ranges = Vec::new();
+            let indices = extents.iter().map(|extent| {
+                let own = outer.iter().rfind(|(_, own)| own == extent).cloned();
+                let centre =
+                    own.or_else(|| w.pick_any(outer.clone())).map_or("0".into(), |it| it.0);
+                if w.scope.loops == 0 || (!ranges.is_empty() && w.random.bool()) {
+                    return centre;
+                }
+                ranges.push(w.range());
+                let (step, _) = w.scope.values.last().cloned().expect("a range has a variable");
+                format!("{centre} * {} + {step} - {}", w.pick(&[1, 1, 1, 2]), w.random.u8(..3))
+            });
+            let load = format!("{name}.{mode}[{}]", indices.format(", "));
+            let term = format!("{} * {}", w.convert(load, element, ty), w.expression(ty, 0));
+            if ranges.is_empty() { term } else { format!("sum({term} for {})", ranges.join(", ")) }
+        });
+        Some(format!("({text})"))
+    }
+
+    fn edge_mode(&mut self, element: Type) -> String {
+        match self.pick(&["zero", "zero", "fill", "clamp", "clamp", "wrap", "mirror", "reflect"]) {
+            "fill" => format!("fill({})", self.literal(element)),
+            mode => mode.into(),
         }
     }
 
@@ -210,7 +250,7 @@ impl Writer<'_> {
     /// The kind of `i32` that indices are made of.
     pub fn offset(&mut self, depth: u8) -> String {
         self.part("0", |w| {
-            let Some(depth) = depth.checked_sub(1).filter(|_| !w.one_in(4)) else {
+            let Some(depth) = w.deeper(depth).filter(|_| !w.one_in(4)) else {
                 let indices = w.scope.indices.iter().map(|(index, _)| index);
                 let values = w.scope.values.iter().filter(|(_, ty)| *ty == Type::I32);
                 let names = indices.chain(values.map(|(name, _)| name)).cloned().collect_vec();
@@ -262,7 +302,7 @@ impl Writer<'_> {
             return (format!("{name}[{}]", loose.join(", ")), *element);
         }
         if self.random.bool() {
-            let mode = self.pick(&["zero", "zero", "clamp", "clamp", "wrap", "mirror", "reflect"]);
+            let mode = self.edge_mode(*element);
             return (format!("{name}.{mode}[{}]", loose.join(", ")), *element);
         }
         let is_run = !element.is_vector() && self.one_in(4);

@@ -35,7 +35,9 @@ const RUNS: usize = 3;
 pub struct Tester {
     /// With none, programs are only compiled and interpreted.
     pub device: Option<Device>,
-    pub via: Via,
+    /// The forms in which the driver gets each program.
+    pub routes: Vec<Via>,
+    pub driver_options: String,
     /// Breaks the compiled kernels, to show that a wrong rewrite would be caught.
     pub sabotage: bool,
 }
@@ -61,6 +63,8 @@ pub struct Failure {
     /// What went wrong, in words that stay the same as the program is cut down.
     pub kind: &'static str,
     pub details: String,
+    /// Absent if it failed before the routes part.
+    pub route: Option<Via>,
 }
 
 /// A program that is ready for the driver.
@@ -77,35 +81,56 @@ impl Case {
 
     /// The program, under a comment that gives its flags.
     pub fn source(&self) -> String {
-        let Options { target, unscheduled, .. } = self.options();
+        let Options { target, unscheduled, float, .. } = self.options();
+        let float = if float == FloatMode::Strict { " --float strict" } else { "" };
         let (target, level) = (format!("{target:?}").to_lowercase(), u8::from(!unscheduled));
-        format!("// --target {target} -O{level}\n{}", program::write(self.seed, &self.pruned).text)
+        format!(
+            "// --target {target} -O{level}{float}\n{}",
+            program::write(self.seed, &self.pruned).text
+        )
     }
 
     fn options(&self) -> Options {
         let target = if self.seed % 5 < 3 { Target::Cpu } else { Target::Gpu };
-        Options { target, unscheduled: self.seed.is_multiple_of(7), ..Options::default() }
+        let float = if self.seed % 11 == 1 { FloatMode::Strict } else { FloatMode::Default };
+        Options { target, unscheduled: self.seed.is_multiple_of(7), float, ..Options::default() }
     }
 }
 
 impl Tester {
-    /// Tests the cases, with one build by the driver for all of them.
+    /// Tests the cases, with one build by the driver for each route.
     pub fn test(&self, cases: &[Case]) -> Vec<Verdict> {
-        let trials = cases.iter().map(|case| surviving(|| self.prepare(case))).collect_vec();
-        let kernels =
-            trials.iter().flatten().flat_map(|trial| trial.lowered.kernels.iter().cloned());
-        let options = match surviving(|| self.build(&kernels.collect_vec())) {
-            Ok(options) => options,
-            Err(verdict) if cases.len() == 1 => return vec![verdict],
-            Err(_) => {
-                return cases
-                    .chunks(cases.len().div_ceil(2))
-                    .flat_map(|half| self.test(half))
-                    .collect();
-            }
+        let mut trials = cases.iter().map(|case| surviving(|| self.prepare(case))).collect_vec();
+        for &via in &self.routes {
+            self.test_route(&mut trials, via);
+        }
+        let agreed = |trial: Trial| Verdict::Agreed {
+            faults: trial.runs.iter().filter(|(_, expected)| expected.is_err()).count(),
         };
-        let verdicts = trials.into_iter().map(|trial| self.judge(trial?, &options));
-        verdicts.map(|verdict| verdict.unwrap_or_else(|early| early)).collect()
+        trials.into_iter().map(|trial| trial.map_or_else(|verdict| verdict, agreed)).collect()
+    }
+
+    /// Replaces each trial that fails by its verdict. A build that fails is halved to find why.
+    fn test_route(&self, trials: &mut [Result<Trial, Verdict>], via: Via) {
+        let kernels = trials.iter().flatten().flat_map(|trial| &trial.lowered.kernels);
+        let blame = |verdict| match verdict {
+            Verdict::Failed(it) => Err(Verdict::Failed(Failure { route: Some(via), ..it })),
+            other => Err(other),
+        };
+        match (surviving(|| self.build(&kernels.cloned().collect_vec(), via)), trials) {
+            (Ok(options), trials) => {
+                for trial in trials {
+                    if let Ok(Err(verdict)) = trial.as_ref().map(|it| self.judge(it, &options)) {
+                        *trial = blame(verdict);
+                    }
+                }
+            }
+            (Err(verdict), [only]) => *only = blame(verdict),
+            (Err(_), trials) => {
+                let half = trials.len().div_ceil(2);
+                trials.chunks_mut(half).for_each(|half| self.test_route(half, via));
+            }
+        }
     }
 
     /// Prunes a failing case for as long as it fails in the same way.
@@ -116,7 +141,7 @@ impl Tester {
             if smaller.source() != case.source()
                 && let Some(Verdict::Failed(again)) =
                     self.test(std::slice::from_ref(&smaller)).pop()
-                && again.kind == failure.kind
+                && (again.kind, again.route) == (failure.kind, failure.route)
             {
                 (case, failure) = (smaller, again);
             }
@@ -149,30 +174,25 @@ impl Tester {
         Ok(Trial { lowered, runs })
     }
 
-    fn build(&self, kernels: &[ir::Kernel]) -> Result<LoadOptions, Verdict> {
+    fn build(&self, kernels: &[ir::Kernel], via: Via) -> Result<LoadOptions, Verdict> {
         let mut options = LoadOptions { cache: None, ..LoadOptions::default() };
-        let code = match self.via {
+        let code = match via {
             #[cfg(feature = "llvm")]
             Via::Spirv => crate::backend::llvm::spirv(kernels, FloatMode::Default),
             _ => crate::backend::opencl::emit(kernels, FloatMode::Default).into_bytes(),
         };
         if let Some(device) = self.device.as_ref().filter(|_| !kernels.is_empty()) {
-            let built = device.build_together(&code, self.via);
+            let built = device.build_together(&code, via, &self.driver_options);
             options.prebuilt =
                 Some(built.map_err(|it| failed("the driver refused it", it.render()))?);
         }
         Ok(options)
     }
 
-    fn judge(
-        &self,
-        Trial { lowered, runs }: Trial,
-        options: &LoadOptions,
-    ) -> Result<Verdict, Verdict> {
-        let agreed = Verdict::Agreed { faults: runs.iter().filter(|run| run.1.is_err()).count() };
-        let Some(device) = &self.device else { return Ok(agreed) };
+    fn judge(&self, Trial { lowered, runs }: &Trial, options: &LoadOptions) -> Result<(), Verdict> {
+        let Some(device) = &self.device else { return Ok(()) };
         let interface = lowered.signature.entries[0].interface.clone();
-        let bundle = Bundle::from(Build::new(lowered.signature, String::new()));
+        let bundle = Bundle::from(Build::new(lowered.signature.clone(), String::new()));
         let program = device.load_with(&bundle, options.clone());
         let kernel =
             program.and_then(|program| program.kernel(&interface.name)).map_err(unexpected)?;
@@ -182,7 +202,7 @@ impl Tester {
                 (Err(found), _) => ("only the device stopped", found.render()),
                 (Ok(_), Err(expected)) => ("the device missed a fault", expected.render()),
                 (Ok(found), Ok(expected)) => {
-                    match found.iter().zip(&expected).find_map(|(a, b)| difference(a, b)) {
+                    match found.iter().zip(expected).find_map(|(a, b)| difference(a, b)) {
                         Some(difference) => ("the results differ", difference),
                         None => continue,
                     }
@@ -190,7 +210,7 @@ impl Tester {
             };
             return Err(failed(kind, format!("{details}\n{}", arguments.describe(&interface))));
         }
-        Ok(agreed)
+        Ok(())
     }
 }
 
@@ -224,7 +244,7 @@ fn surviving<T>(work: impl FnOnce() -> Result<T, Verdict>) -> Result<T, Verdict>
 }
 
 fn failed(kind: &'static str, details: String) -> Verdict {
-    Verdict::Failed(Failure { kind, details })
+    Verdict::Failed(Failure { kind, details, route: None })
 }
 
 fn unexpected(error: Error) -> Verdict {

@@ -26,13 +26,19 @@ pub fn entry_name(seed: u64) -> String {
 pub fn write(seed: u64, pruned: &BTreeSet<usize>) -> Source {
     let mut random = Rng::with_seed(seed);
     let is_risky = random.u8(..4) == 0;
+    let vigour = match random.u8(..32) {
+        0 => 100,
+        1..8 => 55,
+        _ => 25,
+    };
     let (palette, scope, helpers) = (vec![Type::I32], Scope::default(), Vec::new());
-    let mut w = Writer { random, is_risky, palette, scope, helpers, names: 0, parts: 0, pruned };
+    let (names, parts) = (0, 0);
+    let mut w = Writer { random, is_risky, vigour, palette, scope, helpers, names, parts, pruned };
     for _ in 0..2 {
         let ty = w.new_type();
         w.palette.push(ty);
     }
-    let helpers: String = (0..w.random.u8(..3)).map(|_| w.part("", Writer::helper)).collect();
+    let helpers: String = (0..w.some(2)).map(|_| w.part("", Writer::helper)).collect();
     let entry = if w.one_in(6) { w.map(&entry_name(seed)) } else { w.kernel(&entry_name(seed)) };
     Source { text: indent(&(helpers + &entry)), parts: w.parts }
 }
@@ -56,11 +62,16 @@ impl Writer<'_> {
     fn helper(&mut self) -> String {
         let (name, result) = (self.name("f"), self.any_type());
         let parameters = vec![self.any_type(), self.any_type()];
+        let mut tensor = None;
         let text = self.scoped(|w| {
-            let list = parameters.iter().map(|&ty| w.parameter(ty)).join(", ");
+            let mut list = parameters.iter().map(|&ty| w.parameter(ty)).join(", ");
+            if w.one_in(3) {
+                list = format!("{}, {list}", w.input(&["L"]));
+                tensor = w.scope.arrays.last().map(|array| array.element);
+            }
             format!("fn {name}({list}) -> {result} {{\n{}}}\n", w.function_body(result))
         });
-        self.helpers.push(Helper { name, parameters, result });
+        self.helpers.push(Helper { name, tensor, parameters, result });
         text
     }
 
@@ -112,7 +123,7 @@ impl Writer<'_> {
         parameters.extend([Type::I32, ty].map(|ty| self.parameter(ty)));
         self.scope.values.extend(EXTENTS.map(|extent| (extent.into(), Type::I32)));
         (self.scope.extents, self.scope.loops) = (EXTENTS.map(String::from).to_vec(), 2);
-        let count = self.pick(&[1, 1, 1, 2, 2, 3]);
+        let count = 1 + self.some(2) * usize::from(self.random.bool());
         let stages =
             (1..=count).map(|number| self.stage(&mut parameters, number == count)).join("");
         format!("kernel {name}({}) {{\n{stages}}}\n", parameters.join(", "))
@@ -182,7 +193,11 @@ impl Writer<'_> {
         let levels =
             [&axes[..outermost], &axes[outermost..]].into_iter().filter(|it| !it.is_empty());
         for level in levels.clone() {
-            let ranges = level.iter().map(|(index, extent)| self.index(index, extent)).join(", ");
+            let ranges = level.iter().map(|(index, extent)| {
+                let whole = self.index(index, extent);
+                if self.one_in(12) { format!("{index} in 1..{extent} - 1") } else { whole }
+            });
+            let ranges = ranges.collect_vec().join(", ");
             (self.scope.places, self.scope.jumps) = (Vec::new(), vec!["continue".into()]);
             text += &format!("forall {ranges} {{\n{}", self.statements(2, 2));
         }

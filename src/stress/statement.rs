@@ -7,8 +7,7 @@ use crate::types::Type;
 
 impl Writer<'_> {
     pub fn statements(&mut self, most: u8, depth: u8) -> String {
-        let count = self.random.u8(..=most);
-        (0..count).map(|_| self.part("", |w| w.statement(depth))).collect()
+        (0..self.some(most)).map(|_| self.part("", |w| w.statement(depth))).collect()
     }
 
     /// At least one statement, in a scope of its own.
@@ -19,7 +18,7 @@ impl Writer<'_> {
     }
 
     fn statement(&mut self, depth: u8) -> String {
-        match (self.random.u8(..16), depth.checked_sub(1)) {
+        match (self.random.u8(..14), self.deeper(depth)) {
             (0..3, Some(depth)) => {
                 let (condition, then) = (self.condition(1), self.body(depth));
                 let otherwise = if self.random.bool() { self.body(depth) } else { String::new() };

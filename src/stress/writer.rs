@@ -13,6 +13,9 @@ pub struct Writer<'a> {
     pub random: Rng,
     /// Whether the program may go out of range, divide by zero or fail an assertion.
     pub is_risky: bool,
+    /// The chance in a hundred that an optional part is written. A driver's time grows with the
+    /// code, so many small programs cover more than a few large ones.
+    pub vigour: u8,
     /// The types that it mostly uses, so that values meet.
     pub palette: Vec<Type>,
     pub scope: Scope,
@@ -52,6 +55,8 @@ pub struct Array {
 #[derive(Clone)]
 pub struct Helper {
     pub name: String,
+    /// The element of a tensor with one axis, which comes before the other parameters.
+    pub tensor: Option<Type>,
     pub parameters: Vec<Type>,
     pub result: Type,
 }
@@ -75,9 +80,24 @@ impl Writer<'_> {
         self.random.u32(..count) == 0
     }
 
+    /// Whether to write an optional part.
+    pub fn thrives(&mut self) -> bool {
+        self.random.u8(..100) < self.vigour
+    }
+
+    /// How many of `most` optional parts to write.
+    pub fn some(&mut self, most: u8) -> usize {
+        (0..self.random.u8(..=most)).filter(|_| self.thrives()).count()
+    }
+
+    /// The depth that is left for operands, if there is room for any.
+    pub fn deeper(&mut self, depth: u8) -> Option<u8> {
+        depth.checked_sub(1).map(|left| if self.thrives() { left } else { 0 })
+    }
+
     /// Whether to do something that may fault.
     pub fn dares(&mut self) -> bool {
-        self.is_risky && self.one_in(6)
+        self.is_risky && self.one_in(2 + u32::from(self.vigour) / 25)
     }
 
     pub fn name(&mut self, stem: &str) -> String {
@@ -90,8 +110,9 @@ impl Writer<'_> {
     }
 
     pub fn new_type(&mut self) -> Type {
-        let scalar = if self.one_in(5) { Scalar::F32 } else { self.pick(&INTEGERS) };
-        Type::new(scalar, if self.one_in(4) { self.pick(&Type::VECTOR_LANES) } else { 1 })
+        let floats = [Scalar::F32, Scalar::F32, Scalar::F64];
+        let scalar = if self.one_in(4) { self.pick(&floats) } else { self.pick(&INTEGERS) };
+        Type::new(scalar, if self.one_in(5) { self.pick(&Type::VECTOR_LANES) } else { 1 })
     }
 
     /// Writes a part that can be replaced by a `plain` one without changing any later choice.
@@ -161,6 +182,7 @@ pub fn literal(ty: Type, number: i128) -> String {
     let lane = match ty.scalar {
         Scalar::Bool => (number != 0).to_string(),
         Scalar::F32 => format!("{number}.0"),
+        Scalar::F64 => format!("{number}.0f64"),
         Scalar::I32 => number.to_string(),
         scalar => format!("{number}{scalar}"),
     };
