@@ -1,7 +1,7 @@
 //! Compiles Quern ahead of time, usually from a crate's `build.rs`.
 //!
 //! ```no_run
-//! fn main() -> Result<(), quern::build::Error> {
+//! fn main() -> quern::Result<()> {
 //!     quern::build::compile("src/kernels.qn")
 //! }
 //! ```
@@ -20,26 +20,31 @@
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
 
-use itertools::Itertools;
-
+use crate::bindings;
 use crate::bundle::Bundle;
 use crate::compile::{self, Checked, Forms, Options, Tuning};
-use crate::diagnostic::{Diagnostic, Sources};
+use crate::error::{Error, Result, bail, error};
+use crate::output::replace;
 use crate::types::FloatMode;
-use crate::{bindings, replace};
 
 /// Compiles `NAME.qn` to `$OUT_DIR/NAME.rs`, with the default options.
-pub fn compile(file: impl AsRef<Path>) -> Result<(), Error> {
+pub fn compile(file: impl AsRef<Path>) -> Result<()> {
     Compiler::new().compile(file)
 }
 
 /// The options of a compilation. Any number of threads may compile at once.
 ///
 /// ```
+/// use quern::build::Compiler;
+///
 /// let source = "const GAIN: f32 = 1.0; map scale(x: f32) -> f32 { GAIN * x }";
-/// let bundle = quern::build::Compiler::new().define("GAIN", "2.5").bundle_source("a.qn", source)?;
+/// let bundle = Compiler::new().define("GAIN", "2.5").bundle_source("a.qn", source)?;
 /// assert!(bundle.entry_points().eq(["scale"]));
-/// # Ok::<(), quern::build::Error>(())
+///
+/// let error = Compiler::new().bundle_source("a.qn", "map f(x: f32) -> f32 { y }").unwrap_err();
+/// assert_eq!(error.position(), Some(("a.qn", 1, 24)));
+/// assert!(error.render().starts_with("error[E0101]"));
+/// # Ok::<(), quern::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -79,81 +84,57 @@ impl Compiler {
 
     /// Uses the schedules that `quern tune` found, as `--tuning` does. `json` is the text of its
     /// file, best given by `include_str!` so that Cargo sees a change.
-    pub fn tuning(mut self, json: &str) -> Result<Self, Error> {
-        self.options.tuning = Tuning::parse(json)
-            .map_err(|cause| Error(format!("error: cannot read the tuning: {cause}")))?;
+    pub fn tuning(mut self, json: &str) -> Result<Self> {
+        self.options.tuning =
+            Tuning::parse(json).map_err(|cause| error!(Data, "cannot read the tuning: {cause}"))?;
         Ok(self)
     }
 
     /// Compiles `NAME.qn` to `$OUT_DIR/NAME.rs`. It tells Cargo of each file that it read, and
     /// passes warnings on.
-    pub fn compile(&self, file: impl AsRef<Path>) -> Result<(), Error> {
+    pub fn compile(&self, file: impl AsRef<Path>) -> Result<()> {
         let file = file.as_ref();
         let Some(folder) = env::var_os("OUT_DIR") else {
-            return Err(Error("error: OUT_DIR is not set, so this is not a build script".into()));
+            bail!(Io, "OUT_DIR is not set, so this is not a build script; see `Compiler::bundle`");
         };
         let checked = self.check(&file.to_string_lossy(), read(file)?)?;
         for source in [file].into_iter().chain(checked.imports.iter().map(PathBuf::as_path)) {
             println!("cargo::rerun-if-changed={}", source.display());
         }
-        for line in render(&checked.sources, &checked.warnings).lines() {
-            println!("cargo::warning={line}");
+        for warning in &checked.warnings {
+            checked.sources.render(warning).lines().for_each(|it| println!("cargo::warning={it}"));
         }
         let module =
             Path::new(&folder).join(file.file_name().unwrap_or_default()).with_extension("rs");
         replace::write(&module, bindings::rust_module(&self.lower(&checked)?).as_bytes())
-            .map_err(|cause| Error(crate::Error::io("write", &module, cause).render()))
+            .map_err(|cause| Error::io("write", &module, cause))
     }
 
     /// Compiles a file, for both CPUs and GPUs. With the `llvm` feature, the bundle has SPIR-V too.
-    pub fn bundle(&self, file: impl AsRef<Path>) -> Result<Bundle, Error> {
+    pub fn bundle(&self, file: impl AsRef<Path>) -> Result<Bundle> {
         self.bundle_source(&file.as_ref().to_string_lossy(), read(file.as_ref())?)
     }
 
     /// As [`Self::bundle`], for a file that would have this name and this text.
-    pub fn bundle_source(&self, name: &str, text: impl Into<String>) -> Result<Bundle, Error> {
+    pub fn bundle_source(&self, name: &str, text: impl Into<String>) -> Result<Bundle> {
         self.lower(&self.check(name, text.into())?)
     }
 
-    fn check(&self, name: &str, text: String) -> Result<Checked, Error> {
+    fn check(&self, name: &str, text: String) -> Result<Checked> {
         compile::check(name, text, &self.options)
-            .map_err(|rejected| Error(render(&rejected.sources, &rejected.diagnostics)))
+            .map_err(|rejected| Error::rejection(&rejected.sources, &rejected.diagnostics))
     }
 
-    fn lower(&self, checked: &Checked) -> Result<Bundle, Error> {
+    fn lower(&self, checked: &Checked) -> Result<Bundle> {
         self.options.bundle(None, |options| {
-            let lowered = checked.lower(options);
-            let mut lowered = lowered.map_err(|refusal| Error(checked.sources.render(&refusal)))?;
+            let refuse = |refusal| Error::rejection(&checked.sources, &[refusal]);
+            let mut lowered = checked.lower(options).map_err(refuse)?;
             checked.shorten_paths(&mut lowered.signature, options);
             Ok(lowered.build(Forms::All))
         })
     }
 }
 
-fn read(file: &Path) -> Result<String, Error> {
-    fs::read_to_string(file).map_err(|cause| Error(crate::Error::io("read", file, cause).render()))
+fn read(file: &Path) -> Result<String> {
+    fs::read_to_string(file).map_err(|cause| Error::io("read", file, cause))
 }
-
-fn render(sources: &Sources, diagnostics: &[Diagnostic]) -> String {
-    diagnostics.iter().map(|diagnostic| sources.render(diagnostic)).join("")
-}
-
-/// Why a program did not compile: its diagnostics, with their source lines.
-///
-/// `Debug` shows them as `Display` does, so that returning one from `main` reads well.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Error(String);
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.trim_end())
-    }
-}
-
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a Quern program does not compile\n\n{self}")
-    }
-}
-
-impl std::error::Error for Error {}

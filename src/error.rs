@@ -7,24 +7,28 @@ use codespan_reporting::diagnostic::{Diagnostic, Label};
 use codespan_reporting::files::SimpleFile;
 use codespan_reporting::term;
 
-use crate::diagnostic::Location;
-use crate::types::LayoutError;
+use crate::diagnostic::{self, Location, Sources};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why something failed, in words that say what was wanted and what was found.
 ///
+/// `Display` gives the position and the message. `Debug` adds the lines of source, so that an error
+/// reads well when `main` returns it or `unwrap` meets it.
+///
 /// ```
 /// let error = quern::Tensor::from_slice([2, 2], &[1, 2, 3]).unwrap_err();
 /// assert_eq!(error.kind(), quern::ErrorKind::Data);
 /// assert_eq!(error.to_string(), "2x2xi32 needs 4 values, found 3");
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
     location: Option<Box<Location>>,
+    /// Every diagnostic of a program that does not compile, rendered.
+    diagnostics: Option<Box<str>>,
 }
 
 /// The classes of [`Error`] that a caller may want to treat differently.
@@ -35,7 +39,7 @@ pub enum ErrorKind {
     Program,
     /// The arguments of a launch do not fit the entry point. Nothing was run.
     Argument,
-    /// A tensor, a view, a tensor string or the contents of a file are not valid.
+    /// A tensor, a view, some text to parse or the contents of a file are not valid.
     Data,
     /// A file cannot be read or written.
     Io,
@@ -60,13 +64,18 @@ impl Error {
         &self.message
     }
 
-    /// The file, line and column in Quern source of a fault or a failed `require`.
+    /// The file, line and column of a fault, a failed `require`, a program's first error, or a
+    /// mistake in a tensor string. Lines and columns count from 1.
     pub fn position(&self) -> Option<(&str, usize, usize)> {
         self.location.as_ref().map(|at| (at.file.as_str(), at.line, at.column))
     }
 
-    /// The error as the `quern` command shows it, with the line of source if there is one.
+    /// The error as the `quern` command shows it, with the line of source if there is one. For a
+    /// program that does not compile, it has all the errors and warnings.
     pub fn render(&self) -> String {
+        if let Some(diagnostics) = &self.diagnostics {
+            return diagnostics.to_string();
+        }
         let plain = || format!("error: {self}\n");
         self.location.as_ref().and_then(|at| self.render_at(at)).unwrap_or_else(plain)
     }
@@ -85,7 +94,17 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), location: None }
+        Self { kind, message: message.to_string(), location: None, diagnostics: None }
+    }
+
+    /// The refusal of a program. The first error among `all` gives the message and the position.
+    pub(crate) fn rejection(sources: &Sources, all: &[diagnostic::Diagnostic]) -> Self {
+        let first = all.iter().find(|it| it.is_error()).expect("a refusal has a cause");
+        Self {
+            location: first.span().map(|span| Box::new(sources.locate(span))),
+            diagnostics: Some(all.iter().map(|it| sources.render(it)).collect::<String>().into()),
+            ..Self::new(ErrorKind::Program, &first.message)
+        }
     }
 
     /// A failure to `action` (read, write, …) a file.
@@ -117,13 +136,18 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
-
-impl From<LayoutError> for Error {
-    fn from(error: LayoutError) -> Self {
-        Self::new(ErrorKind::Data, error)
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Rust itself starts the line, with `Error: `.
+        let rendered = self.render();
+        match rendered.trim_end().strip_prefix("error: ") {
+            Some(rest) => f.write_str(rest),
+            None => write!(f, "the program does not compile\n\n{}", rendered.trim_end()),
+        }
     }
 }
+
+impl std::error::Error for Error {}
 
 /// Makes an [`Error`] of one kind from a format string: `error!(Data, "found {found}")`.
 macro_rules! error {
@@ -154,5 +178,6 @@ mod tests {
         assert_eq!(error.to_string(), "f.qn:12:9: division by zero");
         let shown = "error: division by zero\n   ┌─ f.qn:12:9\n   │\n12 │ /* é */ a / b\n   │         ^^^^^";
         assert_eq!(error.render().trim_end(), shown);
+        assert_eq!(format!("error: {error:?}"), shown);
     }
 }

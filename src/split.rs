@@ -2,23 +2,28 @@
 
 use std::collections::HashMap;
 
+use crate::error::{Result, bail};
+
 /// What Quern, like TVM, writes on the line above each kernel, before the kernel's name.
 pub const DEFAULT_DELIMITER: &str = "// Function: ";
 
 /// Splits OpenCL C at each line that starts with `delimiter`. The rest of that line names a kernel.
+/// It is an error if a name is missing or repeated.
 ///
 /// ```
+/// use quern::split::{DEFAULT_DELIMITER, split_source};
+///
 /// let source = "#define N 4\n// Function: a\nkernel void a() {}\n// Function: b\nkernel void b() {}\n";
-/// let pieces = quern::split_source(source, quern::DEFAULT_DELIMITER)?;
+/// let pieces = split_source(source, DEFAULT_DELIMITER)?;
 /// assert!(pieces.names().eq(["a", "b"]));
 /// assert_eq!(pieces.source("b").unwrap(), "#define N 4\n// Function: b\nkernel void b() {}\n");
-/// # Ok::<(), quern::SplitError>(())
+/// # Ok::<(), quern::Error>(())
 /// ```
-pub fn split_source<'a>(source: &'a str, delimiter: &str) -> Result<SplitSource<'a>, SplitError> {
+pub fn split_source<'a>(source: &'a str, delimiter: &str) -> Result<SplitSource<'a>> {
     // Editors trim the space that ends a delimiter when no name follows it.
     let bare_delimiter = delimiter.trim();
     if bare_delimiter.is_empty() {
-        return Err(SplitError::EmptyDelimiter);
+        bail!(Data, "the delimiter is empty");
     }
     let source = source.strip_prefix('\u{feff}').unwrap_or(source);
     let mut starts = Vec::new();
@@ -26,11 +31,15 @@ pub fn split_source<'a>(source: &'a str, delimiter: &str) -> Result<SplitSource<
     let mut offset = 0;
     for (text, line) in source.split_inclusive('\n').zip(1..) {
         if text.trim() == bare_delimiter {
-            return Err(SplitError::MissingName { line });
+            bail!(Data, "expected a kernel's name after the delimiter on line {line}");
         }
         if let Some(name) = text.trim_start().strip_prefix(delimiter.trim_start()).map(str::trim) {
             if let Some(first) = first_lines.insert(name, line) {
-                return Err(SplitError::RepeatedName { name: name.to_owned(), first, line });
+                bail!(
+                    Data,
+                    "the name `{name}` is repeated: it starts a kernel on line {first} and on line \
+                     {line}"
+                );
             }
             starts.push((name, offset));
         }
@@ -72,37 +81,12 @@ impl<'a> SplitSource<'a> {
     }
 }
 
-/// Why a source cannot be split. Lines count from 1.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum SplitError {
-    /// The delimiter is empty or only whitespace.
-    #[error("the delimiter is empty")]
-    EmptyDelimiter,
-    /// Nothing follows a delimiter.
-    #[error("expected a kernel's name after the delimiter on line {line}")]
-    MissingName {
-        /// The delimiter's line.
-        line: usize,
-    },
-    /// Two kernels have one name.
-    #[error("the name `{name}` is repeated: it starts a kernel on line {first} and on line {line}")]
-    RepeatedName {
-        /// The name.
-        name: String,
-        /// The line of its first use.
-        first: usize,
-        /// The line of its second use.
-        line: usize,
-    },
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use pretty_assertions::assert_eq;
 
-    fn split(source: &str) -> Result<SplitSource<'_>, SplitError> {
+    fn split(source: &str) -> Result<SplitSource<'_>> {
         split_source(source, DEFAULT_DELIMITER)
     }
 
@@ -129,9 +113,9 @@ mod tests {
 
     #[test]
     fn names_must_be_present_and_distinct() {
-        assert_eq!(split("\n// Function:\n"), Err(SplitError::MissingName { line: 2 }));
-        let repeated = SplitError::RepeatedName { name: "a".into(), first: 1, line: 3 };
-        assert_eq!(split("// Function: a\n\n// Function: a\n"), Err(repeated));
-        assert_eq!(split_source("x", " "), Err(SplitError::EmptyDelimiter));
+        let refusal = |result: Result<SplitSource>| result.unwrap_err().to_string();
+        assert!(refusal(split("\n// Function:\n")).ends_with("after the delimiter on line 2"));
+        assert!(refusal(split("// Function: a\n\n// Function: a\n")).ends_with("1 and on line 3"));
+        assert_eq!(refusal(split_source("x", " ")), "the delimiter is empty");
     }
 }

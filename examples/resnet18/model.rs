@@ -36,7 +36,7 @@ impl Model {
         let read = |key: &str| Tensor::load(format!("{}:{key}", file.display()));
         let upload = |key: &str| device.share(read(key)?)?.typed();
         let conv = |name: String, norm: String| -> Result<Conv> {
-            let weight = upload(&format!("{name}.weight"))?.with_layout("OIHW")?.typed()?;
+            let weight = upload(&format!("{name}.weight"))?.with_layout("OIHW")?;
             let [gain, shift, mean, variance] = ["weight", "bias", "running_mean", "running_var"]
                 .map(|part| upload(&format!("{norm}.{part}")));
             let (weight, bias) = kernels.fold(&weight, &gain?, &shift?, &mean?, &variance?)?;

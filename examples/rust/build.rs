@@ -1,3 +1,3 @@
-fn main() -> Result<(), quern::build::Error> {
+fn main() -> quern::Result<()> {
     quern::build::compile("kernels.qn")
 }

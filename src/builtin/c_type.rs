@@ -41,6 +41,7 @@ pub struct Pointer {
 /// One of OpenCL's memories. Its discriminant is its number in SPIR and in LLVM IR.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "the variants are OpenCL C's keywords")]
+#[non_exhaustive]
 pub enum AddressSpace {
     Private = 0,
     Global = 1,

@@ -7,7 +7,8 @@ use itertools::Itertools;
 
 use super::row::{Prototype, Row};
 use super::{CType, Effect, ImageAccess, ImageOperation, Kind, demangle, mangle, table};
-use crate::types::Scalar;
+use crate::error::{Result, error};
+use crate::types::{Scalar, extension};
 
 /// One overload of an OpenCL C built-in function.
 ///
@@ -21,7 +22,7 @@ use crate::types::Scalar;
 /// assert_eq!(read.image_operation(), Some(ImageOperation::SampledRead(Scalar::F32)));
 /// assert_eq!(read.parameters()[2].vector_size(), Some(2));
 /// assert!(Declaration::from_mangled("_Z3sini").is_err());
-/// # Ok::<(), quern::builtins::LookupError>(())
+/// # Ok::<(), quern::Error>(())
 /// ```
 #[derive(Clone, Copy)]
 pub struct Declaration {
@@ -29,39 +30,12 @@ pub struct Declaration {
     prototype: &'static Prototype,
 }
 
-/// Why a name is not that of a built-in.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum LookupError {
-    /// It does not follow the Itanium C++ ABI, as OpenCL C uses it.
-    #[error("`{name}` is not a mangled name: expected {expected} at byte {offset}")]
-    Malformed {
-        /// The whole text.
-        name: String,
-        /// Where reading stopped.
-        offset: usize,
-        /// What should have come there.
-        expected: &'static str,
-    },
-    /// No built-in has this base name.
-    #[error("`{0}` is not a built-in function of OpenCL C")]
-    Unknown(String),
-    /// The built-in exists, but does not take these types.
-    #[error("no overload of `{name}` takes ({})", parameters.iter().format(", "))]
-    NoOverload {
-        /// The base name.
-        name: String,
-        /// The types that the mangled name lists.
-        parameters: Vec<CType>,
-    },
-}
-
 /// The one built-in that is not overloaded, so that its symbol is its name.
 const UNMANGLED: &str = "printf";
 
 impl Declaration {
     /// Looks up a symbol as clang writes it for OpenCL C.
-    pub fn from_mangled(symbol: &str) -> Result<Self, LookupError> {
+    pub fn from_mangled(symbol: &str) -> Result<Self> {
         if symbol == UNMANGLED {
             return Ok(Self::overloads(symbol)?[0]);
         }
@@ -70,15 +44,16 @@ impl Declaration {
     }
 
     /// Every overload of the built-in with this plain name.
-    pub fn overloads(name: &str) -> Result<Vec<Self>, LookupError> {
+    pub fn overloads(name: &str) -> Result<Vec<Self>> {
         let row = table::find(name).filter(|row| !row.prototypes().is_empty());
-        let row = row.ok_or_else(|| LookupError::Unknown(name.to_owned()))?;
+        let row =
+            row.ok_or_else(|| error!(Data, "`{name}` is not a built-in function of OpenCL C"))?;
         Ok(row.prototypes().iter().map(|prototype| Self { row, prototype }).collect())
     }
 
     /// The overload that takes arguments of these types. A pointer gains the `const` or `volatile`
     /// that OpenCL C declares, and for `printf` only the format counts.
-    pub(crate) fn new(name: &str, arguments: &[CType]) -> Result<Self, LookupError> {
+    pub(crate) fn new(name: &str, arguments: &[CType]) -> Result<Self> {
         if name == UNMANGLED {
             return Self::from_mangled(name);
         }
@@ -88,18 +63,13 @@ impl Declaration {
         })
     }
 
-    fn find(
-        name: &str,
-        types: &[CType],
-        fits: fn(&CType, &CType) -> bool,
-    ) -> Result<Self, LookupError> {
+    fn find(name: &str, types: &[CType], fits: fn(&CType, &CType) -> bool) -> Result<Self> {
         let takes = |overload: &Self| {
             let parameters = overload.parameters();
             parameters.len() == types.len() && parameters.iter().zip(types).all(|(a, b)| fits(a, b))
         };
-        Self::overloads(name)?.into_iter().find(takes).ok_or_else(|| LookupError::NoOverload {
-            name: name.to_owned(),
-            parameters: types.to_vec(),
+        Self::overloads(name)?.into_iter().find(takes).ok_or_else(|| {
+            error!(Data, "no overload of `{name}` takes ({})", types.iter().format(", "))
         })
     }
 
@@ -164,11 +134,12 @@ impl Declaration {
     /// The extensions that a call needs, for the overloads that the compiler emits.
     pub(crate) fn extensions(&self) -> impl Iterator<Item = &'static str> + use<> {
         let of_type = |ty: &CType| match ty {
-            CType::Value(value) if value.scalar == Scalar::F16 => Some("cl_khr_fp16"),
+            CType::Value(value) => extension::of_scalar(value.scalar),
             CType::Image(image) if image.dimensions() == 3 => {
-                (image.access() != ImageAccess::ReadOnly).then_some("cl_khr_3d_image_writes")
+                (image.access() != ImageAccess::ReadOnly).then_some(extension::IMAGE_3D_WRITES)
             }
-            _ => (ty.element() == Some(Scalar::F64)).then_some("cl_khr_fp64"),
+            // Any device can point to `half`s.
+            _ => (ty.element() == Some(Scalar::F64)).then_some(extension::F64),
         };
         let types = self.parameters().iter().chain([self.result()]);
         types.filter_map(of_type).chain(self.row.extension).unique()

@@ -1,16 +1,16 @@
 //! Reads the Itanium-mangled names that clang gives functions in OpenCL C.
 
 use super::mangle::{Component, OPAQUE, scalar_code};
-use super::{AddressSpace, CType, ImageAccess, ImageType, LookupError, Pointer};
+use super::{AddressSpace, CType, ImageAccess, ImageType, Pointer};
+use crate::error::{Result, error};
 use crate::types::{Scalar, Type};
 
 /// The base name and parameter types of a symbol, whether or not it is a built-in's.
-pub(super) fn demangle(symbol: &str) -> Result<(&str, Vec<CType>), LookupError> {
+pub(super) fn demangle(symbol: &str) -> Result<(&str, Vec<CType>)> {
     let mut reader = Reader { rest: symbol, seen: Vec::new() };
-    reader.function().map_err(|expected| LookupError::Malformed {
-        name: symbol.to_owned(),
-        offset: symbol.len() - reader.rest.len(),
-        expected,
+    reader.function().map_err(|expected| {
+        let offset = symbol.len() - reader.rest.len();
+        error!(Data, "`{symbol}` is not a mangled name: expected {expected} at byte {offset}")
     })
 }
 

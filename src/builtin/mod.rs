@@ -22,7 +22,7 @@ mod table;
 mod tests;
 
 pub use c_type::{AddressSpace, CType, ImageAccess, ImageType, Pointer};
-pub use declaration::{Declaration, LookupError};
+pub use declaration::Declaration;
 pub use evaluate::{Conversion, Rounding};
 pub use kind::{ImageOperation, ImageQuery, Kind};
 pub use overload::{Overload, Parameter};

@@ -3,12 +3,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::path::Path;
+use std::{fmt, fs};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{Build, Bundle, Driver};
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, Result, bail, error};
 use crate::signature::{self, Signature};
 
 /// As in PNG, these bytes change if the file passes through a text-mode transfer.
@@ -17,38 +19,16 @@ const VERSION: u32 = 1;
 const HEADER_BYTES: usize = MAGIC.len() + size_of::<u32>() + 2 * size_of::<u64>();
 const CHECKSUM_BYTES: usize = 32;
 
-/// Why some bytes are not a usable bundle.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum BundleError {
-    /// The bytes do not start as a bundle does.
-    #[error("not a Quern bundle: it does not start with a bundle's header")]
-    NotABundle,
-    /// A later release wrote it, in this version of the format.
-    #[error(
-        "the bundle has format version {0}, which is newer than this release's {VERSION}: \
-         upgrade Quern, or build the bundle again"
-    )]
-    NewerVersion(u32),
-    /// It was cut short or altered, as the text says.
-    #[error("the bundle is damaged: {0}")]
-    Damaged(String),
-}
-
-impl From<BundleError> for Error {
-    fn from(error: BundleError) -> Self {
-        Self::new(ErrorKind::Program, error)
-    }
-}
-
 impl Bundle {
-    /// Reads the contents of a `.qnb` file that this or any earlier release wrote.
-    ///
-    /// ```
-    /// use quern::{Bundle, BundleError};
-    /// assert_eq!(Bundle::from_bytes(b"kernel k() {}"), Err(BundleError::NotABundle));
-    /// ```
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, BundleError> {
+    /// Reads a `.qnb` file that this or any earlier release wrote.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let bytes = fs::read(path).map_err(|cause| Error::io("read", path, cause))?;
+        Self::from_bytes(&bytes).map_err(|error| error.about(format_args!("`{}`", path.display())))
+    }
+
+    /// As [`Self::load`], from the file's contents, such as `include_bytes!` gives.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let (manifest, code) = unwrap(bytes)?;
         let manifest: Manifest = serde_json::from_slice(manifest)
             .map_err(|error| damaged(format!("its manifest is malformed: {error}")))?;
@@ -56,7 +36,7 @@ impl Bundle {
             return Err(damaged("it has no builds"));
         }
         let builds = manifest.builds.into_iter().map(|build| build.load(code));
-        Ok(Self { builds: builds.collect::<Result<_, _>>()?, tuning: manifest.tuning })
+        Ok(Self { builds: builds.collect::<Result<_>>()?, tuning: manifest.tuning })
     }
 
     /// The contents of a `.qnb` file. Equal bundles give equal bytes.
@@ -68,8 +48,24 @@ impl Bundle {
     }
 }
 
-fn damaged(cause: impl Into<String>) -> BundleError {
-    BundleError::Damaged(cause.into())
+/// Whether the bytes start as a bundle does.
+pub fn is_bundle(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC)
+}
+
+fn damaged(cause: impl fmt::Display) -> Error {
+    error!(Program, "the bundle is damaged: {cause}")
+}
+
+fn check_version(found: u32, newest: u32) -> Result<()> {
+    if found > newest {
+        bail!(
+            Program,
+            "the bundle has format version {found}, which is newer than this release's {newest}: \
+             upgrade Quern, or build the bundle again"
+        );
+    }
+    Ok(())
 }
 
 /// Adds the header and the checksum.
@@ -83,14 +79,13 @@ pub fn wrap(manifest: &[u8], code: &[u8]) -> Vec<u8> {
 }
 
 /// Checks the header and the checksum, and gives the manifest and the code.
-fn unwrap(bytes: &[u8]) -> Result<(&[u8], &[u8]), BundleError> {
+fn unwrap(bytes: &[u8]) -> Result<(&[u8], &[u8])> {
     let cut_short = || damaged("it is truncated within its header");
-    let rest = bytes.strip_prefix(MAGIC).ok_or(BundleError::NotABundle)?;
+    let Some(rest) = bytes.strip_prefix(MAGIC) else {
+        bail!(Program, "not a Quern bundle: it does not start with a bundle's header");
+    };
     let (version, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
-    let version = u32::from_le_bytes(*version);
-    if version > VERSION {
-        return Err(BundleError::NewerVersion(version));
-    }
+    check_version(u32::from_le_bytes(*version), VERSION)?;
     let (manifest_length, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
     let (code_length, _) = rest.split_first_chunk().ok_or_else(cut_short)?;
     let [manifest_length, code_length] =
@@ -149,15 +144,13 @@ impl StoredBuild {
         Self { signature: build.signature.clone(), source, spirv, binaries: binaries.collect() }
     }
 
-    fn load(self, code: &[u8]) -> Result<Build, BundleError> {
-        if self.signature.version > signature::VERSION {
-            return Err(BundleError::NewerVersion(self.signature.version));
-        }
+    fn load(self, code: &[u8]) -> Result<Build> {
+        check_version(self.signature.version, signature::VERSION)?;
         let load = |range: Range<usize>| {
             let bytes = code.get(range).ok_or_else(|| damaged("its manifest points outside it"));
             bytes.map(<[u8]>::to_vec)
         };
-        let load_all = |functions: StoredFunctions| -> Result<_, BundleError> {
+        let load_all = |functions: StoredFunctions| -> Result<_> {
             functions.into_iter().map(|(name, range)| Ok((name, load(range)?))).collect()
         };
         let binaries = self
@@ -169,7 +162,7 @@ impl StoredBuild {
             source: String::from_utf8(load(self.source)?)
                 .map_err(|_| damaged("its OpenCL C is not UTF-8"))?,
             spirv: load_all(self.spirv)?,
-            binaries: binaries.collect::<Result<_, BundleError>>()?,
+            binaries: binaries.collect::<Result<_>>()?,
         })
     }
 }
@@ -177,8 +170,7 @@ impl StoredBuild {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::target::Target;
-    use crate::types::FloatMode;
+    use crate::types::{FloatMode, Target};
     use pretty_assertions::assert_eq;
 
     fn bundle() -> Bundle {
@@ -213,6 +205,14 @@ mod tests {
     }
 
     #[test]
+    fn loading_a_file_names_it_in_a_refusal() {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lit/bundle/inputs");
+        let load = |name| Bundle::load(Path::new(folder).join(name)).map_err(|it| it.to_string());
+        assert!(load("version1.qnb").is_ok());
+        assert!(load("version1.json").unwrap_err().contains("version1.json`: not a Quern bundle"));
+    }
+
+    #[test]
     fn every_altered_byte_and_every_truncation_is_refused() {
         let bytes = bundle().to_bytes();
         for position in 0..bytes.len() {
@@ -230,7 +230,8 @@ mod tests {
         bytes[HEADER_BYTES] ^= 1;
         assert!(refusal(&bytes).contains("checksum"));
         bytes[MAGIC.len()] = 2;
-        assert_eq!(Bundle::from_bytes(&bytes), Err(BundleError::NewerVersion(2)));
+        assert!(refusal(&bytes).contains("version 2, which is newer"));
+        assert!(refusal(b"kernel k() {}").starts_with("not a Quern bundle"));
         assert!(refusal(&wrap(br#"{"tuning":"","builds":[]}"#, &[])).contains("no builds"));
     }
 }

@@ -5,23 +5,31 @@
 
 mod file;
 
-pub use file::BundleError;
+pub use file::is_bundle;
 #[cfg(fuzzing)]
 pub use file::wrap;
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::signature::Signature;
 use crate::split::{DEFAULT_DELIMITER, split_source};
-use crate::target::Target;
+use crate::types::Target;
 
 /// A compiled program: its signatures, and its kernels in every form that a driver may want.
 ///
 /// A bundle holds code that runs on the device, which may be the CPU of this process. Its checksum
 /// finds damage, not malice: load only bundles that you would trust as a shared library.
-#[derive(Clone, Debug, PartialEq)]
+///
+/// ```no_run
+/// // quern build kernels.qn -o kernels.qnb
+/// let bundle = quern::Bundle::load("kernels.qnb")?;
+/// let blur = quern::Device::open()?.load(&bundle)?.kernel("blur")?;
+/// # Ok::<(), quern::Error>(())
+/// ```
+#[derive(Clone, PartialEq)]
 pub struct Bundle {
     /// Never empty, and at most one for each target.
     pub(crate) builds: Vec<Build>,
@@ -61,6 +69,12 @@ impl Bundle {
     /// The build for `target`, or else another, since code for either target runs on both.
     pub(crate) fn build_for(&self, target: Target) -> &Build {
         self.builds.iter().find(|build| build.signature.target == target).unwrap_or(&self.builds[0])
+    }
+}
+
+impl fmt::Debug for Bundle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Bundle").field(&self.entry_points().collect::<Vec<_>>()).finish()
     }
 }
 

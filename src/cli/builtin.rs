@@ -6,7 +6,8 @@ use clap::Args;
 use itertools::Itertools;
 
 use super::Failure;
-use crate::builtin::{self, Accuracy, Builtin, Declaration, LookupError};
+use crate::builtin::{self, Accuracy, Builtin, Declaration};
+use crate::error::Error;
 
 /// Classify OpenCL C's built-in functions, by mangled or plain name
 #[derive(Args)]
@@ -29,7 +30,7 @@ impl Lookup {
             match self.lines(name) {
                 Ok(lines) => writeln!(io::stdout(), "{}", lines.join("\n"))?,
                 Err(error) => {
-                    writeln!(io::stderr(), "error: {error}{}", suggestion(&error))?;
+                    writeln!(io::stderr(), "error: {error}{}", suggestion(name))?;
                     outcome = Err(Failure::Reported);
                 }
             }
@@ -37,7 +38,7 @@ impl Lookup {
         outcome
     }
 
-    fn lines(&self, name: &str) -> Result<Vec<String>, LookupError> {
+    fn lines(&self, name: &str) -> Result<Vec<String>, Error> {
         if name.starts_with("_Z") {
             return Ok(vec![classified(&Declaration::from_mangled(name)?)]);
         }
@@ -77,8 +78,7 @@ fn shared_classes(overloads: &[Declaration]) -> String {
     ranked.sorted().map(|(_, class)| class).dedup().join(" ")
 }
 
-fn suggestion(error: &LookupError) -> String {
-    let LookupError::Unknown(name) = error else { return String::new() };
+fn suggestion(name: &str) -> String {
     let distances = builtin::names().map(|known| (strsim::osa_distance(name, known), known));
     let near = distances.filter(|&(distance, _)| (1..=name.len() / 3).contains(&distance)).min();
     near.map(|(_, known)| format!("; did you mean `{known}`?")).unwrap_or_default()

@@ -7,6 +7,7 @@ use indicatif::HumanBytes;
 
 use super::Failure;
 use crate::runtime::{DeviceInfo, DeviceKind};
+use crate::types::extension;
 
 /// List the devices that kernels can run on
 #[derive(Args)]
@@ -41,13 +42,13 @@ impl Devices {
 
 fn describe(device: &DeviceInfo) -> [(&'static str, String); 11] {
     let answer = |has| if has { "yes" } else { "no" }.to_owned();
-    let has = |extension| device.has_extension(extension);
+    let has = |name| device.provides(name);
     let kind = match device.kind {
         DeviceKind::Gpu => "GPU",
         DeviceKind::Cpu => "CPU",
         DeviceKind::Accelerator => "accelerator",
     };
-    let images = match (device.images, has("cl_khr_3d_image_writes")) {
+    let images = match (device.images, has(extension::IMAGE_3D_WRITES)) {
         (true, false) => "yes, without 3D writes".into(),
         (images, _) => answer(images),
     };
@@ -61,10 +62,10 @@ fn describe(device: &DeviceInfo) -> [(&'static str, String); 11] {
         ("version", device.version.clone()),
         ("driver", device.driver_version.clone()),
         ("SPIR-V", device.spirv.map_or("no".into(), |(a, b)| format!("up to {a}.{b}"))),
-        ("f16", if has("cl_khr_fp16") { "yes" } else { "storage only" }.into()),
-        ("f64", answer(has("cl_khr_fp64"))),
+        ("f16", if has(extension::F16) { "yes" } else { "storage only" }.into()),
+        ("f64", answer(has(extension::F64))),
         ("images", images),
-        ("sub-groups", answer(has("cl_khr_subgroups") || has("cl_intel_subgroups"))),
+        ("sub-groups", answer(has(extension::SUB_GROUPS))),
         ("work-groups", format!("up to {} items, {local} of local memory", device.max_group_size)),
         ("memory", format!("{global}{shared}; buffers up to {buffer}")),
     ]

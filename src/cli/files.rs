@@ -4,6 +4,8 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use super::Failure;
+use crate::error::Error;
+use crate::output::replace;
 
 pub fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
@@ -21,11 +23,16 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Failure> {
     } else {
         std::fs::read(path)
     };
-    bytes.map_err(|error| Failure::Input(format!("cannot read `{}`: {error}", display_name(path))))
+    Ok(bytes.map_err(|cause| Error::io("read", display_name(path).as_ref(), cause))?)
 }
 
 pub fn read_text(path: &Path) -> Result<String, Failure> {
-    String::from_utf8(read(path)?).map_err(|error| {
+    text(path, read(path)?)
+}
+
+/// The bytes that were read from `path`, as text.
+pub fn text(path: &Path, bytes: Vec<u8>) -> Result<String, Failure> {
+    String::from_utf8(bytes).map_err(|error| {
         Failure::Input(format!("`{}` is not UTF-8 text: {error}", display_name(path)))
     })
 }
@@ -35,6 +42,5 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
     if is_standard_stream(path) {
         return Ok(io::stdout().write_all(bytes)?);
     }
-    crate::replace::write(path, bytes)
-        .map_err(|error| Failure::Input(format!("cannot write `{}`: {error}", path.display())))
+    Ok(replace::write(path, bytes).map_err(|cause| Error::io("write", path, cause))?)
 }

@@ -6,8 +6,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::compile::{Options, Tuning};
-use crate::target::Target;
-use crate::types::FloatMode;
+use crate::types::{FloatMode, Target};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Compiling")]

@@ -8,6 +8,7 @@ use clap::Args;
 
 use super::{Failure, files, source};
 use crate::diagnostic::Sources;
+use crate::error::Error;
 use crate::syntax::{self, Unformatted};
 
 /// Rewrite source files in the standard style
@@ -78,8 +79,7 @@ fn gather(path: &Path, found: &mut Vec<PathBuf>) -> Result<(), Failure> {
         return Ok(());
     }
     let entries = fs::read_dir(path).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
-    let mut entries = entries
-        .map_err(|error| Failure::Input(format!("cannot read `{}`: {error}", path.display())))?;
+    let mut entries = entries.map_err(|cause| Error::io("read", path, cause))?;
     entries.sort_by_key(fs::DirEntry::file_name);
     for entry in entries {
         let (path, is_hidden) =

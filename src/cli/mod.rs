@@ -12,6 +12,7 @@ mod failure;
 mod files;
 mod flags;
 mod fmt;
+mod kind;
 mod launch;
 mod lsp;
 mod run;

@@ -6,8 +6,9 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::flags::CompileFlags;
+use super::kind::Kind;
 use super::{Failure, files, source};
-use crate::bundle::{Bundle, BundleError};
+use crate::bundle::Bundle;
 use crate::reflect;
 use crate::signature::{Signature, text};
 
@@ -18,9 +19,8 @@ pub fn dump(path: &Path, flags: &CompileFlags) -> Result<(), Failure> {
         |cause: &dyn std::fmt::Display| Failure::Input(format!("cannot read `{name}`: {cause}"));
     let kernels = match Kind::of(path, &bytes) {
         Kind::Quern => {
-            let text = String::from_utf8(bytes).map_err(|_| refuse(&"it is not UTF-8 text"))?;
             let options = flags.options();
-            let checked = source::check(path, text, &options)?;
+            let checked = source::check(path, files::text(path, bytes)?, &options)?;
             let mut signature = source::lower(&checked, &options)?.signature;
             checked.shorten_paths(&mut signature, &options);
             return dump_signatures([&signature]);
@@ -56,33 +56,4 @@ pub fn dump_signatures<'a>(
 
 fn print(text: &str) -> Result<(), Failure> {
     Ok(io::stdout().write_all(text.as_bytes())?)
-}
-
-pub enum Kind {
-    Quern,
-    Bundle,
-    OpenCl,
-    Spirv,
-    Llvm,
-}
-
-impl Kind {
-    /// By the extension, or else by how the contents start.
-    pub fn of(path: &Path, bytes: &[u8]) -> Self {
-        let is_llvm = || {
-            let mut lines = bytes.split(|&byte| byte == b'\n');
-            bytes.starts_with(b"BC\xc0\xde") || lines.any(|line| line.starts_with(b"define "))
-        };
-        match path.extension().and_then(|extension| extension.to_str()) {
-            Some("qn") => Self::Quern,
-            Some("qnb") => Self::Bundle,
-            Some("cl") => Self::OpenCl,
-            Some("spv") => Self::Spirv,
-            Some("ll" | "bc") => Self::Llvm,
-            _ if reflect::is_spirv(bytes) => Self::Spirv,
-            _ if Bundle::from_bytes(bytes) != Err(BundleError::NotABundle) => Self::Bundle,
-            _ if is_llvm() => Self::Llvm,
-            _ => Self::Quern,
-        }
-    }
 }

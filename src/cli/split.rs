@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::{Failure, files};
-use crate::replace;
+use crate::error::Error;
+use crate::output::replace;
 use crate::split::{DEFAULT_DELIMITER, SplitSource, split_source};
 
 /// List the kernels of an OpenCL C file, or write each to a file that builds alone
@@ -42,9 +43,7 @@ impl Split {
         if let Some(name) = pieces.names().find(|name| name.contains(['/', '\\'])) {
             return Err(refuse(format!("`{name}` cannot be the name of a file")));
         }
-        write_all(&pieces, folder).map_err(|error| {
-            Failure::Input(format!("cannot write to `{}`: {error}", folder.display()))
-        })
+        Ok(write_all(&pieces, folder).map_err(|cause| Error::io("write to", folder, cause))?)
     }
 }
 

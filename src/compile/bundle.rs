@@ -9,7 +9,7 @@ use super::{Checked, Lowered, Options};
 use crate::bundle::{Build, Bundle};
 use crate::diagnostic::{FileId, Location};
 use crate::signature::{Signature, Step};
-use crate::target::Target;
+use crate::types::Target;
 
 /// The forms of code that a bundle gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::target::Target;
-use crate::types::FloatMode;
+use crate::types::{FloatMode, Target};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

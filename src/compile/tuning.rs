@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::ir::Hint;
-use crate::target::Target;
-use crate::types::{Formula, Operator};
+use crate::types::{Formula, Operator, Target};
 
 /// The version of the format that this release writes.
 const VERSION: u32 = 1;

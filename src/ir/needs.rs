@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Function, Instruction, Kernel, Object, ObjectKind, Op, Operand, Value};
 use crate::builtin::{AddressSpace, CType, Declaration, Effect};
-use crate::types::{ImageKind, Scalar, Type};
+use crate::types::{ImageKind, Scalar, Type, extension};
 
 impl Kernel {
     /// The type of each physical argument.
@@ -63,16 +63,12 @@ impl Kernel {
         });
         let values = function.body.uses().chain(computed).chain(passed).map(|it| function.ty(it));
         let elements = self.objects().into_iter().map(|object| function[object].element);
-        let of_types = values.chain(elements).filter_map(|ty| match ty.scalar {
-            Scalar::F16 => Some("cl_khr_fp16"),
-            Scalar::F64 => Some("cl_khr_fp64"),
-            _ => None,
-        });
+        let of_types = values.chain(elements).filter_map(|ty| extension::of_scalar(ty.scalar));
         // Even an unused 3D image parameter needs its extension if it is write-only.
         let writes_a_volume = self.objects().into_iter().any(|object| {
             matches!(function[object].kind, ObjectKind::Image(ImageKind::Image3d, way) if way.is_written())
         });
-        let of_images = writes_a_volume.then_some("cl_khr_3d_image_writes");
+        let of_images = writes_a_volume.then_some(extension::IMAGE_3D_WRITES);
         self.calls().flat_map(|call| call.extensions()).chain(of_types).chain(of_images).collect()
     }
 

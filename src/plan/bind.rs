@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::{Binding, Bound, Elements, Given, map, overlap};
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail, error};
 use crate::signature::{EntryKind, Interface, Parameter, ParameterKind, SamplerLimits};
 use crate::types::{
     Direction, Filter, Formula, ImageKind, Layout, Sampler, Scalar, Symbol, Type, View, Width,
@@ -131,6 +131,7 @@ fn accept(
 }
 
 fn check_sampler(name: &str, limits: SamplerLimits, sampler: Sampler) -> Result<()> {
+    sampler.check().map_err(|cause| error!(Argument, "`{name}`: {cause}"))?;
     if limits.pixels_only && sampler.normalized {
         bail!(
             Argument,
@@ -352,7 +353,7 @@ fn extents_of(bound: &Bound) -> &[usize] {
     }
 }
 
-fn mismatch(parameter: &Parameter, found: impl std::fmt::Display) -> crate::Error {
+fn mismatch(parameter: &Parameter, found: impl std::fmt::Display) -> Error {
     let Parameter { name, kind, .. } = parameter;
     let whole = if let ParameterKind::Element { .. } = kind { "a tensor of " } else { "" };
     error!(Argument, "`{name}` takes {whole}{kind}, found {found}")

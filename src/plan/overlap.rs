@@ -4,6 +4,7 @@
 //! is a hard problem in general, but strides that come from slicing leave a search few choices.
 
 use itertools::Itertools;
+use num_integer::gcd;
 
 use super::{Given, Place};
 use crate::error::{Result, bail};
@@ -67,7 +68,7 @@ fn terms(view: &View, unit: usize) -> impl Iterator<Item = Term> {
 fn meet(views: [(&View, Place); 2]) -> Option<bool> {
     // Counting in the largest unit that everything is a multiple of keeps common factors in sight.
     let sizes = views.iter().flat_map(|(view, place)| [view.scalar.size(), place.start]);
-    let unit = sizes.fold(0, |unit, size| gcd(unit, size as i128)) as usize;
+    let unit = sizes.fold(0, gcd);
     let [(first, low), (second, high)] = views.map(|(view, place)| {
         let (size, reach) = (view.scalar.size() / unit, view.reach());
         let within_scalar = Term { step: 1, most: size as i128 - 1 };
@@ -119,10 +120,6 @@ fn search(terms: &[Term], total: i128, patience: &mut usize) -> Option<bool> {
         }
     }
     Some(false)
-}
-
-fn gcd(a: i128, b: i128) -> i128 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 #[cfg(test)]

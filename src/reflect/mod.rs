@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use crate::builtin::CType;
-use crate::outline::Outline;
+use crate::output::Outline;
 
 /// One kernel function.
 #[derive(Clone, Debug, PartialEq, Eq)]

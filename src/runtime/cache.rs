@@ -56,7 +56,7 @@ impl Cache {
     }
 
     /// The number of programs, and the bytes that they take.
-    pub fn usage(&self) -> (usize, u64) {
+    pub(crate) fn usage(&self) -> (usize, u64) {
         let files = self.files();
         (files.len(), files.iter().map(|file| file.bytes).sum())
     }
@@ -81,7 +81,7 @@ impl Cache {
 
     pub(super) fn store(&self, key: &Key, binary: &[u8]) -> io::Result<()> {
         fs::create_dir_all(&self.folder)?;
-        crate::replace::write(&self.path(key), &[&key.checksum(binary), binary].concat())?;
+        crate::output::replace::write(&self.path(key), &[&key.checksum(binary), binary].concat())?;
         let mut files = self.files();
         files.sort_by_key(|file| std::cmp::Reverse(file.used));
         let mut total = 0;

@@ -176,6 +176,8 @@ impl PartialEq for Device {
     }
 }
 
+impl Eq for Device {}
+
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Device").field(&self.info().name).finish()

@@ -12,9 +12,16 @@ use super::failed_to;
 use crate::bundle::Driver;
 use crate::error::{Result, bail};
 use crate::signature::{Dispatch, Entry, ParameterKind};
-use crate::target::Target;
+use crate::types::{Target, extension};
 
 /// An OpenCL device, and those of its properties that decide what Quern can run on it.
+///
+/// ```
+/// for info in quern::DeviceInfo::list()? {
+///     println!("{}: {:?}, f64 {}", info.name, info.kind, info.has_extension("cl_khr_fp64"));
+/// }
+/// # Ok::<(), quern::Error>(())
+/// ```
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct DeviceInfo {
@@ -105,6 +112,12 @@ impl DeviceInfo {
         self.extensions.iter().any(|extension| extension == name)
     }
 
+    /// Whether it has an extension that a signature lists, or another that serves as well.
+    pub(crate) fn provides(&self, name: &str) -> bool {
+        self.has_extension(name)
+            || (name == extension::SUB_GROUPS && self.has_extension("cl_intel_subgroups"))
+    }
+
     pub(super) fn of(id: DeviceId) -> Result<Self> {
         // SAFETY: the driver gave this handle.
         let platform_id =
@@ -171,18 +184,9 @@ impl DeviceInfo {
         if !self.images && kinds.any(|kind| matches!(kind, ParameterKind::Image { .. })) {
             bail!(Unsupported, "`{name}` needs images, which {self} lacks");
         }
-        for extension in &entry.extensions {
-            let (need, is_met_otherwise) = match extension.as_str() {
-                "cl_khr_fp16" => ("f16 arithmetic", false),
-                "cl_khr_fp64" => ("f64", false),
-                "cl_khr_3d_image_writes" => ("writes to 3D images", false),
-                "cl_khr_subgroups" => ("sub-groups", self.has_extension("cl_intel_subgroups")),
-                atomics if atomics.starts_with("cl_khr_int64") => ("64-bit atomics", false),
-                _ => ("an extension", false),
-            };
-            if !self.has_extension(extension) && !is_met_otherwise {
-                bail!(Unsupported, "`{name}` needs {need} ({extension}), which {self} lacks");
-            }
+        if let Some(lacking) = entry.extensions.iter().find(|it| !self.provides(it)) {
+            let need = extension::purpose(lacking);
+            bail!(Unsupported, "`{name}` needs {need} ({lacking}), which {self} lacks");
         }
         Ok(())
     }

@@ -26,16 +26,15 @@ const PLANS_KEPT: usize = 32;
 /// One `map` or `kernel` of a [`crate::Program`]. Any thread may launch it, or a clone of it.
 ///
 /// ```no_run
-/// # fn main() -> quern::Result<()> {
-/// # let bundle: quern::Bundle = unimplemented!();
-/// use quern::{Device, Tensor};
+/// use quern::{Bundle, Device, Tensor};
 ///
+/// // map saxpy(uniform a: f32, u: f32, v: f32) -> f32 { a * u + v }
 /// let device = Device::open()?;
-/// let saxpy = device.load(&bundle)?.kernel("saxpy")?;
+/// let saxpy = device.load(&Bundle::load("saxpy.qnb")?)?.kernel("saxpy")?;
 /// let u = device.upload(&Tensor::from_slice([3], &[1f32, 2., 3.])?)?;
 /// let outputs = saxpy.call().arg("a", 2f32).arg("u", &u).arg("v", &u).launch()?;
 /// assert_eq!(outputs.tensor("result")?.read()?.to_vec::<f32>()?, [3., 6., 9.]);
-/// # Ok(()) }
+/// # Ok::<(), quern::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Kernel(Arc<Shared>);

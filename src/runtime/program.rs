@@ -12,8 +12,7 @@ use crate::bundle::{Build, Bundle};
 use crate::error::{Result, bail, error};
 
 use crate::signature::Entry;
-use crate::target::Target;
-use crate::types::FloatMode;
+use crate::types::{FloatMode, Target, extension};
 
 /// Without the macro, PoCL 7.1 declares no image functions in this version of the language.
 const OPENCL_C_1_2: &str = "-cl-std=CL1.2 -D__opencl_c_images=1";
@@ -28,13 +27,19 @@ pub struct Program {
 }
 
 /// How to load a [`Program`].
+///
+/// ```no_run
+/// use quern::{Bundle, Cache, Device, LoadOptions, Via};
+///
+/// let options = LoadOptions::default().via(Via::Source).cache(Some(Cache::new("kernel-cache")));
+/// let program = Device::open()?.load_with(&Bundle::load("kernels.qnb")?, options)?;
+/// # Ok::<(), quern::Error>(())
+/// ```
 #[derive(Clone, Debug)]
-#[non_exhaustive]
+#[must_use]
 pub struct LoadOptions {
-    /// The form in which the driver gets the kernels.
-    pub via: Via,
-    /// Where drivers' binaries are kept between processes. The default is [`Cache::standard`].
-    pub cache: Option<Cache>,
+    pub(crate) via: Via,
+    pub(crate) cache: Option<Cache>,
     /// Overrides the family that the device belongs to.
     pub(crate) target: Option<Target>,
     /// Replaces the options that the driver would be given.
@@ -73,6 +78,19 @@ impl Default for LoadOptions {
             driver_options: None,
             prebuilt: None,
         }
+    }
+}
+
+impl LoadOptions {
+    /// Chooses the form in which the driver gets the kernels.
+    pub fn via(self, via: Via) -> Self {
+        Self { via, ..self }
+    }
+
+    /// Chooses where drivers' binaries are kept between processes, if anywhere. The default is
+    /// [`Cache::standard`].
+    pub fn cache(self, cache: Option<Cache>) -> Self {
+        Self { cache, ..self }
     }
 }
 
@@ -217,7 +235,7 @@ fn driver_options(info: &DeviceInfo, code: &Build, entry: &Entry, is_spirv: bool
     let mut options = Vec::new();
     if !is_spirv {
         // Drivers declare the sub-group functions only for their newest language.
-        let needs_newest = entry.extensions.iter().any(|name| name == "cl_khr_subgroups");
+        let needs_newest = entry.extensions.iter().any(|name| name == extension::SUB_GROUPS);
         options.push(match info.version.strip_prefix("OpenCL ").and_then(|it| it.chars().next()) {
             Some('3') if needs_newest => "-cl-std=CL3.0",
             Some('2') if needs_newest => "-cl-std=CL2.0",

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Deref;
+use std::ops::{Deref, RangeBounds};
 
 use super::{Argument, Device, DeviceTensor, Image};
 use crate::error::{Result, bail};
@@ -11,11 +11,13 @@ use crate::types::ImageKind;
 
 /// A [`DeviceTensor`] that is known to hold `T`s. The lanes of vector elements are its last axis.
 ///
+/// It has every method of a [`DeviceTensor`], and its views hold `T`s too.
+///
 /// ```no_run
 /// use quern::{Device, TensorOf};
 ///
 /// let matrix = TensorOf::from_slice(&Device::open()?, [2, 2], &[1, 2, 3, 4])?;
-/// let transposed: TensorOf<i32> = matrix.transpose().typed()?;
+/// let transposed: TensorOf<i32> = matrix.transpose();
 /// assert_eq!(transposed.to_vec()?, [1, 3, 2, 4]);
 /// # Ok::<(), quern::Error>(())
 /// ```
@@ -60,6 +62,41 @@ impl<T: Element> TensorOf<T> {
     /// Waits as [`Device::wait`] does, and gives the values in row-major order.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.read()?.to_vec()
+    }
+
+    /// As [`DeviceTensor::into_host`].
+    pub fn into_host(self) -> Result<Tensor> {
+        self.0.into_host()
+    }
+}
+
+macro_rules! views {
+    ($($name:ident($($parameter:ident: $type:ty),*);)*) => {$(
+        #[doc = concat!("As [`Tensor::", stringify!($name), "`].")]
+        pub fn $name(&self, $($parameter: $type),*) -> Result<Self> {
+            Ok(Self(self.0.$name($($parameter),*)?, PhantomData))
+        }
+    )*};
+}
+
+/// Views, none of which changes the type of the scalars.
+impl<T> TensorOf<T> {
+    views! {
+        slice(axis: usize, range: impl RangeBounds<usize>);
+        step_by(axis: usize, step: isize);
+        select(axis: usize, index: usize);
+        permute(axes: &[usize]);
+        broadcast(shape: impl Into<Vec<usize>>);
+        reshape(shape: impl Into<Vec<usize>>);
+        with_strides(shape: impl Into<Vec<usize>>, strides: impl Into<Vec<isize>>, offset: usize);
+        with_layout(layout: &str);
+        to_layout(layout: &str);
+    }
+
+    /// As [`Tensor::transpose`].
+    #[must_use]
+    pub fn transpose(&self) -> Self {
+        Self(self.0.transpose(), PhantomData)
     }
 }
 

@@ -20,8 +20,7 @@ pub use step::{Argument, Dispatch, Scratch, Source, Stage, Step, Variant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::target::Target;
-use crate::types::FloatMode;
+use crate::types::{FloatMode, Target};
 
 /// The version of the JSON form that this release writes.
 pub const VERSION: u32 = 1;

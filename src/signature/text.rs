@@ -8,9 +8,8 @@ use super::{
     Dispatch, Entry, EntryKind, Interface, Parameter, ParameterKind, Scratch, Signature, Source,
     Step, Variant,
 };
-use crate::outline::Outline;
-use crate::target::Target;
-use crate::types::{Direction, Formula, Layout};
+use crate::output::Outline;
+use crate::types::{Direction, Formula, Layout, Target};
 
 /// Describes each entry point of one program, and how each of its `signatures` runs it.
 pub fn describe(signatures: &[&Signature]) -> String {

@@ -24,9 +24,8 @@ use crate::ir::{self, BinaryOp, Op};
 use crate::plan::{self, Launch, Visitor};
 use crate::runtime::{Device, LoadOptions, Via};
 use crate::signature::Dispatch;
-use crate::target::Target;
 use crate::tensor::Tensor;
-use crate::types::{Constant, FloatMode};
+use crate::types::{Constant, FloatMode, Target};
 use arguments::{Arguments, Written};
 
 /// The sets of arguments that each program is run with.

@@ -40,6 +40,14 @@ impl Tolerance {
 impl Tensor {
     /// Checks that this tensor has the type, shape and values of `expected`. Integers must be
     /// equal, and NaN equals only NaN. The error counts the differences and gives the worst.
+    ///
+    /// ```
+    /// # use quern::{Scalar, Tensor, Tolerance};
+    /// let (found, expected): (Tensor, Tensor) = ("2xf32=1 2.1".parse()?, "2xf32=1 2".parse()?);
+    /// assert!(found.compare(&expected, Tolerance::usual(Scalar::F32)).is_err());
+    /// found.compare(&expected, Tolerance { absolute: 0.2, relative: 0.0 })?;
+    /// # Ok::<(), quern::Error>(())
+    /// ```
     pub fn compare(&self, expected: &Self, tolerance: Tolerance) -> Result<()> {
         let scalar = self.scalar();
         if (scalar, self.shape()) != (expected.scalar(), expected.shape()) {

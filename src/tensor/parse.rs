@@ -27,11 +27,19 @@ impl FromStr for Tensor {
 }
 
 /// The bytes of one element of a tensor string's type, such as `f32`, `si8` or `2`.
+///
+/// ```
+/// assert_eq!(quern::element_size("si16"), Ok(2));
+/// ```
 pub fn element_size(name: &str) -> Result<usize> {
     Text::new(name, NO_FILE).element(name.trim()).map(|(scalar, _)| scalar.size())
 }
 
 /// The extents in text such as `2x3x4`. Empty text is the shape of a scalar.
+///
+/// ```
+/// assert_eq!(quern::parse_shape("2x3x4"), Ok(vec![2, 3, 4]));
+/// ```
 pub fn parse_shape(text: &str) -> Result<Vec<usize>> {
     if text.trim().is_empty() { Ok(Vec::new()) } else { Text::new(text, NO_FILE).extents(text) }
 }

@@ -68,6 +68,7 @@ impl<Memory: Clone> Tensor<Memory> {
     }
 
     /// The tensor with its axes in the opposite order.
+    #[must_use]
     pub fn transpose(&self) -> Self {
         self.with_view(self.view.permuted(&(0..self.shape().len()).rev().collect_vec()))
     }

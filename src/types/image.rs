@@ -3,13 +3,16 @@
 use std::fmt;
 use std::str::FromStr;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::serialise_as_text;
+use crate::error::{Error, ErrorKind, bail};
 
 /// The shape of an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ImageKind {
     /// `[W]`
     Image1d,
@@ -59,6 +62,7 @@ impl ImageKind {
 
 /// What a sampled read gives outside the image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Addressing {
     /// The nearest texel.
     ClampToEdge,
@@ -72,6 +76,7 @@ pub enum Addressing {
 
 /// How a sampled read combines texels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Filter {
     /// The one texel that holds the point.
     Nearest,
@@ -79,7 +84,15 @@ pub enum Filter {
     Linear,
 }
 
-/// How an image is sampled. It parses from three words: `pixels,clamp_to_edge,linear`.
+/// How an image is sampled. The modes that repeat need `normalized` coordinates.
+///
+/// ```
+/// use quern::{Addressing, Filter, Sampler};
+///
+/// let (addressing, filter) = (Addressing::ClampToEdge, Filter::Linear);
+/// let sampler = Sampler { normalized: false, addressing, filter };
+/// assert_eq!("pixels,clamp_to_edge,linear".parse(), Ok(sampler));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sampler {
     /// Whether coordinates run from 0 to 1, rather than counting pixels.
@@ -108,11 +121,17 @@ impl Sampler {
             addressing: meaning(&ADDRESSING, addressing)?,
             filter: meaning(&FILTERS, filter)?,
         };
-        let repeats = matches!(sampler.addressing, Addressing::Repeat | Addressing::MirroredRepeat);
-        if repeats && !sampler.normalized {
+        sampler.check().map(|()| sampler)
+    }
+
+    /// Refuses what OpenCL leaves undefined on any image.
+    pub(crate) fn check(self) -> Result<(), String> {
+        let repeats = matches!(self.addressing, Addressing::Repeat | Addressing::MirroredRepeat);
+        if repeats && !self.normalized {
+            let addressing = word(&ADDRESSING, self.addressing);
             return Err(format!("`{addressing}` needs `normalized` coordinates, found `pixels`"));
         }
-        Ok(sampler)
+        Ok(())
     }
 
     /// OpenCL's `CLK_*` bits for this sampler.
@@ -149,13 +168,16 @@ impl fmt::Display for Sampler {
 }
 
 impl FromStr for Sampler {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let words: Vec<_> = text.split(',').map(str::trim).collect();
-        Self::from_words(words.try_into().map_err(|_| {
-            format!("expected three words such as `pixels,clamp_to_edge,linear`, found `{text}`")
-        })?)
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let Some(words) = text.split(',').map(str::trim).collect_array() else {
+            bail!(
+                Data,
+                "expected three words such as `pixels,clamp_to_edge,linear`, found `{text}`"
+            );
+        };
+        Self::from_words(words).map_err(|cause| Error::new(ErrorKind::Data, cause))
     }
 }
 

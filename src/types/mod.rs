@@ -1,18 +1,21 @@
 //! The vocabulary that the compiler and the runtime share.
 
 mod constant;
+pub mod extension;
 mod formula;
 mod image;
 mod layout;
 mod scalar;
+mod target;
 mod vector;
 mod view;
 
 pub use constant::Constant;
 pub use formula::{Formula, Operator, Symbol, Width};
 pub use image::{Addressing, Filter, ImageKind, Sampler};
-pub use layout::{Layout, LayoutError};
+pub use layout::Layout;
 pub use scalar::Scalar;
+pub use target::Target;
 pub use vector::Type;
 pub use view::View;
 
@@ -43,6 +46,7 @@ impl Direction {
 /// How far floating-point results may stray from the order of operations in the source.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum FloatMode {
     /// Nothing fuses or is reordered, and division and square root round correctly where the
     /// device can.

@@ -4,9 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{Scalar, serialise_as_text};
+use crate::error::{Error, Result, bail};
 
 /// A scalar type, or a vector of 2, 3, 4, 8 or 16 lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
 pub struct Type {
     /// The type of each lane.
     pub scalar: Scalar,
@@ -78,9 +80,9 @@ impl fmt::Display for Type {
 }
 
 impl FromStr for Type {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self> {
         let (scalar, lanes) = match text.split_once('x') {
             None => (text, Some(1)),
             Some((scalar, lanes)) => {
@@ -89,7 +91,7 @@ impl FromStr for Type {
         };
         match (Scalar::named(scalar), lanes) {
             (Some(scalar), Some(lanes)) => Ok(Self::new(scalar, lanes)),
-            _ => Err(format!("`{text}` is not a scalar or vector type")),
+            _ => bail!(Data, "`{text}` is not a scalar or vector type"),
         }
     }
 }

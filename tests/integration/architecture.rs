@@ -10,7 +10,7 @@ use pretty_assertions::assert_eq;
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const PAGE: &str = include_str!("../../docs/architecture.md");
 /// How many of the first rows every module may use.
-const SHARED: usize = 3;
+const SHARED: usize = 4;
 
 struct Row {
     module: &'static str,
@@ -30,8 +30,7 @@ fn each_module_uses_only_what_its_row_allows() {
     let table = table();
     let mut strays = Vec::new();
     for row in &table {
-        // `crate::Error` is the `error` module's.
-        let shared = table[..SHARED].iter().map(|it| it.module).chain(["Error"]);
+        let shared = table[..SHARED].iter().map(|it| it.module);
         let allowed = shared.chain([row.module]).chain(row.may_use.iter().copied()).collect_vec();
         for (file, code) in code_of(row.module) {
             let used = imports(&file, &code).into_iter().filter(|it| !allowed.contains(it));

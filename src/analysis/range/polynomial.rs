@@ -3,6 +3,7 @@
 use std::ops::{Add, Mul, Neg, Sub};
 
 use itertools::Itertools;
+use num_integer::gcd;
 
 const MAX_TERMS: usize = 16;
 const MAX_DEGREE: usize = 8;
@@ -145,10 +146,6 @@ impl Polynomial {
             Some(Term { atoms: atoms.clone(), coefficient: coefficient.div_euclid(divisor) })
         }))
     }
-}
-
-fn gcd(a: i128, b: i128) -> i128 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 impl Term {

@@ -22,7 +22,7 @@ use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::TargetMachine;
 
 use crate::ir::Kernel;
-use crate::types::FloatMode;
+use crate::types::{FloatMode, extension};
 
 /// Building fails only if the builder is misused.
 type Built<T> = Result<T, BuilderError>;
@@ -39,7 +39,7 @@ pub fn bitcode(kernels: &[Kernel], float: FloatMode) -> Vec<u8> {
 
 /// A SPIR-V 1.0 module for legalised kernels. Any thread may ask, any number of times.
 pub fn spirv(kernels: &[Kernel], float: FloatMode) -> Vec<u8> {
-    let has_half_arithmetic = kernels.iter().any(|it| it.extensions().contains("cl_khr_fp16"));
+    let has_half_arithmetic = kernels.iter().any(|it| it.extensions().contains(extension::F16));
     trim::trim(&with_module(kernels, float, spirv::emit), has_half_arithmetic)
 }
 

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::{BANNER, documentation, interfaces};
 use crate::bundle::Bundle;
-use crate::outline::Outline;
+use crate::output::Outline;
 use crate::signature::{Interface, Parameter, ParameterKind};
 use crate::types::{Direction, Scalar, Type};
 

@@ -7,13 +7,12 @@ use itertools::Itertools;
 
 use crate::bundle::{Build, Bundle};
 use crate::diagnostic::Location;
-use crate::outline::Outline;
+use crate::output::Outline;
 use crate::signature::{
     Dispatch, Entry, EntryKind, Parameter, ParameterKind, Scratch, Source, Step, Variant,
     map_extent,
 };
-use crate::target::Target;
-use crate::types::{Direction, Formula, MAX_RANK, Scalar, Symbol, Type};
+use crate::types::{Direction, Formula, MAX_RANK, Scalar, Symbol, Target, Type};
 
 /// Defines `entry`, and the tables that it points to, for the entry point at `position`.
 pub fn write_entry(code: &mut Outline, bundle: &Bundle, position: usize) {

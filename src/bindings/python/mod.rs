@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{BANNER, Named, Names, documentation, interfaces, is_among};
 use crate::bundle::{Build, Bundle};
-use crate::outline::Outline;
+use crate::output::Outline;
 use crate::signature::{Interface, Parameter, ParameterKind};
 use crate::types::{Scalar, Type};
 

@@ -2,13 +2,11 @@
 
 use super::*;
 use crate::builtin::{Accuracy, Effect, Kind};
-use crate::types::Type;
+use crate::types::{Type, extension::SUB_GROUPS};
 
 pub(super) fn rows() -> Vec<Row> {
     [vector_data, work_item, atomic, group, debugging].iter().flat_map(|rows| rows()).collect()
 }
-
-const SUB_GROUPS: &str = "cl_khr_subgroups";
 
 /// The checker turns these into loads and stores.
 #[rustfmt::skip]

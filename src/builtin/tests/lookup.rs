@@ -81,7 +81,7 @@ fn malformed_names_are_errors() {
     let huge = ["_Z99999999999999999999999sinf", "_Z3powDv2_fSZZZZZZZZZZZZZZZZZZZZ_"];
     for symbol in short.into_iter().chain(huge).chain([&*deep, &*long]) {
         let error = Declaration::from_mangled(symbol).unwrap_err();
-        assert!(matches!(error, LookupError::Malformed { .. }), "{error}");
+        assert!(error.message().contains("is not a mangled name"), "{error}");
     }
 }
 

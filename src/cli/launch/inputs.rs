@@ -6,7 +6,7 @@ use clap::Args;
 use itertools::Itertools;
 
 use crate::cli::value;
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail};
 use crate::plan;
 use crate::signature::{Interface, Parameter, ParameterKind};
 use crate::tensor::files::Loaded;
@@ -64,7 +64,7 @@ impl InputFlags {
         let origin = format!("--input {name}");
         match *kind {
             ParameterKind::Sampler { .. } => {
-                text.parse().map(Input::Sampler).map_err(|cause| error!(Data, "{origin}: {cause}"))
+                text.parse().map(Input::Sampler).map_err(|error: Error| error.about(origin))
             }
             ParameterKind::Value { element } => {
                 let tensor = self.elements(name, text, element, Some(0))?;
@@ -172,7 +172,7 @@ fn label(input: Input, parameter: &Parameter, layout: Option<&str>) -> Result<In
             )
         }
         Input::Array(tensor) => tensor.with_layout(layout).map(Input::Array),
-        _ => layout.parse().map(Input::Layout).map_err(Into::into),
+        _ => layout.parse().map(Input::Layout),
     }
     .map_err(|error| error.about(format_args!("--layout {name}")))
 }

@@ -7,14 +7,13 @@ use itertools::Itertools;
 use super::LaunchFlags;
 use super::plain::PlainCode;
 use crate::bundle::Bundle;
-use crate::cli::signature::Kind;
+use crate::cli::kind::Kind;
 use crate::cli::{Failure, files, source};
 use crate::compile::{Checked, Forms, Options};
 use crate::reference;
 use crate::runtime::Via;
 use crate::signature::Interface;
-use crate::target::Target;
-use crate::types::FloatMode;
+use crate::types::{FloatMode, Target};
 
 /// `entry` is a position among the program's entry points.
 pub enum Subject {
@@ -39,10 +38,7 @@ impl Subject {
     pub(super) fn read(flags: &LaunchFlags) -> Result<File, Failure> {
         let (path, wanted) = (&flags.file, flags.kernel.as_deref());
         let (bytes, name) = (files::read(path)?, files::display_name(path));
-        let text = |bytes| {
-            String::from_utf8(bytes)
-                .map_err(|cause| Failure::Input(format!("`{name}` is not UTF-8 text: {cause}")))
-        };
+        let text = |bytes| files::text(path, bytes);
         match (Kind::of(path, &bytes), flags.grid.is_given()) {
             (Kind::Spirv, _) => return Ok(File::Plain(PlainCode::Spirv(bytes))),
             (Kind::OpenCl, _) => return Ok(File::Plain(PlainCode::Source(text(bytes)?))),

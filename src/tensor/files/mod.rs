@@ -17,7 +17,7 @@ use itertools::Itertools;
 use super::parse::Text;
 use super::{PrintMode, Tensor};
 use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::replace::Replacement;
+use crate::output::replace::Replacement;
 use crate::types::{Scalar, View};
 
 impl Tensor {

@@ -3,15 +3,17 @@
 use std::fs::File;
 use std::io::{BufReader, Read, Seek, Write};
 
-use npyz::npz::{NpzArchive, file_name_from_array_name};
-use npyz::zip::write::FileOptions;
-use npyz::zip::{CompressionMethod, ZipArchive, ZipWriter};
 use npyz::{DType, Endianness, NpyHeader, Order};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::{Cause, choose, damaged, read_scalars};
 use crate::error::{Result, bail};
 use crate::tensor::Tensor;
 use crate::types::{Scalar, View};
+
+/// What follows the key in the name of an archive's member.
+const MEMBER: &str = ".npy";
 
 /// Reads an array of `length` bytes in all. One in Fortran order stays so, as a transposed view.
 pub fn read_array(reader: &mut dyn Read, length: u64) -> Result<Tensor> {
@@ -41,10 +43,11 @@ pub fn read_array(reader: &mut dyn Read, length: u64) -> Result<Tensor> {
 }
 
 pub fn read_archive(reader: impl Read + Seek, key: Option<&str>) -> Result<Tensor> {
-    let mut archive = NpzArchive::new(reader).map_err(damaged)?;
-    let name =
-        file_name_from_array_name(&choose(archive.array_names().map(Into::into).collect(), key)?);
-    let mut member = archive.zip_archive().by_name(&name).map_err(damaged)?;
+    let mut archive = ZipArchive::new(reader).map_err(damaged)?;
+    let names = archive.file_names().collect::<Result<Vec<_>, _>>().map_err(damaged)?;
+    let keys = names.iter().filter_map(|name| name.strip_suffix(MEMBER)).map(str::to_owned);
+    let name = choose(keys.collect(), key)? + MEMBER;
+    let mut member = archive.by_name(&name).map_err(damaged)?;
     let length = member.size();
     let tensor = read_array(&mut member, length)?;
     // Reaching the end is what has the checksum verified.
@@ -78,17 +81,18 @@ pub fn write_archive(
         let mut old = ZipArchive::new(BufReader::new(old)).map_err(damaged)?;
         for index in 0..old.len() {
             let kept = old.by_index_raw(index)?;
-            if members.iter().all(|(key, _)| file_name_from_array_name(key) != kept.name()) {
+            let name = kept.name()?;
+            if members.iter().all(|(key, _)| name.strip_suffix(MEMBER) != Some(key)) {
                 archive.raw_copy_file(kept)?;
             }
         }
     }
     for (key, tensor) in members {
-        let options = FileOptions::default()
+        let options = SimpleFileOptions::default()
             .compression_method(CompressionMethod::Stored)
             .last_modified_time(Default::default())
             .large_file(tensor.as_bytes()?.len() > i32::MAX as usize);
-        archive.start_file(file_name_from_array_name(key), options)?;
+        archive.start_file(format!("{key}{MEMBER}"), options)?;
         write_array(&mut archive, tensor)?;
     }
     archive.finish()?;

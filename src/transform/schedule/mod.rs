@@ -26,8 +26,7 @@ use super::stage::{Stage, StageKind, size};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Builder, Function, Hint, Kernel, Op};
 use crate::signature::Scratch;
-use crate::target::Target;
-use crate::types::{FloatMode, Formula, Operator};
+use crate::types::{FloatMode, Formula, Operator, Target};
 use nest::Nest;
 use spread::Spread;
 

@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 use pretty_assertions::assert_eq;
-use quern::{Scalar, Tensor, Type};
+use quern::builtins::Type;
+use quern::{Scalar, Tensor};
 use serde::Deserialize;
 
 use super::Project;

@@ -76,7 +76,7 @@ fn the_llvm_module_has_the_arguments_and_built_ins_that_the_signature_lists() {
 #[test]
 fn a_build_script_is_told_of_a_malformed_tuning() {
     let refusal = quern::build::Compiler::new().tuning("{").unwrap_err().to_string();
-    assert!(refusal.starts_with("error: cannot read the tuning: "), "{refusal}");
+    assert!(refusal.starts_with("cannot read the tuning: "), "{refusal}");
 }
 
 /// LLVM's SPIR-V back end keeps state from one module to the next, and is not thread-safe.

@@ -4,6 +4,8 @@ use std::process::Command;
 use std::{env, fs, thread};
 
 use pretty_assertions::assert_eq;
+use quern::Addressing::Repeat;
+use quern::Filter::Nearest;
 use quern::{Call, Device, ErrorKind, ImageKind, Sampler, Scalar, Tensor};
 
 use super::{Rig, text};
@@ -167,6 +169,11 @@ fn images_stay_on_the_device_between_launches() {
     assert_eq!(once.read().unwrap().to_string(), "1x3x4xf32=[[0 0 0 0][1 0 0 1][0 0 0 1]]");
     assert_eq!(twice.read().unwrap().to_string(), "1x3xu8=[0 0 255]");
 
+    let tiled = Sampler { normalized: false, addressing: Repeat, filter: Nearest };
+    assert_eq!(
+        refusal(edge.clone().arg("src", &once).arg("how", tiled)),
+        "`how`: `repeat` needs `normalized` coordinates, found `pixels`"
+    );
     let integers = image(Scalar::U32);
     assert!(
         refusal(edge.clone().arg("src", &integers)).contains("image2d<f32>, found image2d<u32>")

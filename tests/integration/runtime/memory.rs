@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use pretty_assertions::assert_eq;
-use quern::{Device, DeviceTensor, ErrorKind, Layout, Scalar, Tensor, ocl};
+use quern::{Device, DeviceTensor, ErrorKind, Layout, Scalar, Tensor, TensorOf, ocl};
 
 use super::{Rig, text};
 
@@ -26,6 +26,17 @@ fn views_bind_as_they_are() -> quern::Result<()> {
         assert_eq!(text(&view), format!("2x2xi32={wanted}"));
     }
     assert_eq!(text(&rig.add(&grid.slice(0, 3..)?, &grid.slice(0, ..0)?)), "0x4xi32=");
+    Ok(())
+}
+
+#[test]
+fn views_of_a_typed_tensor_keep_its_type() -> quern::Result<()> {
+    let Some(rig) = Rig::open() else { return Ok(()) };
+    let grid = TensorOf::from_slice(&rig.device, [6], &[0u8, 1, 2, 3, 4, 5])?.reshape([2, 3])?;
+    let view: TensorOf<u8> = grid.with_layout("HW")?.to_layout("WH")?.slice(0, 1..)?.transpose();
+    assert_eq!(view.step_by(1, -1)?.to_vec()?, [2, 1, 5, 4]);
+    let refusal = DeviceTensor::from(view).typed::<i8>().unwrap_err();
+    assert_eq!(refusal.to_string(), "expected a tensor of i8, found 2x2xu8");
     Ok(())
 }
 

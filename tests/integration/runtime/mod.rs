@@ -32,8 +32,7 @@ impl Rig {
     }
 
     fn on(device: Device) -> Self {
-        let mut options = LoadOptions::default();
-        (options.via, options.cache) = (Via::Source, None);
+        let options = LoadOptions::default().via(Via::Source).cache(None);
         Self { program: device.load_with(&BUNDLE, options).unwrap(), device }
     }
 
