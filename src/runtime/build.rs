@@ -1,11 +1,14 @@
 //! Having the driver build one program, through the cache.
 
-use std::ffi::CString;
+use std::env;
+use std::ffi::{CString, OsStr};
+use std::sync::Mutex;
 
+use itertools::Itertools;
 use ocl::core::{self as cl, ProgramBuildInfo, ProgramBuildInfoResult, ProgramInfoResult};
 
 use super::cache::{Cache, Key};
-use super::{Device, failed_to};
+use super::{Device, DeviceInfo, failed_to, lock};
 use crate::error::{Result, bail, error};
 
 /// A program in a form that drivers take.
@@ -74,8 +77,39 @@ pub fn build(device: &Device, code: Code<'_>, options: &str) -> Result<cl::Progr
     bail!(Driver, "{info} could not build the kernel, and gave no reason")
 }
 
+/// The binary of a kernel that has never run, with all that a launch in such a `group` will need.
+///
+/// PoCL 7 ignores the general code in a binary, and at the first launch compiles the kernel again
+/// for the size of its groups and of its grid. Only an environment variable makes it do that now.
+pub fn binary_before_launch(
+    device: &Device,
+    program: &cl::Program,
+    group: Option<&[u32]>,
+) -> Result<Vec<u8>> {
+    const SPECIALISATIONS: &str = "POCL_BINARY_SPECIALIZE_WG";
+    static ENVIRONMENT: Mutex<()> = Mutex::new(());
+    let Some(group) = group.filter(|_| is_pocl_7_or_later(device.info())) else {
+        return binary_of(program);
+    };
+    let size = group.iter().copied().pad_using(3, |_| 1).join("-");
+    let _alone = lock(&ENVIRONMENT);
+    let earlier = env::var_os(SPECIALISATIONS).unwrap_or_default();
+    // SAFETY: Rust's own readers of the environment take a lock. Any others are already at the
+    // mercy of PoCL, which sets variables as it starts, and `Device::precompile` says so.
+    let set = |value: &OsStr| unsafe { env::set_var(SPECIALISATIONS, value) };
+    set(format!("{size}-goffs0,{size}-goffs0-smallgrid").as_ref());
+    let binary = binary_of(program);
+    set(&earlier);
+    binary
+}
+
+fn is_pocl_7_or_later(info: &DeviceInfo) -> bool {
+    let major = info.driver_version.split('.').next().and_then(|it| it.parse::<u32>().ok());
+    info.platform == "Portable Computing Language" && major >= Some(7)
+}
+
 /// The one binary of a program that was built for one device, though its context may have more.
-pub fn binary_of(program: &cl::Program) -> Result<Vec<u8>> {
+fn binary_of(program: &cl::Program) -> Result<Vec<u8>> {
     let answer = cl::get_program_info(program, cl::ProgramInfo::Binaries);
     if let ProgramInfoResult::Binaries(binaries) = answer.map_err(failed_to("give a binary"))?
         && let Some(binary) = binaries.into_iter().find(|binary| !binary.is_empty())

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 use ocl::core as cl;
 
-use super::build::{Code, binary_of, build, build_cached};
+use super::build::{Code, binary_before_launch, build, build_cached};
 use super::{Cache, Device, DeviceInfo, Kernel};
 use crate::bundle::{Build, Bundle};
 use crate::error::{Result, bail, error};
-
-use crate::signature::Entry;
+use crate::signature::{Dispatch, Entry};
 use crate::types::{FloatMode, Target, extension};
 
 /// Without the macro, PoCL 7.1 declares no image functions in this version of the language.
@@ -131,6 +130,9 @@ impl Device {
 
     /// Builds every variant of every entry point, and adds the driver's binaries to the bundle.
     /// A device with the same name and driver release then loads it without compiling.
+    ///
+    /// On PoCL 7 this sets the environment variable `POCL_BINARY_SPECIALIZE_WG` while it runs. As
+    /// when PoCL is first opened, no C code on another thread should be reading the environment.
     pub fn precompile(&self, bundle: &mut Bundle) -> Result<()> {
         let target = bundle.build_for(self.info().target()).signature.target;
         for code in bundle.builds.iter_mut().filter(|code| code.signature.target == target) {
@@ -139,9 +141,10 @@ impl Device {
                 self.info().check_features(entry)?;
                 let options = driver_options(self.info(), code, entry, false);
                 let variants = entry.stages().into_iter().flat_map(|it| &it.variants);
-                for name in variants.flat_map(|it| &it.dispatches).map(|it| &it.function).unique() {
-                    let program = build(self, Code::Source(&source_of(code, name)?), &options)?;
-                    binaries.insert(name.clone(), binary_of(&program)?);
+                for Dispatch { function, local, .. } in variants.flat_map(|it| &it.dispatches) {
+                    let program = build(self, Code::Source(&source_of(code, function)?), &options)?;
+                    let binary = binary_before_launch(self, &program, local.as_deref())?;
+                    binaries.insert(function.clone(), binary);
                 }
             }
             code.binaries.insert(self.info().driver(), binaries);
