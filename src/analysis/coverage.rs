@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::range::{Atom, Condition, Context, Polynomial, Ranges};
 use crate::builtin::Effect;
-use crate::ir::{Block, Edge, For, ForKind, Function, Instruction, Object, Op, Value};
+use crate::ir::{Block, Edge, For, ForKind, Function, Instruction, Object, ObjectKind, Op, Value};
 use crate::types::Formula;
 
 /// The most boxes that are remembered for one object in one block.
@@ -27,7 +27,8 @@ pub fn overwritten(
     let mut coverage =
         Coverage { function, ranges, unread, whole: HashSet::default(), scopes: Vec::new() };
     coverage.block(&function.body, Context::default());
-    &coverage.whole & &coverage.unread
+    let is_hidden = |&object: &Object| function[object].kind == ObjectKind::Scratch;
+    coverage.unread.into_iter().filter(|it| is_hidden(it) || coverage.whole.contains(it)).collect()
 }
 
 /// For each axis, the first index and the one after the last.
@@ -39,7 +40,7 @@ struct Coverage<'f> {
     ranges: Ranges<'f>,
     /// The candidates of which nothing has been read that might not have been written.
     unread: HashSet<Object>,
-    /// Those that are all written by the end of the block that they live in.
+    /// Those that are all written by the end.
     whole: HashSet<Object>,
     /// What each of the blocks around has written so far.
     scopes: Vec<Written>,
@@ -59,16 +60,10 @@ impl Coverage<'_> {
             }
         }
         let is_outermost = self.scopes.len() == 1;
-        let declares = |object| {
-            block
-                .instructions
-                .iter()
-                .any(|it| matches!(it.op, Op::Declare { object: own, .. } if own == object))
-        };
         for object in self.scopes.last().into_iter().flat_map(Written::keys).copied().collect_vec()
         {
             let all = self.all_of(object);
-            if (is_outermost || declares(object)) && self.is_written(object, &all, context) {
+            if is_outermost && self.is_written(object, &all, context) {
                 self.whole.insert(object);
             }
         }
@@ -92,6 +87,15 @@ impl Coverage<'_> {
             Op::Launch { global, body, .. } => self.launch(global, body, context),
             Op::Loop(body) => {
                 self.block(body, context);
+                Written::new()
+            }
+            Op::Swap(pair) => {
+                for &object in pair {
+                    let all = self.all_of(object);
+                    if !self.is_written(object, &all, context) {
+                        self.unread.remove(&object);
+                    }
+                }
                 Written::new()
             }
             op => {

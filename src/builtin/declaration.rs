@@ -34,6 +34,11 @@ pub struct Declaration {
 const UNMANGLED: &str = "printf";
 
 impl Declaration {
+    /// Whether it is `mad`, which the back ends write as arithmetic that fuses rather than as a call.
+    pub fn is_multiply_add(&self) -> bool {
+        self.name() == "mad"
+    }
+
     /// Looks up a symbol as clang writes it for OpenCL C.
     pub fn from_mangled(symbol: &str) -> Result<Self> {
         if symbol == UNMANGLED {

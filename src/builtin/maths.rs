@@ -147,10 +147,6 @@ pub fn rotate(scalar: Scalar, [a, count, _]: [u64; 3]) -> u64 {
     scalar.encode_integer((a << count | a >> (scalar.bits() - count)) as i128)
 }
 
-pub fn ceil_div(a: i128, b: i128) -> Option<i128> {
-    Some(a.checked_div(b)? + i128::from(a % b != 0 && (a < 0) == (b < 0)))
-}
-
 fn reals(vector: &Constant) -> impl Iterator<Item = f64> + Clone {
     vector.lanes().iter().map(|&bits| vector.ty().scalar.decode_float(bits))
 }

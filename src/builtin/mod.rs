@@ -55,6 +55,13 @@ pub enum Effect {
     Print,
 }
 
+impl Effect {
+    /// Whether a call whose result is unused can be left out.
+    pub fn only_gives_a_value(self) -> bool {
+        matches!(self, Self::Pure | Self::WorkItem | Self::ImageRead)
+    }
+}
+
 /// The name of every built-in of either language.
 pub fn names() -> impl Iterator<Item = &'static str> {
     table::rows().iter().map(|row| &*row.name)

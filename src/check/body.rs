@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::constant::ConstValue;
+use super::jump::Frame;
 use super::launch_time::Recipes;
-use super::loops::Frame;
 use super::program::{Namespace, Program};
 use super::region::Region;
 use super::types::Shape;

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::body::Body;
 use super::literal::Hint;
 use super::program::Namespace;
-use super::reduction::REDUCTIONS;
+use super::reduction::reduction_named;
 use super::region::Need;
 use super::{Checked, Reported, all, counted};
 use crate::builtin::printf::{Format, Placeholder};
@@ -76,11 +76,15 @@ impl<'t> Body<'_, 't> {
             Some(constant) => self.ir.constant(constant),
             None => self.ir.compute(ty, Op::Builtin(builtin, operands)),
         };
-        let operator = [Operator::CeilDiv, Operator::Min, Operator::Max]
+        let operator = [Operator::CeilDiv, Operator::CeilLog2, Operator::Min, Operator::Max]
             .into_iter()
             .find(|operator| operator.spelling().0 == builtin.name());
         match (operator, values.as_deref()) {
             (Some(operator), Some(&[left, right])) => self.record(result, operator, left, right),
+            (Some(operator), Some(&[only])) => {
+                let zero = self.ir.zero(ty);
+                self.record(result, operator, only, zero)
+            }
             _ => Ok(result),
         }
     }
@@ -104,7 +108,7 @@ impl<'t> Body<'_, 't> {
 
     fn unknown_function(&mut self, callee: &Name) -> Reported {
         let name = &callee.text;
-        if REDUCTIONS.iter().any(|(reduction, ..)| reduction == name) {
+        if reduction_named(name).is_some() {
             let label = format!("write `{name}(x[i] for i in 0..N)`");
             return self.fail(
                 Code::Arguments,

@@ -5,6 +5,7 @@ use super::literal::{Hint, Looseness};
 use super::parameter::Role;
 use super::program::Namespace;
 use super::region::Region;
+use super::swap::SWAP;
 use super::types::Shape;
 use super::{Checked, all, counted};
 use crate::builtin::Builtin;
@@ -35,6 +36,8 @@ impl<'t> Body<'_, 't> {
         } else if self.names_type(callee) {
             let ty = self.program.element_type(callee)?;
             self.construct(ty, arguments, span).map(Some)
+        } else if callee.text == SWAP.0 {
+            self.swap(arguments, span).map(|()| None)
         } else {
             self.call_builtin(callee, arguments, hint, span)
         }

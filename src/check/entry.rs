@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use super::body::{Body, Exit};
-use super::loops::{Frame, FrameKind};
+use super::jump::{Frame, FrameKind};
 use super::parameter::{Header, Role};
 use super::program::Program;
 use super::region::Region;
@@ -239,7 +239,7 @@ impl<'t> Body<'_, 't> {
         });
         let start = self.at(span).i32(0);
         for (index, end) in indices.into_iter().zip(self.map_extents()).rev() {
-            let kind = ForKind::Parallel { allow_race: false, hints: Vec::new() };
+            let kind = ForKind::PARALLEL;
             body =
                 self.ir.block(|ir| ir.run(Op::For(For { kind, index, start, end, step: 1, body })));
         }

@@ -135,8 +135,8 @@ impl<'t> Body<'_, 't> {
         error.label(span, label).note(if is_requirement {
             "it may use extents, constants and integer parameters; `assert` can test anything"
         } else {
-            "it may use `i32` arithmetic, `ceil_div`, `min` and `max` over constants, extents, \
-             `i32` parameters and stage-loop variables, but nothing read from a tensor"
+            "it may use `i32` arithmetic, `ceil_div`, `ceil_log2`, `min` and `max` over constants, \
+             extents, `i32` parameters and stage-loop variables, but nothing read from a tensor"
         })
     }
 
@@ -156,7 +156,9 @@ impl<'t> Body<'_, 't> {
             return Ok(Formula::name(name));
         }
         let Some(&(operator, left, right)) = self.recipes.of.get(&value) else {
-            return self.ir.as_formula(value).ok_or(Obstacle::Value(value));
+            let formula = self.ir.as_formula(value).ok_or(Obstacle::Value(value))?;
+            *budget = budget.checked_sub(formula.operations()).ok_or(Obstacle::TooLarge)?;
+            return Ok(formula);
         };
         *budget = budget.checked_sub(1).ok_or(Obstacle::TooLarge)?;
         let left = self.unfold(left, any_integer, budget)?;

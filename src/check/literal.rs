@@ -6,6 +6,7 @@
 
 use super::Checked;
 use super::body::Body;
+use super::reduction::reduction_named;
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::ir::{self, Value};
 use crate::syntax::tree::{
@@ -67,7 +68,9 @@ impl<'t> Body<'_, 't> {
             },
             ExpressionKind::Block(block) => self.block_looseness(block),
             ExpressionKind::Call(callee, arguments) => self.call_looseness(callee, arguments),
-            ExpressionKind::Reduce(reduction) if !reduction.reducer.text.starts_with("arg") => {
+            ExpressionKind::Reduce(reduction)
+                if let Some((_, false)) = reduction_named(&reduction.reducer.text) =>
+            {
                 self.looseness(&reduction.element)
             }
             _ => Looseness::Fixed,

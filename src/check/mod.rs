@@ -3,6 +3,7 @@
 //! Each body is checked and lowered in one walk. Checking goes on after an error: whatever failed
 //! gives [`Reported`], and nothing that depends on it is reported again.
 
+mod assign;
 mod attribute;
 mod body;
 mod branch;
@@ -14,6 +15,7 @@ mod entry;
 mod expression;
 mod helper;
 mod imports;
+mod jump;
 mod launch_time;
 mod literal;
 mod loops;
@@ -22,11 +24,13 @@ mod overload;
 mod parameter;
 mod place;
 mod program;
+mod range;
 mod reduction;
 mod region;
 mod stage;
 mod statement;
 mod suggest;
+mod swap;
 mod symbols;
 #[cfg(test)]
 mod tests;
@@ -35,7 +39,7 @@ mod types;
 pub use imports::{Import, Imports};
 pub use symbols::{Definition, DefinitionKind, Symbols};
 #[cfg(feature = "cli")]
-pub use {place::EDGE_MODES, reduction::REDUCTIONS};
+pub use {place::EDGE_MODES, reduction::REDUCTIONS, swap::SWAP};
 
 use crate::diagnostic::{Diagnostic, FileId, Sources};
 use crate::ir::Module;

@@ -1,14 +1,13 @@
-//! Places: variables, elements and lanes, which are read, and if they allow it written.
+//! Places: variables, elements and lanes, and how they are read.
 
 use itertools::Itertools;
 
 use super::body::{Body, Meaning};
 use super::literal::Hint;
-use super::loops::FrameKind;
 use super::types::Shape;
-use super::{Checked, DefinitionKind, Reported, all, counted, suggest};
+use super::{Checked, Reported, all, counted, suggest};
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{Access, Edge, Index, Lane, Object, ObjectKind, Op, Value};
+use crate::ir::{Access, Edge, Index, Object, ObjectKind, Op, Value};
 use crate::syntax::tree::{Expression, ExpressionKind, Name};
 use crate::types::{Constant, Type};
 
@@ -242,7 +241,7 @@ impl<'t> Body<'_, 't> {
     }
 
     /// An access for each lane that a place names, if other work-items may be using the rest.
-    fn shared_lanes(&self, place: &Place) -> Option<Vec<Access>> {
+    pub fn shared_lanes(&self, place: &Place) -> Option<Vec<Access>> {
         let Place::Lanes(base, lanes) = place else { return None };
         let Place::Element(element) = &**base else {
             let all = self.shared_lanes(base)?;
@@ -275,123 +274,5 @@ impl<'t> Body<'_, 't> {
                 self.at(span).compute(ty, Op::Extract { vector, lane })
             }
         }
-    }
-
-    /// Stores to a place that came from [`Self::writable_place`].
-    pub fn write(&mut self, place: &Place, value: Value, span: Span) {
-        if let Some(accesses) = self.shared_lanes(place) {
-            for (access, index) in accesses.into_iter().zip(0..) {
-                let lane = self.at(span).lane(value, index);
-                self.ir.store(access, lane);
-            }
-            return;
-        }
-        let (base, whole) = match place {
-            Place::Value(_) => unreachable!("a value is not writable"),
-            Place::Element(access) => return self.at(span).store(access.clone(), value),
-            Place::Lanes(base, lanes) => {
-                let old = self.read(base, span);
-                let lane = |index| match lanes.iter().position(|&lane| lane == index) {
-                    Some(position) => Lane { of: value, index: position as u8 },
-                    None => Lane { of: old, index },
-                };
-                let count = self.ir.ty(old).lanes;
-                (base, self.at(span).lanes((0..count).map(lane)))
-            }
-            Place::Lane(base, lane) => {
-                let (vector, ty) = (self.read(base, span), self.type_of(base));
-                let lane = Index { value: *lane, edge: Edge::Fault };
-                (base, self.at(span).compute(ty, Op::Insert { vector, lane, value }))
-            }
-        };
-        self.write(base, whole, span);
-    }
-
-    pub fn writable_place(&mut self, target: &'t Expression) -> Checked<Place> {
-        let place = self.place(target, None)?;
-        let mut root = &place;
-        while let Place::Lanes(base, _) | Place::Lane(base, _) = root {
-            if matches!(root, Place::Lanes(_, lanes) if !lanes.iter().all_unique()) {
-                return Err(self.fail(
-                    Code::Lanes,
-                    "a lane is assigned twice",
-                    target.span,
-                    "name each lane once",
-                ));
-            }
-            root = base;
-        }
-        let Some(name) = root_name(target) else {
-            let label = "expected a variable, an element or a lane";
-            return Err(self.fail(Code::ReadOnly, "cannot assign to this", target.span, label));
-        };
-        match root {
-            Place::Element(access) if access.indices.iter().any(|it| it.edge != Edge::Fault) => {
-                let label = "test the indices with `if`, and write the plain element";
-                Err(self.fail(Code::ReadOnly, "an edge mode only reads", target.span, label))
-            }
-            Place::Element(access) => {
-                self.check_writable(name, access.object, target.span).map(|()| place)
-            }
-            _ => Err(self.read_only(name, target.span)),
-        }
-    }
-
-    /// Notes a write to the object that `name` means, unless that is not allowed.
-    pub fn check_writable(&mut self, name: &Name, object: Object, span: Span) -> Checked<()> {
-        if !self.ir[object].is_writable() {
-            return Err(self.read_only(name, span));
-        }
-        self.written.insert(object);
-        let depth = self.local(name).map_or(0, |binding| binding.depth);
-        let shared = self.frames[depth..]
-            .iter()
-            .rfind(|it| matches!(it.kind, FrameKind::Forall | FrameKind::Launch));
-        let (ObjectKind::Private, Some(frame)) = (&self.ir[object].kind, shared) else {
-            return Ok(());
-        };
-        let keyword = if frame.kind == FrameKind::Forall { "forall" } else { "launch" };
-        Err(self.report(
-            Diagnostic::new(
-                Code::SharedVariable,
-                format!("cannot assign to `{}` from within this `{keyword}`", name.text),
-            )
-            .label(span, "many work-items would do this at once")
-            .label(self.ir[object].span, format!("declared outside the `{keyword}`"))
-            .hint("use a reduction such as `sum(x[i] for i in 0..N)`, or a `for` loop"),
-        ))
-    }
-
-    pub fn read_only(&mut self, name: &Name, span: Span) -> Reported {
-        let text = &name.text;
-        let error = Diagnostic::new(Code::ReadOnly, format!("cannot write to `{text}`"))
-            .label(span, "it is read-only");
-        let Some(definition) = self.definition(name) else { return self.report(error) };
-        let error = error
-            .label(definition.span, format!("this {} is declared here", definition.kind.noun()));
-        let object = match self.local(name).map(|binding| binding.meaning) {
-            Some(Ok(Meaning::Object(object))) => Some(self.shape_of(object)),
-            _ => None,
-        };
-        let hint = match (definition.kind, object) {
-            (DefinitionKind::Let, _) => "declare it with `var`".to_owned(),
-            (_, Some(Shape::Image(..))) => format!("declare it `out {text}`"),
-            (_, Some(_)) => {
-                format!("declare it `inout {text}`, or `out {text}` to start from zeros")
-            }
-            (DefinitionKind::Const, _) => "copy it to a `var`".to_owned(),
-            _ => format!("make a copy that can change: `var {text} = {text};`"),
-        };
-        self.report(error.hint(hint))
-    }
-}
-
-fn root_name(place: &Expression) -> Option<&Name> {
-    match &place.ungrouped().kind {
-        ExpressionKind::Name(name) => Some(name),
-        ExpressionKind::Index(base, _)
-        | ExpressionKind::Field(base, _)
-        | ExpressionKind::Method(base, ..) => root_name(base),
-        _ => None,
     }
 }

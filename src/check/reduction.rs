@@ -1,8 +1,8 @@
 //! Reductions: `sum(x[i] for i in 0..N)` and its kin.
 
 use super::body::Body;
+use super::jump::FrameKind;
 use super::literal::Hint;
-use super::loops::FrameKind;
 use super::{Checked, Reported, suggest};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::ir::{Accumulation, Comparison, ForKind, Op, Reducer, Value};
@@ -20,6 +20,12 @@ pub const REDUCTIONS: [(&str, Reducer, bool); 8] = [
     ("argmin", Reducer::Min, true),
     ("argmax", Reducer::Max, true),
 ];
+
+/// How the reduction of this name combines, and whether it gives a position.
+pub fn reduction_named(name: &str) -> Option<(Reducer, bool)> {
+    let known = REDUCTIONS.iter().find(|(known, ..)| *known == name);
+    known.map(|&(_, reducer, gives_position)| (reducer, gives_position))
+}
 
 impl<'t> Body<'_, 't> {
     pub fn reduce(&mut self, reduction: &'t Reduction, hint: Hint, span: Span) -> Checked<Value> {
@@ -69,6 +75,7 @@ impl<'t> Body<'_, 't> {
             let position = position.map(|object| (object, ir.splat(levels[0].index, ty.lanes)));
             ir.run(Op::Accumulate(Accumulation { reducer, accumulator, value, position }));
         });
+        let bounds = levels[0].bounds?;
         self.nest(levels, step, |_| ForKind::Reduction, |_| {})?;
 
         let result = self.ir.read(position.unwrap_or(accumulator));
@@ -77,12 +84,12 @@ impl<'t> Body<'_, 't> {
         }
         let is_empty = self.ir.compare(Comparison::Eq, result, nowhere);
         let none = self.ir.integer(position_ty, -1);
-        Ok(self.ir.select(is_empty, none, result))
+        let best = bounds.variable(&mut self.ir, result);
+        Ok(self.ir.select(is_empty, none, best))
     }
 
     fn reducer(&mut self, name: &Name) -> Checked<(Reducer, bool)> {
-        let known = REDUCTIONS.iter().find(|(known, ..)| *known == name.text);
-        known.map(|&(_, reducer, gives_position)| (reducer, gives_position)).ok_or_else(|| {
+        reduction_named(&name.text).ok_or_else(|| {
             let names = REDUCTIONS.map(|(name, ..)| name);
             let error =
                 Diagnostic::new(Code::UnknownName, format!("unknown reduction `{}`", name.text))

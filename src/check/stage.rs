@@ -1,15 +1,15 @@
 //! The statements that only a kernel's top level has: stages, stage loops, `require` and `scratch`.
 
 use super::body::Body;
-use super::loops::FrameKind;
+use super::jump::FrameKind;
+use super::range::Bounds;
 use super::region::Region;
-use super::{Checked, DefinitionKind, all, counted};
+use super::{Checked, all, counted};
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{For, ForKind, Op};
+use crate::ir::{self, For, ForKind, Instruction, Op};
 use crate::syntax::tree::{
     Block, Declaration, Expression, ExpressionKind, Loop, Range, Statement, StatementKind, Storage,
 };
-use crate::types::{Formula, Type};
 
 impl<'t> Body<'_, 't> {
     pub fn stages(&mut self, block: &'t Block) {
@@ -18,27 +18,79 @@ impl<'t> Body<'_, 't> {
 
     fn stage(&mut self, statement: &'t Statement) {
         match &statement.kind {
-            StatementKind::For(repeat) if holds_stages(repeat) => {
+            StatementKind::For(repeat) if self.holds_stages(repeat) => {
                 self.program.refuse_attributes(&statement.attributes);
                 self.scoped(statement.span, |body| {
                     body.stage_loop(&repeat.ranges, &repeat.body, statement.span)
                 });
             }
-            _ if is_stage(statement) => _ = self.statement(statement),
-            _ => _ = self.within(Region::Serial, |body| body.statement(statement)),
+            _ if self.is_stage(statement) => _ = self.statement(statement),
+            _ => {
+                let (block, _) = self
+                    .nested(|body| body.within(Region::Serial, |body| body.statement(statement)));
+                if let StatementKind::For(repeat) = &statement.kind {
+                    self.warn_if_long(repeat, &block, statement.span);
+                }
+                self.ir.append(block);
+            }
+        }
+    }
+
+    fn is_stage(&self, statement: &Statement) -> bool {
+        match &statement.kind {
+            StatementKind::Expression(call) => self.swaps_tensors(call),
+            StatementKind::Declare(declaration) => declaration.storage == Storage::Scratch,
+            StatementKind::Forall(_) | StatementKind::Launch { .. } | StatementKind::Require(_) => {
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether the host must run a top-level `for`. One with nothing parallel in it is better run
+    /// as one serial loop, rather than as a launch for each step.
+    fn holds_stages(&self, repeat: &Loop) -> bool {
+        repeat.body.statements.iter().any(|statement| match &statement.kind {
+            StatementKind::For(inner) => self.holds_stages(inner),
+            StatementKind::Declare(Declaration { value: Some(value), .. })
+            | StatementKind::Assign { value, .. }
+                if reduces(value) =>
+            {
+                true
+            }
+            _ => self.is_stage(statement),
+        })
+    }
+
+    /// A serial loop that fills a tensor of any size was probably meant to be a `forall`.
+    fn warn_if_long(&mut self, repeat: &Loop, block: &ir::Block, span: Span) {
+        let writes_tensor = |instruction: &Instruction| {
+            let written = instruction.op.written(&self.ir);
+            written.into_iter().any(|it| self.ir[it].is_global() && !self.ir[it].extents.is_empty())
+        };
+        let is_long = |instruction: &Instruction| match &instruction.op {
+            Op::For(repeat) => {
+                self.ir.trip_count(repeat).is_none_or(|trips| trips >= LONG_LOOP)
+                    && repeat.body.walk().any(writes_tensor)
+            }
+            _ => false,
+        };
+        if block.walk().any(is_long) {
+            let head = span.to(repeat.ranges[repeat.ranges.len() - 1].span());
+            self.program.warn(
+                Diagnostic::new(Code::SerialLoop, "this loop runs in a single work-item")
+                    .label(head, "it has no stage in it")
+                    .hint("write `forall`; or if the order matters, put it in `launch global(1) { … }`"),
+            );
         }
     }
 
     fn stage_loop(&mut self, ranges: &'t [Range], block: &'t Block, span: Span) {
         let Some((range, inner)) = ranges.split_first() else { return self.stages(block) };
-        let [start, end] =
-            [&range.start, &range.end].map(|bound| self.launch_size(bound, "a stage loop's range"));
-        let name = self.host_name(&range.variable.text);
-        let index = self.ir.launch(Type::I32, Formula::name(name));
-        self.bind_value(&range.variable, Ok(index), DefinitionKind::LoopVariable);
+        let (index, bounds) = self.stage_range(range);
         let (body, _) =
             self.framed(FrameKind::Stages, span, |body| body.stage_loop(inner, block, span));
-        if let (Ok(start), Ok(end)) = (start, end) {
+        if let Ok(Bounds { start, end, .. }) = bounds {
             self.at(span).run(Op::For(For {
                 kind: ForKind::Stages,
                 index,
@@ -115,29 +167,11 @@ impl<'t> Body<'_, 't> {
     }
 }
 
+/// A constant number of turns from which a serial loop is worth a warning.
+const LONG_LOOP: u32 = 1024;
+
 /// More than any device has, and few enough to size local memory by.
 const GROUP_ITEMS: u128 = 1 << 16;
-
-fn is_stage(statement: &Statement) -> bool {
-    matches!(
-        statement.kind,
-        StatementKind::Forall(_)
-            | StatementKind::Launch { .. }
-            | StatementKind::Require(_)
-            | StatementKind::Declare(Declaration { storage: Storage::Scratch, .. })
-    )
-}
-
-/// Whether the host must run a top-level `for`. One with nothing parallel in it is better run as
-/// one serial loop, rather than as a launch for each step.
-fn holds_stages(repeat: &Loop) -> bool {
-    repeat.body.statements.iter().any(|statement| match &statement.kind {
-        StatementKind::For(inner) => holds_stages(inner),
-        StatementKind::Declare(Declaration { value: Some(value), .. })
-        | StatementKind::Assign { value, .. } => reduces(value),
-        _ => is_stage(statement),
-    })
-}
 
 fn reduces(expression: &Expression) -> bool {
     match &expression.kind {

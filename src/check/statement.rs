@@ -153,29 +153,4 @@ impl<'t> Body<'_, 't> {
         self.ir.append(block);
         Flow::GoesOn
     }
-
-    fn assign(
-        &mut self,
-        target: &'t Expression,
-        operator: Option<Operator>,
-        value: &'t Expression,
-    ) -> Checked<()> {
-        let place = self.writable_place(target);
-        let ty = place.as_ref().map(|place| self.type_of(place)).ok();
-        let is_shift = matches!(operator, Some(Operator::Shl | Operator::Shr));
-        let given = self.value(value, ty.filter(|_| !is_shift).map(|ty| ty.scalar));
-        let (place, mut given) = (place?, given?);
-        if let Some(operator) = operator {
-            let old = self.read(&place, target.span);
-            given = self.apply(
-                operator,
-                (old, target.span),
-                (given, value.span),
-                target.span.to(value.span),
-            )?;
-        }
-        let given = self.coerce(given, self.type_of(&place), value.span)?;
-        self.write(&place, given, target.span);
-        Ok(())
-    }
 }

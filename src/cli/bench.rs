@@ -129,7 +129,7 @@ impl From<StageTime> for StageReport {
 
 fn count_operations(steps: &[Step], workload: &Workload) -> Option<f64> {
     let counts = steps.iter().map(|step| match step {
-        Step::Allocate(_) => Some(0.0),
+        Step::Allocate(_) | Step::Swap { .. } => Some(0.0),
         Step::Stage(stage) => Some(workload.evaluate(stage.operations.as_ref()?)? as f64),
         Step::Repeat { start, end, steps, .. } => {
             let trips = (workload.evaluate(end)? - workload.evaluate(start)?).max(0);

@@ -81,7 +81,7 @@ fn folder_of(file: &Path) -> Option<PathBuf> {
 fn each_stage_location(steps: &mut [Step], visit: &mut impl FnMut(&mut Location)) {
     for step in steps {
         match step {
-            Step::Allocate(_) => {}
+            Step::Allocate(_) | Step::Swap { .. } => {}
             Step::Stage(stage) => visit(&mut stage.location),
             Step::Repeat { steps, .. } => each_stage_location(steps, visit),
         }

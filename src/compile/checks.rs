@@ -27,7 +27,7 @@ impl Checked {
 
     fn explain_parts(&self, entry: &str, parts: Vec<Part>, given: &[Formula]) -> Vec<String> {
         let lines = parts.into_iter().flat_map(|part| match part {
-            Part::Allocate(_) => Vec::new(),
+            Part::Allocate(_) | Part::Swap(_) => Vec::new(),
             Part::Repeat { variable, start, end, parts } => {
                 let bounds = [(Operator::Ge, start), (Operator::Lt, end)]
                     .map(|(comparison, bound)| Formula::name(&variable).apply(comparison, bound));

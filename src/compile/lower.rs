@@ -81,6 +81,7 @@ impl<'a> Lowering<'a> {
     ) -> Result<Vec<Part<Planned>>, Diagnostic> {
         let planned = parts.into_iter().map(|part| match part {
             Part::Allocate(scratch) => Ok(Part::Allocate(scratch)),
+            Part::Swap(tensors) => Ok(Part::Swap(tensors)),
             Part::Repeat { variable, start, end, parts } => {
                 let bounds =
                     [(Operator::Ge, &start), (Operator::Lt, &end)].map(|(comparison, bound)| {
@@ -114,6 +115,7 @@ impl<'a> Lowering<'a> {
 /// The passes that see an entry point whole.
 pub fn prepare(mut function: Function, interface: &Interface, options: &Options) -> Function {
     transform::check_wraps(&mut function, interface);
+    transform::shadow_swapped(&mut function);
     transform::zero_outputs(&mut function, interface);
     transform::check_images(&mut function);
     transform::expand(&mut function, options.float);
@@ -133,6 +135,7 @@ impl Finisher<'_, '_> {
     fn steps(&mut self, parts: Vec<Part<Planned>>) -> Vec<Step> {
         let steps = parts.into_iter().map(|part| match part {
             Part::Allocate(scratch) => Step::Allocate(scratch),
+            Part::Swap(tensors) => Step::Swap { tensors },
             Part::Stage(stage) => Step::Stage(self.stage(stage)),
             Part::Repeat { variable, start, end, parts } => {
                 Step::Repeat { variable, start, end, steps: self.steps(parts) }

@@ -60,6 +60,7 @@ codes! {
     "W0002" NeverWritten,
     "W0003" Unreachable,
     "W0004" UnusedValue,
+    "W0005" SerialLoop,
 }
 
 impl Code {

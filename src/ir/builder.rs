@@ -313,6 +313,24 @@ impl<'f> Builder<'f> {
         self.compute(ty, Op::If { condition, then, otherwise })
     }
 
+    /// Loops of one `kind` over all the axes of an object, whose body gets the indices.
+    pub fn each_element(
+        &mut self,
+        object: Object,
+        kind: &ForKind,
+        body: impl FnOnce(&mut Self, Vec<Value>),
+    ) {
+        let (start, extents) = (self.i32(0), self[object].extents.clone());
+        let index = |axis| self.computed(Type::I32, Some(format!("i{axis}")));
+        let indices: Vec<_> = (0..extents.len()).map(index).collect();
+        let mut body = self.block(|builder| body(builder, indices.clone()));
+        for (index, end) in indices.into_iter().zip(extents).rev() {
+            let repeat = For { kind: kind.clone(), index, start, end, step: 1, body };
+            body = self.block(|builder| builder.run(Op::For(repeat)));
+        }
+        self.append(body);
+    }
+
     /// A serial loop over `start..end`, whose body gets the index.
     pub fn repeat(
         &mut self,

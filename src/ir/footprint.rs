@@ -1,15 +1,29 @@
 //! How much of an object one instruction touches.
 
-use super::{Function, Instruction, Object, Op, Operand, Value};
+use super::{Access, Function, Instruction, Object, Op, Operand, Value};
 use crate::builtin::Effect;
+use crate::types::Type;
 
 impl Function {
+    /// How many elements along the last axis an access touches when it moves a value of type `ty`.
+    pub fn run_length(&self, access: &Access, ty: Type) -> u8 {
+        (access.skip + ty.lanes).div_ceil(self[access.object].element.lanes)
+    }
+
     /// The elements along the last axis that a load or a store moves, and 1 for anything else.
     pub fn elements_touched(&self, instruction: &Instruction) -> u8 {
-        match (&instruction.op, instruction.result) {
-            (Op::Load(access), Some(value)) => self.run_length(access, self.ty(value)),
-            (Op::Store(access, value), _) => self.run_length(access, self.ty(*value)),
-            _ => 1,
+        let moved = instruction.op.access().zip(instruction.moved());
+        moved.map_or(1, |(access, value)| self.run_length(access, self.ty(value)))
+    }
+}
+
+impl Instruction {
+    /// The value that it loads or stores.
+    pub fn moved(&self) -> Option<Value> {
+        match self.op {
+            Op::Load(_) => self.result,
+            Op::Store(_, value) => Some(value),
+            _ => None,
         }
     }
 }

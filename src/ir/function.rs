@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use foldhash::HashMap;
 
-use super::{Access, Block, For, Object, ObjectData, Operand};
+use super::{Block, For, Object, ObjectData, Operand};
 use crate::types::{Constant, Formula, Type};
 
 /// The position of a helper in its module.
@@ -136,9 +136,10 @@ impl Function {
         Some((span.max(0) as u32).div_ceil(repeat.step as u32))
     }
 
-    /// How many elements along the last axis an access touches when it moves a value of type `ty`.
-    pub fn run_length(&self, access: &Access, ty: Type) -> u8 {
-        (access.skip + ty.lanes).div_ceil(self[access.object].element.lanes)
+    /// The extents of a variable, a table, or a private or local array.
+    pub fn shape(&self, object: Object) -> Vec<usize> {
+        let extent = |&value| self.as_integer(value).expect("an array's extents are constants");
+        self[object].extents.iter().map(|value| extent(value) as usize).collect()
     }
 }
 

@@ -66,6 +66,8 @@ pub enum Op {
     Load(Access),
     Store(Access, Value),
     Accumulate(Accumulation),
+    /// Between stages, exchanges the contents of two tensors of the same type and extents.
+    Swap([Object; 2]),
 
     /// A built-in function with Quern's types and meaning.
     Builtin(Builtin, Vec<Operand>),
@@ -241,6 +243,9 @@ impl From<Value> for Operand {
 }
 
 impl ForKind {
+    /// A `forall` with no attributes.
+    pub const PARALLEL: Self = Self::Parallel { allow_race: false, hints: Vec::new() };
+
     pub fn is_parallel(&self) -> bool {
         matches!(self, Self::Parallel { .. })
     }

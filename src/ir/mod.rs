@@ -9,7 +9,8 @@
 //! | After | It no longer has |
 //! | --- | --- |
 //! | inlining | calls, returns, `continue` in a `forall` |
-//! | scheduling | parallel and stage loops, launches, scratch declarations, accumulations |
+//! | splitting into stages | stage loops, scratch declarations, swaps |
+//! | scheduling | parallel loops, launches, accumulations |
 //! | guarding | checks, edges other than [`Edge::Inside`], inexact divisions and shifts |
 //! | laying out | tensors: only flat [`ObjectKind::Buffer`]s |
 //! | legalising | [`Op::Builtin`]: only [`Op::Native`] |

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Function, Instruction, Kernel, Object, ObjectKind, Op, Operand, Value};
+use super::{Kernel, Object, ObjectKind, Op, Operand};
 use crate::builtin::{AddressSpace, CType, Declaration, Effect};
 use crate::types::{ImageKind, Scalar, Type, extension};
 
@@ -114,38 +114,5 @@ impl Kernel {
         });
         let used = self.function.body.walk().flat_map(|instruction| instruction.op.objects());
         passed.chain(used).copied().collect()
-    }
-}
-
-impl Function {
-    /// The extents of a variable, a table, or a private or local array.
-    pub fn shape(&self, object: Object) -> Vec<usize> {
-        let extent = |&value| self.as_integer(value).expect("an array's extents are constants");
-        self[object].extents.iter().map(|value| extent(value) as usize).collect()
-    }
-}
-
-impl Instruction {
-    /// The value that it loads or stores.
-    pub fn moved(&self) -> Option<Value> {
-        match self.op {
-            Op::Load(_) => self.result,
-            Op::Store(_, value) => Some(value),
-            _ => None,
-        }
-    }
-}
-
-impl Declaration {
-    /// Whether it is `mad`, which the back ends write as arithmetic that fuses rather than as a call.
-    pub(crate) fn is_multiply_add(&self) -> bool {
-        self.name() == "mad"
-    }
-}
-
-impl Effect {
-    /// Whether a call whose result is unused can be left out.
-    pub fn only_gives_a_value(self) -> bool {
-        matches!(self, Self::Pure | Self::WorkItem | Self::ImageRead)
     }
 }

@@ -52,6 +52,11 @@ pub enum ObjectKind {
 }
 
 impl ObjectData {
+    /// Its name in the source, without any suffix that sets it apart for the host.
+    pub fn source_name(&self) -> &str {
+        self.name.split_once('.').map_or(&self.name, |(name, _)| name)
+    }
+
     /// Whether it is a `var`, rather than an array or anything else.
     pub fn is_variable(&self) -> bool {
         self.kind == ObjectKind::Private && self.extents.is_empty()

@@ -155,6 +155,7 @@ impl<'f> Printer<'f> {
             Op::Load(access) => self.access(access),
             Op::Store(access, value) => format!("{} = {}", self.access(access), self.value(*value)),
             Op::Accumulate(step) => self.accumulation(step),
+            Op::Swap(pair) => self.call("swap", &pair.map(Operand::Object)),
             Op::Builtin(builtin, operands) => self.call(builtin.name(), operands),
             Op::Native(native, operands) => {
                 format!("native {}", self.call(native.name(), operands))

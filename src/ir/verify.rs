@@ -215,6 +215,14 @@ impl<'f> Verifier<'f> {
                     self.has_type(*value, function[*variable].element)?;
                 }
             }
+            Op::Swap(pair) => {
+                let [a, b] = pair.map(|object| &function[object]);
+                ensure!(
+                    [a, b].iter().all(|it| it.is_global() && it.is_writable()),
+                    "it cannot be swapped"
+                );
+                ensure!((a.element, &a.extents) == (b.element, &b.extents), "the tensors differ");
+            }
             Op::Check { condition, details, .. } => {
                 self.has_type(*condition, Type::BOOL)?;
                 details.iter().flatten().try_for_each(|&it| self.has_type(it, Type::I32))?;
@@ -350,25 +358,6 @@ impl<'f> Verifier<'f> {
 
 fn is_plain(index: &Index) -> bool {
     matches!(index.edge, Edge::Inside | Edge::Fault)
-}
-
-impl Block {
-    /// Whether control might reach its end.
-    pub fn falls_through(&self) -> bool {
-        self.instructions.iter().all(|instruction| match &instruction.op {
-            Op::If { then, otherwise, .. } => then.falls_through() || otherwise.falls_through(),
-            Op::Loop(body) => body.jumps(&Op::Break),
-            op => !op.is_jump(),
-        })
-    }
-
-    /// Whether it holds this `break` or `continue`, other than in a loop of its own.
-    pub fn jumps(&self, jump: &Op) -> bool {
-        self.instructions.iter().any(|instruction| match &instruction.op {
-            Op::If { then, otherwise, .. } => then.jumps(jump) || otherwise.jumps(jump),
-            op => op == jump,
-        })
-    }
 }
 
 #[cfg(test)]

@@ -51,7 +51,7 @@ macro_rules! parts {
                 Op::If { condition, .. } => smallvec![condition],
                 Op::For(For { start, end, .. }) => smallvec![start, end],
                 Op::Launch { global, .. } => global.$iter().collect(),
-                Op::Loop(_) | Op::Break | Op::Continue => Parts::new(),
+                Op::Swap(_) | Op::Loop(_) | Op::Break | Op::Continue => Parts::new(),
             }
         }
 
@@ -61,6 +61,7 @@ macro_rules! parts {
                 Op::Declare { object, .. }
                 | Op::Load(Access { object, .. })
                 | Op::Store(Access { object, .. }, _) => smallvec![object],
+                Op::Swap(pair) => pair.$iter().collect(),
                 Op::Accumulate(Accumulation { accumulator, position, .. }) => {
                     position.$iter().map(|(object, _)| object).chain([accumulator]).collect()
                 }
@@ -202,6 +203,23 @@ impl Block {
     /// Whether a `break`, `continue` or `return` in it can leave it.
     pub fn escapes(&self) -> bool {
         self.instructions.iter().any(Instruction::escapes)
+    }
+
+    /// Whether control might reach its end.
+    pub fn falls_through(&self) -> bool {
+        self.instructions.iter().all(|instruction| match &instruction.op {
+            Op::If { then, otherwise, .. } => then.falls_through() || otherwise.falls_through(),
+            Op::Loop(body) => body.jumps(&Op::Break),
+            op => !op.is_jump(),
+        })
+    }
+
+    /// Whether it holds this `break` or `continue`, other than in a loop of its own.
+    pub fn jumps(&self, jump: &Op) -> bool {
+        self.instructions.iter().any(|instruction| match &instruction.op {
+            Op::If { then, otherwise, .. } => then.jumps(jump) || otherwise.jumps(jump),
+            op => op == jump,
+        })
     }
 
     /// The values that it uses but does not define, each once, in order of first use.

@@ -86,9 +86,10 @@ fn predefined() -> impl Iterator<Item = CompletionItem> {
     let types = Type::all().map(|ty| ty.to_string());
     let types =
         types.chain(ImageKind::ALL.map(|kind| kind.name().to_owned())).chain(["sampler".into()]);
-    let keywords = syntax::KEYWORDS.iter().chain(&["global"]);
+    let keywords = syntax::KEYWORDS.iter().chain(&["global", "step"]);
     builtins
         .chain(check::REDUCTIONS.map(|(name, ..)| item(name, CompletionItemKind::FUNCTION)))
+        .chain([documented(item(check::SWAP.0, CompletionItemKind::FUNCTION), check::SWAP.1)])
         .chain(types.map(|name| item(&name, CompletionItemKind::STRUCT)))
         .chain(["inf", "nan", "pi"].map(|name| item(name, CompletionItemKind::CONSTANT)))
         .chain(keywords.map(|word| item(word, CompletionItemKind::KEYWORD)))

@@ -89,6 +89,9 @@ fn describe_predefined(word: &str, before: &str) -> Option<String> {
         let (_, meaning) = check::EDGE_MODES.iter().find(|(mode, _)| *mode == word)?;
         return Some((*meaning).to_owned());
     }
+    if word == check::SWAP.0 {
+        return Some(with_code("swap(a, b)", check::SWAP.1));
+    }
     let is_reduction = check::REDUCTIONS.iter().any(|(name, ..)| *name == word);
     let reduction = is_reduction.then(|| format!("{word}(x[i] for i in 0..N)"));
     match Builtin::named(word) {

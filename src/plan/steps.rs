@@ -81,6 +81,7 @@ impl<'a> Walk<'a, '_> {
         for step in steps {
             match step {
                 Step::Allocate(scratch) => self.allocate(scratch)?,
+                Step::Swap { tensors } => self.swap(tensors)?,
                 Step::Stage(stage) => self.stage(stage, visitor)?,
                 Step::Repeat { variable, start, end, steps } => {
                     let bound =
@@ -109,6 +110,14 @@ impl<'a> Walk<'a, '_> {
             Some(slot) => *slot = Slot { name, elements, bytes: bytes.max(slot.bytes) },
             None => self.scratch.push(Slot { name, elements, bytes }),
         }
+        Ok(())
+    }
+
+    fn swap(&mut self, [a, b]: &'a [String; 2]) -> Result<()> {
+        let (Some(first), Some(second)) = (self.slot(a), self.slot(b)) else {
+            bail!(Program, "the signature swaps `{a}` and `{b}`, but does not allocate both");
+        };
+        (self.scratch[first].name, self.scratch[second].name) = (b, a);
         Ok(())
     }
 

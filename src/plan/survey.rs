@@ -35,6 +35,7 @@ fn gather<'a>(steps: &'a [Step], interface: &Interface, formulas: &mut Vec<&'a F
     for step in steps {
         match step {
             Step::Allocate(scratch) => formulas.extend(&scratch.extents),
+            Step::Swap { .. } => {}
             Step::Repeat { start, end, steps, .. } => {
                 formulas.extend([start, end]);
                 gather(steps, interface, formulas);

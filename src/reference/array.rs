@@ -72,6 +72,18 @@ impl<'a> Array<'a> {
         self.elements.extents.iter().product()
     }
 
+    /// Where the scalar is that comes at this position in row-major order.
+    pub fn address(&self, position: usize) -> usize {
+        let Elements { extents, strides, offset } = &self.elements;
+        let lanes = usize::from(self.data.element.lanes);
+        let (mut at, mut rest) = (offset + position % lanes, position / lanes);
+        for (extent, stride) in extents.iter().zip(strides).rev() {
+            at = at.wrapping_add_signed((rest % extent) as isize * stride);
+            rest /= extent;
+        }
+        at
+    }
+
     #[inline]
     pub fn read(&self, registers: &[u64], at: usize) -> u64 {
         let size = self.scalar.size();

@@ -22,9 +22,6 @@ pub struct Position {
 /// Devices choose their own, so a portable program asks.
 pub const SUB_GROUP_SIZE: usize = 8;
 
-/// Above that of any device.
-const MAX_GROUP_SIZE: u128 = 1 << 16;
-
 impl Machine<'_> {
     /// Runs the work-items, which start where `host` is, with its registers.
     pub fn launch(
@@ -118,14 +115,6 @@ fn ids([x, y, z]: [i32; 3]) -> impl Iterator<Item = [i32; 3]> {
 
 impl Position {
     fn first(global: &[i32], local: Option<&[u32]>) -> Result<Self> {
-        let items: u128 = local.into_iter().flatten().map(|&size| u128::from(size)).product();
-        if items > MAX_GROUP_SIZE {
-            bail!(
-                Unsupported,
-                "the launch needs work-groups of {items} items, but the reference device allows \
-                 {MAX_GROUP_SIZE}"
-            );
-        }
         let (mut size, mut groups) = ([1; 3], [1; 3]);
         for (dimension, &wanted) in global.iter().enumerate() {
             let along = local.map_or(1, |local| local[dimension]);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::array::{Array, Scalars};
 use super::launch::Position;
-use super::program::{Frame, Line, Program, Slot, Step, constant_extents};
+use super::program::{Frame, Line, Program, Slot, Step};
 use super::race::Clock;
 use super::{Observer, Subject};
 use crate::diagnostic::{Location, Sources};
@@ -92,7 +92,7 @@ impl<'a> Machine<'a> {
     /// The handle of an object that is no parameter.
     fn create(&mut self, frame: &'a Frame, object: Object) -> Result<u64> {
         let data = &frame.function[object];
-        let extents = || constant_extents(frame.function, object);
+        let extents = || frame.function.shape(object);
         let array = match (&data.kind, frame.home(object).scalars) {
             (_, Some(first)) => Array::packed(data, extents(), Scalars::Registers(first)),
             (ObjectKind::Table(bits), _) => Array::packed(data, extents(), Scalars::Table(bits)),
@@ -126,9 +126,7 @@ impl<'a> Machine<'a> {
                 Step::Do(instruction) => self.perform(item, frame, instruction)?,
                 Step::Move { to, from } => item.copy(to, from.at, from.lanes()),
                 Step::Evaluate { to, formula } => {
-                    let width = if to.ty.scalar.size() == 8 { Width::I64 } else { Width::I32 };
-                    let value = self.evaluate(formula, width)?;
-                    item.registers[to.at] = to.ty.scalar.encode_integer(value.into());
+                    item.set_integer(to.at, self.evaluate(formula)?);
                 }
                 Step::Name { name, from } => {
                     self.names.insert(name, item.integer(from).into());
@@ -202,9 +200,9 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    fn evaluate(&self, formula: &Formula, width: Width) -> Result<i64> {
+    fn evaluate(&self, formula: &Formula) -> Result<i32> {
         let value_of = |symbol: &Symbol| self.value_of(symbol);
-        formula.evaluate(width, &value_of).map_err(|cause| {
+        formula.evaluate(Width::I32, &value_of).map(|value| value as i32).map_err(|cause| {
             error!(Argument, "in a stage's size, {cause}{}", plan::explain(formula, &value_of))
         })
     }

@@ -83,6 +83,17 @@ impl Machine<'_> {
         })
     }
 
+    /// Exchanges the contents of two tensors of one shape, whatever their strides.
+    pub fn swap(&mut self, handles: [usize; 2]) {
+        let [a, b] = self.arrays.get_disjoint_mut(handles).expect("the checker wants two tensors");
+        for scalar in 0..a.len() * usize::from(a.data.element.lanes) {
+            let (here, there) = (a.address(scalar), b.address(scalar));
+            let (first, second) = (a.read(&[], here), b.read(&[], there));
+            a.write(&mut [], here, second);
+            b.write(&mut [], there, first);
+        }
+    }
+
     /// The scalars of an access that has no edge mode, and moves a value of type `moved`.
     pub fn run(&self, item: &Item, frame: &Frame, access: &Access, moved: Type) -> Result<Run> {
         match self.place(item, frame, access, moved)? {

@@ -5,13 +5,14 @@
 //! fault. It also stops at what a device would let pass in silence: a data race, a read of local
 //! memory that nothing wrote, or a barrier that only part of a group reaches.
 //!
-//! [`program`] flattens control flow into jumps and gives every value of every function fixed
-//! registers, which works because nothing is recursive. A work-item is then only its registers and
-//! its place in the program, so pausing one at a barrier costs nothing.
+//! [`flatten`] turns control flow into jumps, and [`program`] gives every value of every function
+//! fixed registers, which works because nothing is recursive. A work-item is then only its registers
+//! and its place in the program, so pausing one at a barrier costs nothing.
 
 mod array;
 mod builtin;
 mod collective;
+mod flatten;
 mod image;
 mod launch;
 mod machine;

@@ -34,6 +34,10 @@ impl<'a> Machine<'a> {
                 self.declare(item, frame, *object, initial.map(|value| frame.slot(value)));
                 Ok(())
             }
+            (Op::Swap(pair), _) => {
+                self.swap(pair.map(|object| item.handle(frame, object)));
+                Ok(())
+            }
             (Op::Accumulate(step), _) => {
                 accumulate(&mut item.registers, frame, step);
                 Ok(())

@@ -36,6 +36,10 @@ pub enum Fault {
     },
     /// The indices of a `forall` span more than 32 bits, so two iterations could meet.
     IndexWraps,
+    /// The ends of a range with a `step` are too far apart for an `i32`.
+    LongRange,
+    /// A `step` that is no constant is not positive. The first detail is that step.
+    Step,
 }
 
 impl Fault {
@@ -54,6 +58,8 @@ impl Fault {
                 format!("axis {axis} of `{of}` has extent {{0}}, but the helper needs {{1}}")
             }
             Self::IndexWraps => "an index wraps around, so iterations could collide".into(),
+            Self::LongRange => "the length of a range with a `step` overflows".into(),
+            Self::Step => "a step that is not a constant must be positive, found {0}".into(),
         }
     }
 

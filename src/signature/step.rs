@@ -12,6 +12,10 @@ pub enum Step {
     /// Provides a temporary tensor. Its extents are evaluated in 32 bits and cannot be negative.
     Allocate(Scratch),
     Stage(Stage),
+    /// Exchanges the buffers of two scratch tensors, which always have the same type and extents.
+    Swap {
+        tensors: [String; 2],
+    },
     /// Runs `steps` for each `variable` in `start..end`, which are evaluated in 32 bits.
     Repeat {
         variable: String,
@@ -24,7 +28,7 @@ pub enum Step {
 impl Step {
     pub(super) fn stages(&self) -> Vec<&Stage> {
         match self {
-            Self::Allocate(_) => Vec::new(),
+            Self::Allocate(_) | Self::Swap { .. } => Vec::new(),
             Self::Stage(stage) => vec![stage],
             Self::Repeat { steps, .. } => steps.iter().flat_map(Self::stages).collect(),
         }

@@ -116,6 +116,7 @@ fn write_steps(text: &mut Outline, steps: &[Step]) {
     for step in steps {
         match step {
             Step::Allocate(scratch) => write_scratch(text, scratch),
+            Step::Swap { tensors: [a, b] } => text.line(format!("swap {a} and {b}")),
             Step::Stage(stage) => {
                 text.under(format!("stage {} at {}", stage.label, stage.location), |text| {
                     stage.variants.iter().for_each(|variant| write_variant(text, variant));

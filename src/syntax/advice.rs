@@ -126,6 +126,7 @@ fn expectation(mistake: &Mistake) -> String {
     let takes_operator = mistake.expects("||");
     let mut choices = (mistake.expected.iter())
         .filter_map(|terminal| match terminal.as_str() {
+            "NAME" if takes_operator => Some("`step`".to_owned()),
             "NAME" => Some("a name".to_owned()),
             "TEXT" => Some("a string".to_owned()),
             ";" | "," | ")" | "]" | "{" | ".." => Some(format!("`{terminal}`")),
@@ -151,6 +152,7 @@ fn habit(before: &[&str], after: &[&str], mistake: &Mistake) -> Option<String> {
     let hint = match (before, after) {
         ([.., "for" | "forall"], ["(", ..]) => "a loop is written `for i in 0..n { … }`",
         ([.., ".."], ["=", ..]) => "a range leaves out its end: write `a..b + 1`",
+        ([.., "]"], ["[", ..]) => "give all the extents in one pair of brackets: `f32[N, M]`",
         ([.., "+"], ["+", ..]) | (_, ["+", "+", ..]) => "there is no `++`: write `i += 1`",
         ([.., "-", "-"], _) => "there is no `--`: write `i -= 1`",
         (_, ["?", ..]) => "there is no `?:`: write `if condition { a } else { b }`",
@@ -226,7 +228,10 @@ fn habit(before: &[&str], after: &[&str], mistake: &Mistake) -> Option<String> {
             "a body needs braces, even for one statement"
         }
         (_, [word, ..])
-            if mistake.expects("NAME") && !mistake.expects("let") && is_keyword(word) =>
+            if mistake.expects("NAME")
+                && !mistake.expects("let")
+                && !mistake.expects("||")
+                && is_keyword(word) =>
         {
             return Some(format!("`{word}` cannot be a name: choose another, such as `{word}_`"));
         }

@@ -145,8 +145,8 @@ impl Dump {
     }
 
     fn ranges(&mut self, ranges: &[Range]) {
-        for Range { variable, start, end } in ranges {
-            self.over(format!("range {}", variable.text), [start, end]);
+        for Range { variable, start, end, step } in ranges {
+            self.over(format!("range {}", variable.text), [start, end].into_iter().chain(step));
         }
     }
 

@@ -182,6 +182,7 @@ pub struct Range {
     pub variable: Name,
     pub start: Expression,
     pub end: Expression,
+    pub step: Option<Expression>,
 }
 
 #[derive(Debug)]
@@ -284,6 +285,13 @@ impl Statement {
     pub(super) fn end_at(&mut self, end: u32) {
         self.has_semicolon = true;
         self.span.end = end;
+    }
+}
+
+impl Range {
+    /// All that follows the `in`.
+    pub fn span(&self) -> Span {
+        self.start.span.to(self.step.as_ref().unwrap_or(&self.end).span)
     }
 }
 

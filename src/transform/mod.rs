@@ -15,6 +15,7 @@ pub mod schedule;
 mod simplify;
 mod specialize;
 pub mod stage;
+mod swaps;
 mod wraps;
 mod zero;
 
@@ -31,5 +32,6 @@ pub use prove::prove;
 pub use remaining::{Obstacle, Remaining, remaining_checks};
 pub use simplify::simplify;
 pub use specialize::specialize;
+pub use swaps::shadow_swapped;
 pub use wraps::check_wraps;
 pub use zero::zero_outputs;

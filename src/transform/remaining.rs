@@ -143,5 +143,7 @@ fn describe(fault: &Fault) -> String {
         Fault::Assert => "the assertion might fail".into(),
         Fault::Extent { of, axis } => format!("axis {axis} of `{of}` might have the wrong extent"),
         Fault::IndexWraps => "this might wrap, so that two iterations meet".into(),
+        Fault::LongRange => "the length of the range might overflow".into(),
+        Fault::Step => "the step might not be positive".into(),
     }
 }

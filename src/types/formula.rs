@@ -36,6 +36,8 @@ pub enum Operator {
     Rem,
     /// The quotient rounded towards positive infinity.
     CeilDiv,
+    /// The least `k >= 0` for which `2^k` reaches the left operand. The right one is always 0.
+    CeilLog2,
     Min,
     Max,
     /// The count is taken modulo 32, as for `i32` in a kernel.
@@ -103,6 +105,12 @@ impl Formula {
         if let Self::Constant(value) = self { Some(*value) } else { None }
     }
 
+    /// The number of operators in it.
+    pub fn operations(&self) -> usize {
+        let Self::Apply(_, left, right) = self else { return 0 };
+        1 + left.operations() + right.operations()
+    }
+
     /// Every symbol, in order of appearance and with repeats.
     pub fn symbols(&self) -> Vec<&Symbol> {
         match self {
@@ -157,6 +165,7 @@ impl Formula {
             Self::Apply(operator, left, right) => (operator, left, right),
         };
         match operator.spelling() {
+            (function, None) if *operator == Operator::CeilLog2 => write!(f, "{function}({left})"),
             (function, None) => write!(f, "{function}({left}, {right})"),
             (_, Some(precedence)) if precedence < least_precedence => write!(f, "({self})"),
             (sign, Some(precedence)) => {
@@ -170,7 +179,7 @@ impl Formula {
 
 impl Operator {
     /// The exact result for operands of up to 64 bits, or `None` for a zero divisor.
-    fn evaluate(self, a: i128, b: i128) -> Option<i128> {
+    pub fn evaluate(self, a: i128, b: i128) -> Option<i128> {
         Some(match self {
             Self::Add => a + b,
             Self::Sub => a - b,
@@ -178,6 +187,7 @@ impl Operator {
             Self::Div => a.checked_div(b)?,
             Self::Rem => a.checked_rem(b)?,
             Self::CeilDiv => a.checked_div(b)? + i128::from(a % b != 0 && (a < 0) == (b < 0)),
+            Self::CeilLog2 => (a.max(1) as u128).next_power_of_two().ilog2().into(),
             Self::Min => a.min(b),
             Self::Max => a.max(b),
             Self::Shl => a << (b & 31),
@@ -200,6 +210,7 @@ impl Operator {
     pub fn spelling(self) -> (&'static str, Option<u8>) {
         match self {
             Self::CeilDiv => ("ceil_div", None),
+            Self::CeilLog2 => ("ceil_log2", None),
             Self::Min => ("min", None),
             Self::Max => ("max", None),
             Self::Or => ("||", Some(0)),
@@ -265,6 +276,14 @@ mod tests {
     fn prints_only_the_parentheses_that_matter() {
         let formula = n().apply(Add, 1).apply(Mul, n()).apply(Sub, n().apply(Sub, 2));
         assert_eq!(formula.apply(CeilDiv, 8).to_string(), "ceil_div((N + 1) * N - (N - 2), 8)");
+    }
+
+    #[test]
+    fn a_logarithm_rounds_up_and_is_never_negative() {
+        let formula = n().apply(CeilLog2, 0);
+        let of = |n| formula.evaluate(Width::I64, &|_| Some(n)).unwrap();
+        assert_eq!([i64::MIN, 0, 1, 2, 3, 8, 9, i64::MAX].map(of), [0, 0, 0, 1, 2, 3, 4, 63]);
+        assert_eq!(formula.to_string(), "ceil_log2(N)");
     }
 
     #[test]

@@ -210,6 +210,7 @@ impl Ranges<'_> {
                 let size = self.prover.atoms.apply(Operator::Max, value, &-value);
                 self.is_in_type(target, &size).then_some(size)
             }
+            ("ceil_log2", [a]) => Some(self.prover.atoms.apply(Operator::CeilLog2, a, &0.into())),
             ("ceil_div", [a, b]) if self.prover.is_natural(target.context, &(b - 1)) => {
                 Some(self.prover.atoms.apply(Operator::CeilDiv, a, b))
             }

@@ -90,6 +90,7 @@ impl Atoms {
                 a * self.apply(operator, &1.into(), b)
             }
             (Operator::Div | Operator::CeilDiv, Some(1)) | (Operator::Shr, Some(0)) => a.clone(),
+            (Operator::Max, Some(least)) if self.interval(a).least >= least => a.clone(),
             _ => {
                 let interval = self.interval(a).apply(operator, self.interval(b));
                 self.intern(Meaning::Apply(operator, a.clone(), b.clone()), interval).into()

@@ -31,6 +31,10 @@ pub fn demands(function: &Function) -> HashMap<Value, Demand> {
                 pending.push((lane.value, Demand::Checked))
             }
             Op::Check { condition, .. } => pending.push((*condition, Demand::Checked)),
+            // A divisor that cannot wrap is often plainly not zero.
+            Op::Binary(BinaryOp::Div | BinaryOp::Rem, _, divisor) => {
+                pending.push((*divisor, Demand::Unchecked));
+            }
             Op::If { .. } | Op::For(_) => {
                 pending.extend(op.values().into_iter().map(|&value| (value, Demand::Unchecked)));
             }

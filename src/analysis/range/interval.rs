@@ -69,6 +69,9 @@ impl Interval {
                 let limit = keep_infinite(size(other), (size(other) - 1).max(0));
                 towards_zero.meet(Self::new(-limit, limit))
             }
+            Operator::CeilLog2 => self.corners(other, |a, b| {
+                keep_infinite(a.max(0), operator.evaluate(a, b).unwrap_or(0))
+            }),
             Operator::Min => self.corners(other, i128::min),
             Operator::Max => self.corners(other, i128::max),
             Operator::Shl => Self::new(1 << counts.least, 1 << counts.greatest),
@@ -107,7 +110,7 @@ mod tests {
     #[test]
     fn every_result_lies_within_the_interval() {
         let intervals = || [-9, -2, -1, 0, 1, 3, 8].into_iter().combinations_with_replacement(2);
-        let operators = [Div, CeilDiv, Rem, Min, Max, Shr, BitAnd, BitOr, BitXor];
+        let operators = [Div, CeilDiv, CeilLog2, Rem, Min, Max, Shr, BitAnd, BitOr, BitXor];
         for (operator, a, b) in iproduct!(operators, intervals(), intervals()) {
             let [left, right] = [&a, &b].map(|ends| Interval::new(ends[0].into(), ends[1].into()));
             let bounds = left.apply(operator, right);

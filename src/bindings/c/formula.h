@@ -25,6 +25,12 @@ static inline bool quern_multiply(int64_t a, int64_t b, int64_t *result) {
     return true;
 }
 
+static inline int64_t quern_ceil_log2(int64_t a) {
+    int64_t bits = 0;
+    while (a > 1 && (a - 1) >> bits) bits++;
+    return bits;
+}
+
 /* A divisor is not zero. */
 static inline bool quern_apply(quern_operator op, int64_t a, int64_t b, int64_t *result) {
     if ((op == QUERN_DIV || op == QUERN_CEIL_DIV) && b == -1) return quern_subtract(0, a, result);
@@ -37,6 +43,7 @@ static inline bool quern_apply(quern_operator op, int64_t a, int64_t b, int64_t 
     case QUERN_DIV: *result = a / b; break;
     case QUERN_REM: *result = b == -1 ? 0 : a % b; break;
     case QUERN_CEIL_DIV: *result = a / b + (a % b != 0 && (a < 0) == (b < 0)); break;
+    case QUERN_CEIL_LOG2: *result = quern_ceil_log2(a); break;
     case QUERN_MIN: *result = a < b ? a : b; break;
     case QUERN_MAX: *result = a > b ? a : b; break;
     case QUERN_BIT_AND: *result = a & b; break;

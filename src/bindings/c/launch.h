@@ -151,6 +151,15 @@ static inline quern_status quern_repeat(quern_call *call, const quern_step *step
     return QUERN_OK;
 }
 
+/* In the rehearsal there are no buffers yet, so nothing changes. */
+static inline void quern_swap(quern_call *call, const quern_step *step) {
+    quern_tensor *first = &call->operands[step->subject].whole;
+    quern_tensor *second = &call->operands[call->entry->steps[step->children.first].subject].whole;
+    const cl_mem buffer = first->buffer;
+    first->buffer = second->buffer;
+    second->buffer = buffer;
+}
+
 static inline quern_status quern_walk(quern_call *call, quern_rows steps, quern_pass pass) {
     for (int row = steps.first; row < steps.first + steps.count; row++) {
         const quern_step *step = &call->entry->steps[row];
@@ -159,6 +168,7 @@ static inline quern_status quern_walk(quern_call *call, quern_rows steps, quern_
             QUERN_TRY(quern_describe_by(call, step->subject, step->formulas));
             break;
         case QUERN_REPEAT: QUERN_TRY(quern_repeat(call, step, pass)); break;
+        case QUERN_SWAP: quern_swap(call, step); break;
         case QUERN_DISPATCH: QUERN_TRY(quern_dispatch(call, step, pass)); break;
         default: QUERN_TRY(quern_at(call->host, quern_stage(call, step, pass), step->location));
         }

@@ -32,8 +32,8 @@ typedef enum quern_operator {
     QUERN_STRIDE,   /* of operand `left`, along dimension `right` from the innermost */
     QUERN_OFFSET,   /* of operand `left` */
     /* The rest apply to the formulas in rows `left` and `right`. */
-    QUERN_ADD, QUERN_SUB, QUERN_MUL, QUERN_DIV, QUERN_REM, QUERN_CEIL_DIV, QUERN_MIN, QUERN_MAX,
-    QUERN_SHL, QUERN_SHR, QUERN_BIT_AND, QUERN_BIT_OR, QUERN_BIT_XOR,
+    QUERN_ADD, QUERN_SUB, QUERN_MUL, QUERN_DIV, QUERN_REM, QUERN_CEIL_DIV, QUERN_CEIL_LOG2,
+    QUERN_MIN, QUERN_MAX, QUERN_SHL, QUERN_SHR, QUERN_BIT_AND, QUERN_BIT_OR, QUERN_BIT_XOR,
     QUERN_EQ, QUERN_NE, QUERN_LT, QUERN_LE, QUERN_GT, QUERN_GE, QUERN_AND, QUERN_OR
 } quern_operator;
 
@@ -71,6 +71,7 @@ typedef enum quern_action {
     QUERN_REQUIRE,     /* a condition */
     QUERN_ALLOCATE,    /* an operand; its extents */
     QUERN_REPEAT,      /* a name; its start and end; the steps to repeat */
+    QUERN_SWAP,        /* an operand; its one child has the other */
     QUERN_STAGE,       /* sizes that must fit 32 bits; variants */
     QUERN_VARIANT,     /* conditions; allocations and dispatches */
     QUERN_DISPATCH,    /* a function; its global size; its arguments, which are the kinds below */

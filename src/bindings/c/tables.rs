@@ -144,6 +144,15 @@ impl Tables {
     fn steps(&mut self, build: &Build, steps: &[Step]) -> Rows {
         let rows = steps.iter().map(|step| match step {
             Step::Allocate(scratch) => self.allocate(scratch),
+            Step::Swap { tensors } => {
+                let [first, second] = tensors.each_ref().map(|name| self.operand(name));
+                let other = Row { subject: second, ..Row::new("PASS_OPERAND") };
+                Row {
+                    subject: first,
+                    children: append(&mut self.steps, [other]),
+                    ..Row::new("SWAP")
+                }
+            }
             Step::Repeat { variable, start, end, steps } => Row {
                 subject: self.name(variable),
                 formulas: self.list([start, end]),

@@ -33,6 +33,7 @@ def _quotient(a: int, b: int) -> int:
 # Each operator's spelling, its precedence unless it is a function, and its meaning.
 _OPERATORS: dict[str, tuple[str, int | None, abc.Callable[[int, int], int]]] = {
     "ceil_div": ("ceil_div", None, lambda a, b: -(-a // b)),
+    "ceil_log2": ("ceil_log2", None, lambda a, _: (max(a, 1) - 1).bit_length()),
     "min": ("min", None, min),
     "max": ("max", None, max),
     "or": ("||", 0, lambda a, b: bool(a or b)),
@@ -62,6 +63,8 @@ def _text(formula: _Json, least_precedence: int = 0) -> str:
             return f"{name}.stride{dimension}"
         case {"offset_of": name}:
             return f"{name}.offset"
+        case ["ceil_log2", operand, _]:
+            return f"ceil_log2({_text(operand)})"
         case [name, left, right]:
             sign, precedence, _ = _OPERATORS[name]
             if precedence is None:

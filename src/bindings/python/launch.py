@@ -112,6 +112,8 @@ class _Walk:
 
     def __init__(self, build: _Build, queue: cl.CommandQueue, entry: str, names: _Names) -> None:
         self.scratch_bytes: dict[str, int] = {}
+        # For each tensor that has been swapped, the one whose buffer it now has.
+        self._swapped: dict[str, str] = {}
         self._build, self._queue, self._entry, self._names = build, queue, entry, names
 
     def launches(self, steps: _Json) -> abc.Iterator[_Launch]:
@@ -119,6 +121,9 @@ class _Walk:
         for step in steps:
             if step["step"] == "allocate":
                 self._allocate(step)
+            elif step["step"] == "swap":
+                (a, b), swapped = step["tensors"], self._swapped
+                swapped[a], swapped[b] = swapped.get(b, b), swapped.get(a, a)
             elif step["step"] == "stage":
                 try:
                     yield from self._stage(step)
@@ -182,7 +187,8 @@ class _Walk:
 
     def _argument(self, argument: _Json) -> Any:
         if argument["source"] != "formula":
-            return argument.get("name", _FAULT_RECORD)
+            name = argument.get("name", _FAULT_RECORD)
+            return self._swapped.get(name, name)
         value = self._names.demand(argument["formula"], 64, "in a kernel argument, ")
         if argument["scalar"] == "i64":
             return np.int64(value)

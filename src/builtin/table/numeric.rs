@@ -7,7 +7,7 @@ use crate::builtin::Accuracy::{self, Exact, Formula, Ulps, Unspecified};
 use crate::builtin::evaluate::Evaluator::{self, *};
 use crate::builtin::evaluate::saturate;
 use crate::builtin::{Kind, maths};
-use crate::types::Constant;
+use crate::types::{Constant, Operator};
 
 pub(super) fn rows() -> Vec<Row> {
     [maths, approximations, common, integer, geometric, relational]
@@ -151,7 +151,9 @@ fn integer() -> Vec<Row> {
         exact("abs_diff", "(TxN, TxN) -> UxN", |_, [a, b, _]| (a - b).abs(), "The distance between `a` and `b`, which never wraps."),
         exact("add_sat", BINARY,  |t, [a, b, _]| saturate(t, a + b), "`a + b`, saturated."),
         row("ceil_div", "`a / b`, rounded towards positive infinity. A zero divisor is a fault.")
-            .quern(BINARY, INTEGERS).faulting().is(Quotient(maths::ceil_div)),
+            .quern(BINARY, INTEGERS).faulting().is(Quotient(|a, b| Operator::CeilDiv.evaluate(a, b))),
+        row("ceil_log2", "The base-2 logarithm, rounded up. It is 0 for anything below 2.")
+            .quern(UNARY, INTEGERS).is(Integer(|_, [a, ..]| Operator::CeilLog2.evaluate(a, 0).unwrap_or_default())),
         row("clz", "The number of zeros before the highest set bit.")
             .both(UNARY, INTEGERS).is(Bits(|t, [a, ..]| (a.leading_zeros() + t.bits() - 64).into())),
         exact("hadd",    BINARY,  |_, [a, b, _]| (a + b) >> 1, "`(a + b) >> 1`, without wrapping."),

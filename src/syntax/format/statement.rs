@@ -77,12 +77,13 @@ impl<'a> Printer<'a> {
 
     pub fn ranges(&mut self, ranges: &'a [Range]) -> Doc<'a> {
         let mut doc = self.arena.nil();
-        for (position, Range { variable, start, end }) in ranges.iter().enumerate() {
+        for (position, Range { variable, start, end, step }) in ranges.iter().enumerate() {
             if position > 0 {
                 doc += self.text(",") + self.gap(variable.span.start, self.arena.line());
             }
             doc += self.leading(variable.span.start) + &variable.text + " in ";
             doc += self.expression(start) + ".." + self.expression(end);
+            doc += step.as_ref().map(|step| self.text(" step ") + self.expression(step));
         }
         doc.nest(INDENT).group()
     }

@@ -42,6 +42,7 @@ pub fn expand(b: &mut Builder, name: &str, arguments: &[Value], ty: Type) -> Opt
         }
         ("nan", _) => b.constant(Constant::float(ty, f64::NAN)),
         ("ceil_div", &[x, y]) => ceil_div(b, x, y),
+        ("ceil_log2", &[x]) => ceil_log2(b, x),
         ("upsample", &[high, low]) => {
             let [high, low] = [high, low].map(|half| b.convert(half, ty.scalar));
             let high = by(b, Shl, high, ty.scalar.bits() / 2);
@@ -178,4 +179,15 @@ fn ceil_div(b: &mut Builder, x: Value, y: Value) -> Value {
     }
     let carry = b.convert(falls_short, ty.scalar);
     b.binary(Add, quotient, carry)
+}
+
+fn ceil_log2(b: &mut Builder, x: Value) -> Value {
+    let ty = b.ty(x);
+    if let (Type::I32, Some(formula)) = (ty, b.as_formula(x)) {
+        return b.launch(ty, formula.apply(Operator::CeilLog2, 0));
+    }
+    let (one, bits) = (b.integer(ty, 1), b.integer(ty, ty.scalar.bits()));
+    let below = chain(b, x, [(Max, one), (Sub, one)]);
+    let zeros = call(b, "clz", &[below]);
+    b.binary(Sub, bits, zeros)
 }

@@ -219,7 +219,7 @@ fn take_bounds(builder: &mut Builder, instruction: &mut Instruction) -> Vec<Boun
             index: index.value,
             extent: data.extents[axis],
             length: if axis + 1 == rank { length } else { 1 },
-            fault: Fault::Index { of: data.name.clone(), axis },
+            fault: Fault::Index { of: data.source_name().to_owned(), axis },
         }
     });
     bounds.collect()

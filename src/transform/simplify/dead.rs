@@ -4,7 +4,6 @@ use std::mem;
 
 use foldhash::HashSet;
 
-use crate::builtin::Effect;
 use crate::ir::{Block, Function, Instruction, Object, ObjectKind, Op};
 
 pub fn remove(function: &mut Function) {
@@ -66,7 +65,7 @@ impl Sweep<'_> {
                 self.function[object].kind != ObjectKind::Private || self.needed.contains(&object)
             }),
             Op::Load(_) => false,
-            Op::Builtin(builtin, _) if builtin.effect() == Effect::ImageRead => false,
+            Op::Builtin(builtin, _) => !builtin.effect().only_gives_a_value(),
             Op::If { .. } | Op::For(_) | Op::Launch { .. } => {
                 op.blocks().iter().any(|block| !block.instructions.is_empty())
             }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::{Group, Part, Stage, scratch_of};
+use super::split::Group;
+use super::{Part, Stage, scratch_of};
 use crate::ir::{
     Access, Block, Builder, Function, Instruction, Object, ObjectData, ObjectKind, Op, Origin,
     Renaming, Value,
@@ -32,7 +33,7 @@ impl Carrier<'_> {
     fn add_preludes(&mut self, parts: &mut [Part<Group>]) {
         for part in parts {
             match part {
-                Part::Allocate(_) => {}
+                Part::Allocate(_) | Part::Swap(_) => {}
                 Part::Repeat { parts, .. } => self.add_preludes(parts),
                 Part::Stage(group) => {
                     let prelude = self.prelude(group);
@@ -93,6 +94,7 @@ impl Carrier<'_> {
     fn finish(&mut self, parts: Vec<Part<Group>>) -> Vec<Part> {
         let finished = parts.into_iter().filter_map(|part| match part {
             Part::Allocate(scratch) => Some(Part::Allocate(scratch)),
+            Part::Swap(tensors) => Some(Part::Swap(tensors)),
             Part::Stage(group) => self.extract(group).map(Part::Stage),
             Part::Repeat { variable, start, end, parts } => {
                 Some(Part::Repeat { variable, start, end, parts: self.finish(parts) })

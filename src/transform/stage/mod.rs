@@ -1,28 +1,26 @@
 //! Splits an entry point into stages: functions that each become one or two dispatches.
 //!
 //! A value that a later stage needs is computed there again if it depends only on the arguments.
-//! Otherwise it travels through a scratch tensor of rank 0.
+//! Otherwise it travels through a scratch tensor, as does a `var` that several stages use.
 
 mod carry;
 mod operations;
+mod split;
 
-use foldhash::{HashMap, HashSet};
+pub use split::split_stages;
+
 use itertools::Itertools;
 
 use crate::diagnostic::Span;
-use crate::ir::{
-    Block, For, ForKind, Function, Instruction, Object, ObjectKind, Op, Origin, Value,
-};
+use crate::ir::{Access, For, Function, Instruction, Object, Op, Value};
 use crate::signature::Scratch;
-use crate::types::{FloatMode, Formula, Operator};
-
-/// A top-level reduction with fewer steps than this is not worth a second dispatch.
-const SMALL_REDUCTION: u32 = 1024;
+use crate::types::{Formula, Operator};
 
 /// As [`crate::signature::Step`], before the stages are compiled.
 pub enum Part<S = Stage> {
     Allocate(Scratch),
     Stage(S),
+    Swap([String; 2]),
     Repeat { variable: String, start: Formula, end: Formula, parts: Vec<Part<S>> },
 }
 
@@ -52,7 +50,7 @@ impl<S> Part<S> {
     /// Every stage at any depth, in order.
     pub fn stages(parts: &[Self]) -> Vec<&S> {
         let stages = parts.iter().flat_map(|part| match part {
-            Self::Allocate(_) => Vec::new(),
+            Self::Allocate(_) | Self::Swap(_) => Vec::new(),
             Self::Stage(stage) => vec![stage],
             Self::Repeat { parts, .. } => Self::stages(parts),
         });
@@ -67,8 +65,8 @@ impl Stage {
             StageKind::Serial => "serial code".into(),
             StageKind::Launch => "launch".into(),
             StageKind::Reduction => "reduction".into(),
-            StageKind::Forall if let Some(target) = self.filled() => {
-                format!("fill {}", self.function[target].name)
+            StageKind::Forall if let Some((verb, target)) = self.chore() => {
+                format!("{verb} {}", self.function[target].source_name())
             }
             StageKind::Forall => {
                 let names =
@@ -104,11 +102,16 @@ impl Stage {
         matches!(self.kind, StageKind::Forall | StageKind::Launch) && self.work().is_none()
     }
 
-    /// The tensor that its `forall` only stores a constant in.
-    fn filled(&self) -> Option<Object> {
+    /// What it does to which tensor, if that is only to store a constant, or to copy a parameter to
+    /// or from the scratch tensor that stands in for it.
+    fn chore(&self) -> Option<(&'static str, Object)> {
+        let name = |access: &Access| self.function[access.object].source_name();
         match &self.ranges().last()?.body.instructions[..] {
-            [Instruction { op: Op::Store(access, value), .. }] => {
-                self.function.as_constant(*value).map(|_| access.object)
+            [Instruction { op: Op::Store(to, value), .. }] => {
+                self.function.as_constant(*value).map(|_| ("fill", to.object))
+            }
+            [Instruction { op: Op::Load(from), .. }, Instruction { op: Op::Store(to, _), .. }] => {
+                (from.object != to.object && name(from) == name(to)).then_some(("copy", to.object))
             }
             _ => None,
         }
@@ -145,35 +148,6 @@ pub fn is_launch_range(function: &Function, range: &For) -> bool {
         && [range.start, range.end].iter().all(|&it| function.as_formula(it).is_some())
 }
 
-/// The instructions of a stage, while they still belong to the entry point's function.
-struct Group {
-    kind: StageKind,
-    block: Block,
-    span: Span,
-}
-
-pub fn split_stages(mut function: Function, float: FloatMode) -> Vec<Part> {
-    let body = std::mem::take(&mut function.body);
-    let mut splitter = Splitter { function: &mut function, float, names: HashSet::default() };
-    let parameters =
-        splitter.function.objects().filter(|&o| splitter.function[o].kind != ObjectKind::Scratch);
-    splitter.names = parameters.map(|object| splitter.function[object].name.clone()).collect();
-    let values =
-        splitter.function.values().filter(|&v| splitter.function[v].origin != Origin::Computed);
-    let names: Vec<_> = values.flat_map(|value| host_names(splitter.function, value)).collect();
-    splitter.names.extend(names);
-    let groups = splitter.split(body);
-    carry::into_functions(&mut function, groups)
-}
-
-/// The names by which the host knows a parameter, or the parts of a launch value.
-fn host_names(function: &Function, value: Value) -> Vec<String> {
-    match &function[value].origin {
-        Origin::Launch(formula) => formula.symbols().iter().map(ToString::to_string).collect(),
-        _ => function[value].name.iter().cloned().collect(),
-    }
-}
-
 /// What the host must allocate for a scratch object.
 pub fn scratch_of(function: &Function, object: Object) -> Scratch {
     let data = &function[object];
@@ -184,119 +158,4 @@ pub fn scratch_of(function: &Function, object: Object) -> Scratch {
 /// The formula of a value that the checker has shown to be known at launch.
 pub fn size(function: &Function, value: Value) -> Formula {
     function.as_formula(value).expect("the sizes of stages are known at launch")
-}
-
-struct Splitter<'f> {
-    function: &'f mut Function,
-    float: FloatMode,
-    /// The names that a scratch tensor cannot have, since the host knows something else by them.
-    names: HashSet<String>,
-}
-
-impl Splitter<'_> {
-    fn split(&mut self, block: Block) -> Vec<Part<Group>> {
-        let wide = self.device_reductions(&block);
-        let mut parts = Vec::new();
-        for (position, instruction) in block.instructions.into_iter().enumerate() {
-            let span = instruction.span;
-            let group = |kind, instructions: Vec<_>| {
-                Part::Stage(Group { kind, block: instructions.into(), span })
-            };
-            let part = match instruction.op {
-                Op::Declare { object, .. } if self.function[object].kind == ObjectKind::Scratch => {
-                    self.rename_apart(object);
-                    Part::Allocate(scratch_of(self.function, object))
-                }
-                Op::For(For { kind: ForKind::Stages, index, start, end, body, .. }) => {
-                    Part::Repeat {
-                        variable: size(self.function, index).to_string(),
-                        start: size(self.function, start),
-                        end: size(self.function, end),
-                        parts: self.split(body),
-                    }
-                }
-                Op::For(ref range) if is_launch_range(self.function, range) => {
-                    group(StageKind::Forall, vec![instruction])
-                }
-                Op::Launch { .. } => group(StageKind::Launch, vec![instruction]),
-                _ if wide.contains(&position) => {
-                    let mut instructions = take_declarations(&mut parts, &instruction);
-                    instructions.push(instruction);
-                    group(StageKind::Reduction, instructions)
-                }
-                _ => match serial_tail(&mut parts) {
-                    Some(tail) => {
-                        tail.push(instruction);
-                        continue;
-                    }
-                    None => group(StageKind::Serial, vec![instruction]),
-                },
-            };
-            parts.push(part);
-        }
-        parts
-    }
-
-    fn rename_apart(&mut self, scratch: Object) {
-        let name = self.function[scratch].name.clone();
-        let numbered = (2..).map(|number| format!("{name}.{number}"));
-        let mut candidates = std::iter::once(name.clone()).chain(numbered);
-        let fresh = candidates.find(|candidate| self.names.insert(candidate.clone()));
-        self.function[scratch].name = fresh.expect("there is no end of numbers");
-    }
-
-    /// The positions of the reductions that should span the device. Private objects cannot pass
-    /// from one dispatch to the next, so none but its own accumulators may be alive across one.
-    fn device_reductions(&self, block: &Block) -> HashSet<usize> {
-        let mut last_use = HashMap::default();
-        for (position, instruction) in block.instructions.iter().enumerate() {
-            last_use
-                .extend(instruction.walk().flat_map(|i| i.op.objects()).map(|&o| (o, position)));
-        }
-        let mut alive = Vec::new();
-        let mut positions = HashSet::default();
-        for (position, instruction) in block.instructions.iter().enumerate() {
-            alive.retain(|object| last_use[object] >= position);
-            match &instruction.op {
-                Op::Declare { object, .. }
-                    if self.function[*object].kind == ObjectKind::Private =>
-                {
-                    alive.push(*object);
-                }
-                Op::For(repeat) if self.is_worth_spreading(repeat) => {
-                    let own = super::accumulate::accumulators(&repeat.body);
-                    if alive.iter().sorted().eq(own.iter().sorted()) {
-                        positions.insert(position);
-                    }
-                }
-                _ => {}
-            }
-        }
-        positions
-    }
-
-    fn is_worth_spreading(&self, repeat: &For) -> bool {
-        let is_small =
-            self.function.trip_count(repeat).is_some_and(|trips| trips < SMALL_REDUCTION);
-        super::accumulate::may_regroup(self.function, repeat, self.float)
-            && (repeat.body.has_loop() || !is_small)
-    }
-}
-
-/// The last stage's instructions, if it ends in code for one work-item.
-fn serial_tail(parts: &mut [Part<Group>]) -> Option<&mut Vec<Instruction>> {
-    match parts.last_mut()? {
-        Part::Stage(Group { kind: StageKind::Serial | StageKind::Reduction, block, .. }) => {
-            Some(&mut block.instructions)
-        }
-        _ => None,
-    }
-}
-
-/// Takes the declarations of a reduction's accumulators out of the stage before it.
-fn take_declarations(parts: &mut [Part<Group>], reduction: &Instruction) -> Vec<Instruction> {
-    let own = super::accumulate::accumulators(reduction.op.blocks()[0]);
-    let declares_own =
-        |i: &mut Instruction| matches!(i.op, Op::Declare { object, .. } if own.contains(&object));
-    serial_tail(parts).map_or_else(Vec::new, |tail| tail.extract_if(.., declares_own).collect())
 }
