@@ -26,13 +26,13 @@ def prefix_sum() -> Case:
 
 def bitonic_sort() -> Case:
     keys = random.integers(-300, 300, 333, np.int32)
-    return {"keys": keys, "bits": 9}, {"keys": np.sort(keys)}
+    return {"keys": keys}, {"keys": np.sort(keys)}
 
 
 def fft() -> Case:
     x = normal(256, 2)
     y = np.fft.fft(x.astype(float) @ [1, 1j])
-    return {"x": x, "bits": 8}, {"y": np.stack([y.real, y.imag], 1)}
+    return {"x": x}, {"y": np.stack([y.real, y.imag], 1)}
 
 
 def n_body() -> Case:
@@ -49,10 +49,10 @@ def n_body() -> Case:
 def heat() -> Case:
     plate = normal(21, 45)
     u = plate.astype(float)
-    for _ in range(6):
+    for _ in range(7):
         padded = np.pad(u, 1, "edge")
         u += 0.2 * (np.diff(padded[:, 1:-1], 2, 0) + np.diff(padded[1:-1], 2, 1))
-    return {"plate": plate, "rate": 0.2, "steps": 6}, {"plate": u}
+    return {"u": plate, "rate": 0.2, "steps": 7}, {"u": u}
 
 
 def sparse_matvec() -> Case:
