@@ -153,6 +153,15 @@ static void check_layouts(void) {
     assert(view.shape[2] == 2 && view.strides[2] == 12 && view.strides[0] == 4);
 }
 
+static void check_that_an_empty_image_stays_null(void) {
+    cl_mem none = NULL, some = NULL;
+    expect(kernels_corner(host, 0, &none), QUERN_OK, "");
+    expect(kernels_corner(host, 1, &some), QUERN_OK, "");
+    expect(quern_wait(host), QUERN_OK, "");
+    assert(!none && some);
+    release(some);
+}
+
 /* Entry points take turns, so that the host runs out of fault records on the way. */
 static void check_that_the_first_fault_is_kept(void) {
     const int64_t one = 1;
@@ -188,6 +197,7 @@ int main(void) {
     check_views();
     check_overlaps_against_visiting_every_byte();
     check_layouts();
+    check_that_an_empty_image_stays_null();
     check_that_the_first_fault_is_kept();
     quern_close(host);
     clReleaseCommandQueue(queue);

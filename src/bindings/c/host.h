@@ -5,12 +5,10 @@
 
 #include "tables.h"
 
-/* A kernel may read the first element of an empty tensor, and then discard it. */
-#define QUERN_SMALLEST_BUFFER 256
-
 static inline quern_status quern_create_buffer(quern_host *host, size_t bytes, cl_mem *buffer) {
     cl_int code;
-    if (bytes == 0) bytes = QUERN_SMALLEST_BUFFER;
+    /* OpenCL has no empty buffers. */
+    if (bytes == 0) bytes = 1;
     *buffer = clCreateBuffer(host->context, CL_MEM_READ_WRITE, bytes, NULL, &code);
     return quern_check(host, code, "allocating a buffer");
 }
@@ -89,16 +87,23 @@ static inline void quern_close(quern_host *host) {
     free(host);
 }
 
+/* Whether the first `length` characters of `word` are among some words that spaces separate. */
+static inline bool quern_lists(const char *words, const char *word, size_t length) {
+    while (*words && (strcspn(words, " ") != length || strncmp(words, word, length))) {
+        words += strcspn(words, " ");
+        words += strspn(words, " ");
+    }
+    return *words != '\0';
+}
+
 static inline quern_status quern_check_extensions(quern_host *host, const char *entry,
                                                   const char *needed) {
+    static const char intels[] = "cl_intel_subgroups";
     while (*needed) {
         const size_t length = strcspn(needed, " ");
-        const char *offered = host->extensions;
-        while (*offered && (strcspn(offered, " ") != length || strncmp(offered, needed, length))) {
-            offered += strcspn(offered, " ");
-            offered += strspn(offered, " ");
-        }
-        if (!*offered) {
+        const bool is_met_otherwise = quern_lists("cl_khr_subgroups", needed, length) &&
+                                      quern_lists(host->extensions, intels, sizeof intels - 1);
+        if (!is_met_otherwise && !quern_lists(host->extensions, needed, length)) {
             return QUERN_FAIL(host, QUERN_UNSUPPORTED, "`%s` needs %.*s, which the device lacks",
                               entry, (int)length, needed);
         }

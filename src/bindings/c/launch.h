@@ -46,7 +46,7 @@ static inline cl_int quern_set_operand(const quern_call *call, cl_kernel kernel,
     if (declaration->kind == QUERN_SAMPLER) {
         return clSetKernelArg(kernel, index, sizeof(cl_sampler), &operand->sampler_handle);
     }
-    if (quern_is_empty(&operand->whole)) {
+    if (declaration->kind != QUERN_IMAGE && quern_is_empty(&operand->whole)) {
         return clSetKernelArg(kernel, index, sizeof(cl_mem), &call->host->spare);
     }
     return clSetKernelArg(kernel, index, sizeof(cl_mem), &operand->whole.buffer);
@@ -182,12 +182,13 @@ static inline quern_status quern_create_image(quern_call *call, const quern_decl
     size_t sizes[3] = {0, 0, 0};
     cl_image_desc description;
     cl_int code;
-    if (quern_is_empty(image)) {
-        return QUERN_REFUSE(call, "`%s` would be empty, which an image cannot be", parameter->name);
-    }
     if (parameter->scalar == QUERN_I32) format.image_channel_data_type = CL_SIGNED_INT32;
     if (parameter->scalar == QUERN_U32) format.image_channel_data_type = CL_UNSIGNED_INT32;
-    for (int i = 0; i < image->rank; i++) sizes[i] = (size_t)image->shape[image->rank - 1 - i];
+    /* OpenCL has no empty images, so kernels get a stand-in that the caller never sees. */
+    for (int i = 0; i < image->rank; i++) {
+        const int64_t extent = image->shape[image->rank - 1 - i];
+        sizes[i] = extent > 0 ? (size_t)extent : 1;
+    }
     memset(&description, 0, sizeof description);
     description.image_type = parameter->image;
     if (quern_has_layers(parameter->image)) {
@@ -261,12 +262,13 @@ static inline quern_status quern_run(quern_host *host, const quern_entry *entry,
     status = quern_bind_and_launch(&call, arguments);
     for (int position = 0; call.operands && position < entry->parameter_count; position++) {
         const quern_operand *operand = &call.operands[position];
+        const bool is_image = entry->declarations[position].kind == QUERN_IMAGE;
         void *output = (void *)(uintptr_t)arguments[position];
         if (operand->sampler_handle) clReleaseSampler(operand->sampler_handle);
         if (operand->is_given || !operand->whole.buffer) continue;
-        if (status != QUERN_OK) {
+        if (status != QUERN_OK || (is_image && quern_is_empty(&operand->whole))) {
             clReleaseMemObject(operand->whole.buffer);
-        } else if (entry->declarations[position].kind == QUERN_IMAGE) {
+        } else if (is_image) {
             *(cl_mem *)output = operand->whole.buffer;
         } else {
             *(quern_tensor *)output = operand->whole;

@@ -44,10 +44,13 @@ def default_queue() -> cl.CommandQueue:
     elif wanted in ("cpu", "gpu"):
         devices = [it for it in installed if it.type & getattr(cl.device_type, wanted.upper())]
     else:
-        devices = [it for it in installed if wanted in f"{it.name} {it.platform.name}".lower()]
+        devices = [
+            it for it in installed if wanted in f"{it.name} {it.platform.name} {it.version}".lower()
+        ]
     if not devices:
         raise UnsupportedError(f"no OpenCL device is {f'`{wanted}`' if wanted else 'installed'}")
-    device = min(devices, key=lambda device: not device.type & cl.device_type.GPU)
+    gpus = [it for it in devices if it.type & cl.device_type.GPU]
+    device = min(gpus, key=lambda it: it.host_unified_memory, default=devices[0])
     return cl.CommandQueue(_context_of(device))
 
 
@@ -217,8 +220,11 @@ def _call(builds: list[_Build], name: str, queue: cl.CommandQueue | None, *argum
     target = "gpu" if queue.device.type & cl.device_type.GPU else "cpu"
     build = next((it for it in builds if it.signature["target"] == target), builds[0])
     entry = build.entries[name]
+    offered = queue.device.extensions.split()
+    if "cl_intel_subgroups" in offered:
+        offered.append("cl_khr_subgroups")
     for extension in entry["extensions"]:
-        if extension not in queue.device.extensions.split():
+        if extension not in offered:
             raise UnsupportedError(f"`{name}` needs {extension}, which the device lacks")
     walk = _Walk(build, queue, name, binding.names)
     can_fault = False

@@ -13,9 +13,6 @@ from numpy.typing import NDArray
 from .arguments import _TEXELS, _buffer_of, _element, _scalar_name
 from .formulas import _Json
 
-# A kernel may read the first element of an empty tensor, and then discard it.
-_SMALLEST_BUFFER = 256
-
 
 @dataclasses.dataclass
 class _Memory:
@@ -61,7 +58,8 @@ def _read_texels(
 
 
 def _new_buffer(context: cl.Context, size: int) -> cl.Buffer:
-    return cl.Buffer(context, cl.mem_flags.READ_WRITE, size or _SMALLEST_BUFFER)
+    """OpenCL has no empty buffers."""
+    return cl.Buffer(context, cl.mem_flags.READ_WRITE, size or 1)
 
 
 def _place_tensor(
