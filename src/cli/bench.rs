@@ -14,6 +14,9 @@ use crate::signature::Step;
 
 /// Time an entry point, with its data already on the device
 #[derive(Args)]
+#[command(after_help = "Examples:
+  quern bench blur.qn -i x=2048x2048xf32=random
+  quern bench blur.qnb -i x=@frame.npy --device gpu --json")]
 pub struct Bench {
     /// Time this many runs [default: those that fit in a second, and at least 5]
     #[arg(long, value_name = "N")]

@@ -1,6 +1,6 @@
 //! `quern build`
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
@@ -53,12 +53,14 @@ pub struct Build {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Emit {
     /// OpenCL C 1.2
+    #[value(alias = "opencl")]
     Cl,
     /// LLVM IR as text
     Ll,
     /// LLVM bitcode
     Bc,
     /// SPIR-V
+    #[value(alias = "spirv")]
     Spv,
     /// The signature
     Json,
@@ -87,11 +89,7 @@ enum Emit {
 impl Build {
     pub fn run(self) -> Result<(), Failure> {
         let kind = self.kind()?;
-        if self.precompile && !matches!(kind, Emit::Bundle | Emit::Rust) {
-            return Err(Failure::Usage(
-                "`--precompile` needs `--emit bundle` or `--emit rust`".into(),
-            ));
-        }
+        self.check_flags(kind)?;
         let (bytes, imports) = if kind == Emit::Ast {
             (self.syntax_tree()?.into_bytes(), Vec::new())
         } else {
@@ -100,11 +98,34 @@ impl Build {
             (self.compile(kind, &checked, &options)?, checked.imports)
         };
         let output = self.output.as_deref().unwrap_or(Path::new("-"));
+        let root = Some(&self.file).filter(|file| !files::is_standard_stream(file));
+        let sources = root.into_iter().chain(&imports);
+        for written in self.named_output().into_iter().chain(self.depfile.as_deref()) {
+            if sources.clone().any(|source| files::are_same(source, written)) {
+                let name = written.display();
+                return Err(Failure::Usage(format!(
+                    "`{name}` is source, so it is not overwritten"
+                )));
+            }
+        }
         if let Some(path) = &self.depfile {
-            let root = Some(&self.file).filter(|file| !files::is_standard_stream(file));
-            files::write(path, depfile(output, root.into_iter().chain(&imports)).as_bytes())?;
+            files::write(path, depfile(output, sources).as_bytes())?;
         }
         files::write(output, &bytes)
+    }
+
+    fn check_flags(&self, kind: Emit) -> Result<(), Failure> {
+        let is_binary = matches!(kind, Emit::Bc | Emit::Spv | Emit::Bundle);
+        let mistake = if self.precompile && !matches!(kind, Emit::Bundle | Emit::Rust) {
+            "`--precompile` needs `--emit bundle` or `--emit rust`"
+        } else if self.prefix.is_some() && kind != Emit::C {
+            "`--prefix` needs `--emit c`"
+        } else if is_binary && self.output.is_none() && io::stdout().is_terminal() {
+            "this output is not text; name a file for it with `-o`"
+        } else {
+            return Ok(());
+        };
+        Err(Failure::Usage(mistake.into()))
     }
 
     fn named_output(&self) -> Option<&Path> {
@@ -197,10 +218,13 @@ impl Build {
 
     fn syntax_tree(&self) -> Result<String, Failure> {
         let mut sources = Sources::default();
-        let file = sources.add(files::display_name(&self.file), files::read_text(&self.file)?);
+        let file = sources.add(files::display_name(&self.file), source::read(&self.file)?);
         let (tree, errors) = syntax::parse(file, sources.text(file));
-        source::show(&sources, &errors)?;
-        if errors.is_empty() { Ok(syntax::dump(&tree)) } else { Err(Failure::Reported) }
+        if errors.is_empty() {
+            Ok(syntax::dump(&tree))
+        } else {
+            Err(source::reject(&sources, &errors))
+        }
     }
 }
 

@@ -25,17 +25,10 @@ pub struct Lookup {
 
 impl Lookup {
     pub fn run(self) -> Result<(), Failure> {
-        let mut outcome = Ok(());
-        for name in &self.names {
-            match self.lines(name) {
-                Ok(lines) => writeln!(io::stdout(), "{}", lines.join("\n"))?,
-                Err(error) => {
-                    writeln!(io::stderr(), "error: {error}{}", suggestion(name))?;
-                    outcome = Err(Failure::Reported);
-                }
-            }
-        }
-        outcome
+        Failure::for_each(&self.names, |name| {
+            let refuse = |error| Failure::Input(format!("{error}{}", suggestion(name)));
+            Ok(writeln!(io::stdout(), "{}", self.lines(name).map_err(refuse)?.join("\n"))?)
+        })
     }
 
     fn lines(&self, name: &str) -> Result<Vec<String>, Error> {

@@ -1,7 +1,7 @@
 //! `quern check`
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use serde_json::json;
@@ -14,12 +14,13 @@ use crate::diagnostic::{Diagnostic, Sources};
 /// Report a program's errors and warnings
 #[derive(Args)]
 #[command(after_help = "Examples:
-  quern check blur.qn
+  quern check blur.qn kernels/
   quern check blur.qn --explain-checks
   quern check blur.qn -D RADIUS=3 --message-format json")]
 pub struct Check {
-    /// Quern source, or `-`
-    file: PathBuf,
+    /// Files, folders to search for `.qn` files, or `-`. Each file is checked as a program
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
     /// How to show diagnostics
     #[arg(long, value_name = "FORMAT", default_value = "human")]
     message_format: MessageFormat,
@@ -40,7 +41,11 @@ enum MessageFormat {
 
 impl Check {
     pub fn run(self) -> Result<(), Failure> {
-        let (name, text) = (files::display_name(&self.file), files::read_text(&self.file)?);
+        Failure::for_each(&files::sources(&self.paths)?, |path| self.check(path))
+    }
+
+    fn check(&self, path: &Path) -> Result<(), Failure> {
+        let (name, text) = (files::display_name(path), source::read(path)?);
         match compile::check(&name, text, &self.compile.options()) {
             Ok(checked) => {
                 self.show(&checked.sources, &checked.warnings)?;
@@ -50,7 +55,9 @@ impl Check {
                 Ok(())
             }
             Err(Rejected { sources, diagnostics }) => {
-                self.show(&sources, &diagnostics).and(Err(Failure::Reported))
+                // The status gives the verdict, even if nobody reads the errors.
+                let _ = self.show(&sources, &diagnostics);
+                Err(Failure::Reported)
             }
         }
     }

@@ -21,6 +21,23 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// Works on every item, reporting failures as they come: one bad file is no reason to leave the
+    /// others.
+    pub fn for_each<T>(items: &[T], work: impl Fn(&T) -> Result<(), Self>) -> Result<(), Self> {
+        let mut outcome = Ok(());
+        for item in items {
+            match work(item) {
+                Ok(()) => {}
+                Err(Self::ClosedPipe) => return outcome.and(Err(Self::ClosedPipe)),
+                Err(failure) => {
+                    failure.report();
+                    outcome = Err(Self::Reported);
+                }
+            }
+        }
+        outcome
+    }
+
     pub fn report(self) -> ExitCode {
         let (status, message) = match self {
             Self::ClosedPipe => (0, None),

@@ -1,6 +1,5 @@
 //! `quern fmt`
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -8,7 +7,6 @@ use clap::Args;
 
 use super::{Failure, files, source};
 use crate::diagnostic::Sources;
-use crate::error::Error;
 use crate::syntax::{self, Unformatted};
 
 /// Rewrite source files in the standard style
@@ -28,21 +26,7 @@ pub struct Fmt {
 
 impl Fmt {
     pub fn run(self) -> Result<(), Failure> {
-        let mut found = Vec::new();
-        self.paths.iter().try_for_each(|path| gather(path, &mut found))?;
-        let mut outcome = Ok(());
-        for path in &found {
-            // One bad file is no reason to leave the others.
-            match self.format(path) {
-                Ok(()) => {}
-                Err(Failure::ClosedPipe) if !self.check => return Err(Failure::ClosedPipe),
-                Err(failure) => {
-                    failure.report();
-                    outcome = Err(Failure::Reported);
-                }
-            }
-        }
-        outcome
+        Failure::for_each(&files::sources(&self.paths)?, |path| self.format(path))
     }
 
     fn format(&self, path: &Path) -> Result<(), Failure> {
@@ -52,7 +36,7 @@ impl Fmt {
         let formatted = match syntax::format(file, sources.text(file)) {
             Ok(formatted) => formatted,
             Err(Unformatted::Syntax(errors)) => {
-                return source::show(&sources, &errors).and(Err(Failure::Reported));
+                return Err(source::reject(&sources, &errors));
             }
             Err(refusal) => {
                 return Err(Failure::Input(format!("cannot format `{name}`: {refusal}")));
@@ -61,7 +45,8 @@ impl Fmt {
         match (self.check, formatted == text) {
             (true, false) => {
                 let same = text.lines().zip(formatted.lines()).take_while(|(old, new)| old == new);
-                writeln!(io::stdout(), "{name}:{}: not formatted", same.count() + 1)?;
+                // The status gives the verdict, even if nobody reads this.
+                let _ = writeln!(io::stdout(), "{name}:{}: not formatted", same.count() + 1);
                 Err(Failure::Reported)
             }
             (true, true) => Ok(()),
@@ -69,29 +54,4 @@ impl Fmt {
             (false, _) => files::write(path, formatted.as_bytes()),
         }
     }
-}
-
-/// A file is taken whatever its name. Within a folder, links, hidden entries and caches such as
-/// Cargo's `target` are passed over.
-fn gather(path: &Path, found: &mut Vec<PathBuf>) -> Result<(), Failure> {
-    if files::is_standard_stream(path) || !path.is_dir() {
-        found.push(path.to_owned());
-        return Ok(());
-    }
-    let entries = fs::read_dir(path).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
-    let mut entries = entries.map_err(|cause| Error::io("read", path, cause))?;
-    entries.sort_by_key(fs::DirEntry::file_name);
-    for entry in entries {
-        let (path, is_hidden) =
-            (entry.path(), entry.file_name().as_encoded_bytes().starts_with(b"."));
-        let is_source = path.extension().is_some_and(|extension| extension == "qn");
-        let is_cache = path.join("CACHEDIR.TAG").exists();
-        if !is_hidden
-            && !is_cache
-            && entry.file_type().is_ok_and(|it| it.is_dir() || (it.is_file() && is_source))
-        {
-            gather(&path, found)?;
-        }
-    }
-    Ok(())
 }

@@ -1,5 +1,6 @@
 //! The `quern` command. Each subcommand has its own module, with its flags and a `run` method.
 
+mod advice;
 mod bench;
 mod build;
 mod builtin;
@@ -40,6 +41,10 @@ use failure::Failure;
     arg_required_else_help = true,
     args_conflicts_with_subcommands = true
 )]
+#[command(mut_args = |arg| {
+    let is_for_compiling = arg.get_help_heading().is_some();
+    arg.hide(is_for_compiling)
+})]
 #[command(after_help = "Examples:
   quern run matmul.qn --input a=2x2xf32=1,2,3,4 --input b=@b.npy --output c=@c.npy
   quern build matmul.qn -o matmul.h
@@ -47,7 +52,8 @@ use failure::Failure;
 
 `quern help COMMAND` has more.")]
 struct Cli {
-    /// Print the signature of each entry point in a .qn, .qnb, .ll, .bc or .spv file
+    /// Print the signature of each entry point in a .qn, .qnb, .ll, .bc or .spv file. This takes
+    /// the compiling flags of `build`
     #[arg(long, value_name = "FILE")]
     dump_signature: Option<PathBuf>,
     #[command(flatten)]
@@ -108,6 +114,8 @@ pub fn main() -> ExitCode {
     match Cli::try_parse() {
         Ok(cli) => cli.run().map_or_else(Failure::report, |()| ExitCode::SUCCESS),
         Err(error) => {
+            let command = std::env::args_os().nth(1).unwrap_or_default();
+            let error = advice::improve(error, &command.to_string_lossy());
             // Nothing more can be said if the terminal has gone.
             let _ = error.print();
             match error.kind() {

@@ -9,6 +9,10 @@ use super::{Failure, signature};
 
 /// Run an entry point, and print or save its outputs
 #[derive(Args)]
+#[command(after_help = "Examples:
+  quern run matmul.qn -i a=2x2xf32=1,2,3,4 -i 'b=[[5 6][7 8]]'
+  quern run brighten.qn -i gain=1.5 -i p=@photo.jpg -o result=@bright.png
+  quern run blur.qn -i x=37x61xf32=random --verify")]
 pub struct Run {
     /// Print the signatures first. With no --input, do nothing more
     #[arg(long)]

@@ -4,29 +4,42 @@ use std::env;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
+use super::kind::Kind;
 use super::{Failure, files};
 use crate::compile::{self, Checked, Lowered, Options, Rejected};
 use crate::diagnostic::{Diagnostic, Sources};
 
 /// Reads and checks a file, with its diagnostics on standard error.
 pub fn load(path: &Path, options: &Options) -> Result<Checked, Failure> {
-    check(path, files::read_text(path)?, options)
+    check(path, read(path)?, options)
+}
+
+/// The text of a file that should be Quern source.
+pub fn read(path: &Path) -> Result<String, Failure> {
+    let bytes = files::read(path)?;
+    if matches!(Kind::of(path, &bytes), Kind::Bundle | Kind::Spirv) {
+        let name = files::display_name(path);
+        return Err(Failure::Input(format!("`{name}` is compiled already; give its .qn source")));
+    }
+    files::text(path, bytes)
 }
 
 /// As [`load`], for a file that has been read.
 pub fn check(path: &Path, text: String, options: &Options) -> Result<Checked, Failure> {
     match compile::check(&files::display_name(path), text, options) {
         Ok(checked) => show(&checked.sources, &checked.warnings).map(|()| checked),
-        Err(Rejected { sources, diagnostics }) => {
-            show(&sources, &diagnostics).and(Err(Failure::Reported))
-        }
+        Err(Rejected { sources, diagnostics }) => Err(reject(&sources, &diagnostics)),
     }
 }
 
 pub fn lower(checked: &Checked, options: &Options) -> Result<Lowered, Failure> {
-    checked
-        .lower(options)
-        .or_else(|error| show(&checked.sources, &[error]).and(Err(Failure::Reported)))
+    checked.lower(options).map_err(|error| reject(&checked.sources, &[error]))
+}
+
+/// Shows why a program is refused. It is a failure even if nobody reads that.
+pub fn reject(sources: &Sources, diagnostics: &[Diagnostic]) -> Failure {
+    let _ = show(sources, diagnostics);
+    Failure::Reported
 }
 
 pub fn show(sources: &Sources, diagnostics: &[Diagnostic]) -> Result<(), Failure> {

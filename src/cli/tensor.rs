@@ -10,6 +10,9 @@ use crate::types::Scalar;
 
 /// Print a tensor, or convert it to another file format, type or layout
 #[derive(Args)]
+#[command(after_help = "Examples:
+  quern tensor @model.safetensors:fc.bias
+  quern tensor @photo.jpg --layout HWC:CHW --cast f32 -o @planar.npy")]
 pub struct Tensor {
     /// A tensor string, @FILE, SHAPExTYPE=@FILE for raw bytes, or SHAPExTYPE=random
     value: String,

@@ -1,7 +1,7 @@
 //! The `VALUE`s that stand for tensors, and the flags for printing them.
 
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
@@ -27,7 +27,7 @@ pub fn read(value: &str, origin: &str, seed: u64) -> Result<Loaded> {
         }
         (_, Some(path)) => {
             let (view, mode) = text.header(header)?;
-            (Tensor::load_raw(path, view.scalar, view.shape)?, mode)
+            (Tensor::load_raw(expand_home(path), view.scalar, view.shape)?, mode)
         }
         _ => match text.tensor() {
             Err(_) if Path::new(value).is_file() => {
@@ -43,26 +43,25 @@ pub fn read(value: &str, origin: &str, seed: u64) -> Result<Loaded> {
 pub fn address(text: &str) -> Result<Address> {
     match text.strip_prefix('@').unwrap_or(text) {
         "" => bail!(Data, "expected the name of a file, found `{text}`"),
-        path => Ok(Address::new(Path::new(path))),
+        path => Ok(Address::new(&expand_home(path))),
     }
+}
+
+/// Shells leave a `~` alone when it comes after `@`.
+fn expand_home(path: &str) -> PathBuf {
+    let within_home = path.strip_prefix("~/").and_then(|rest| Some(dirs::home_dir()?.join(rest)));
+    within_home.unwrap_or_else(|| path.into())
 }
 
 #[derive(Args, Clone)]
 pub struct PrintFlags {
     /// Print the same bytes as hex, signed, unsigned or float
-    #[arg(long, value_name = "MODE", value_parser = choice(MODES))]
+    #[arg(long, value_name = "MODE", value_parser = choice(PrintMode::LETTERS))]
     pub print_mode: Option<PrintMode>,
     /// Elide a printed tensor after this many elements
     #[arg(long, value_name = "N", default_value_t = 1024, allow_negative_numbers = true)]
     max_entries: usize,
 }
-
-const MODES: &[(&str, PrintMode)] = &[
-    ("b", PrintMode::Bytes),
-    ("i", PrintMode::Signed),
-    ("u", PrintMode::Unsigned),
-    ("f", PrintMode::Float),
-];
 
 impl PrintFlags {
     /// Refuses a mode that the tensor cannot be shown in.

@@ -69,6 +69,7 @@ pub fn check(name: &str, text: String, options: &Options) -> Result<Checked, Rej
         crate::check::check(&mut sources, root, &options.defines, &mut folders);
     let Some(mut module) = module else { return Err(Rejected { sources, diagnostics }) };
     let inlined = check_entries(&mut module, &mut diagnostics);
+    diagnostics.extend(options.unknown_specializations(&module));
     if diagnostics.iter().any(Diagnostic::is_error) {
         return Err(Rejected { sources, diagnostics });
     }

@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use crate::types::{FloatMode, Target};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::ir::Module;
+use crate::signature::ParameterKind;
+use crate::types::{FloatMode, Formula, Target, Type};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -21,4 +24,23 @@ pub struct Options {
     pub tuning: super::Tuning,
     /// Lowers only the entry point of this name.
     pub entry: Option<String>,
+}
+
+impl Options {
+    /// An error for each name to specialise that no entry point takes from its caller.
+    pub(super) fn unknown_specializations(&self, module: &Module) -> Vec<Diagnostic> {
+        let is_taken = |name: &str| {
+            module.entries.iter().flat_map(|entry| &entry.interface.parameters).any(|it| {
+                it.kind.extents().contains(&Formula::name(name))
+                    || (it.name == name && it.kind == ParameterKind::Value { element: Type::I32 })
+            })
+        };
+        let unknown =
+            self.specialize.iter().filter(|(name, _)| !is_taken(name)).map(|(name, _)| {
+                let message =
+                    format!("there is no extent or `i32` parameter `{name}` to specialise");
+                Diagnostic::new(Code::Define, message)
+            });
+        unknown.collect()
+    }
 }

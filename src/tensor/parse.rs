@@ -92,6 +92,36 @@ impl<'a> Text<'a> {
         words(values).map(number).collect()
     }
 
+    /// The shape of a list that has no header, going by its brackets: `[1 2][3 4]` and
+    /// `[[1, 2], [3, 4]]` are both 2x2. A number that stands alone is a scalar.
+    pub fn nesting(&self) -> Result<Vec<usize>> {
+        const UNBALANCED: &str = "the brackets do not match";
+        const RAGGED: &str = "the rows do not all have one shape";
+        let refuse = |problem| Err(self.error(self.text.trim(), problem));
+        // For each list that is open, the shapes of its items so far.
+        let (mut enclosing, mut items) = (Vec::new(), Vec::new());
+        let shape_of = |items: &[Vec<usize>]| {
+            let inner = items.first().map_or(&[][..], Vec::as_slice);
+            items.iter().all(|item| item == inner).then(|| [&[items.len()], inner].concat())
+        };
+        for piece in self.text.split_inclusive(['[', ']']) {
+            items.extend(words(piece).map(|_| Vec::new()));
+            if piece.ends_with('[') {
+                enclosing.push(std::mem::take(&mut items));
+            } else if piece.ends_with(']') {
+                let Some(outer) = enclosing.pop() else { return refuse(UNBALANCED) };
+                let Some(shape) = shape_of(&items) else { return refuse(RAGGED) };
+                items = outer;
+                items.push(shape);
+            }
+        }
+        match &items[..] {
+            _ if !enclosing.is_empty() => refuse(UNBALANCED),
+            [only] => Ok(only.clone()),
+            several => shape_of(several).map_or_else(|| refuse(RAGGED), Ok),
+        }
+    }
+
     fn extents(&self, text: &str) -> Result<Vec<usize>> {
         let extent = |word: &str| {
             let is_number = !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit());

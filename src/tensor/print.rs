@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
 
 use super::{Tensor, write_bits};
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result, bail, error};
 use crate::types::Scalar;
 
 /// After the last value that is shown, this many rows appear as `[...]`.
@@ -67,17 +67,18 @@ impl fmt::Debug for Tensor {
     }
 }
 
+impl PrintMode {
+    pub(crate) const LETTERS: &[(&str, Self)] =
+        &[("b", Self::Bytes), ("i", Self::Signed), ("u", Self::Unsigned), ("f", Self::Float)];
+}
+
 impl FromStr for PrintMode {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Ok(match text.trim() {
-            "b" => Self::Bytes,
-            "i" => Self::Signed,
-            "u" => Self::Unsigned,
-            "f" => Self::Float,
-            _ => bail!(Data, "a print mode is b, i, u or f, found `{text}`"),
-        })
+        let found = Self::LETTERS.iter().find(|(letter, _)| *letter == text.trim());
+        let refuse = || error!(Data, "a print mode is b, i, u or f, found `{text}`");
+        found.map(|&(_, mode)| mode).ok_or_else(refuse)
     }
 }
 

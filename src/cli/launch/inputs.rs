@@ -91,20 +91,20 @@ impl InputFlags {
         }
     }
 
-    /// Reads a value, in which bare numbers are of the type `scalar`. They come as a list.
+    /// Reads a value, in which bare numbers are of the type `scalar`. Their brackets give the shape.
     pub fn load(&self, text: &str, origin: &str, scalar: Scalar) -> Result<Loaded> {
-        let bits = match Text::new(text, origin).numbers(text, scalar) {
+        let list = Text::new(text, origin);
+        let bits = match list.numbers(text, scalar) {
             Ok(bits) if bits.is_empty() => bail!(Data, "{origin}: the value is empty"),
             Ok(bits) => bits,
-            Err(error) if is_bare(text) && !Path::new(text).is_file() => return Err(error),
+            Err(error) if has_no_header(text) && !Path::new(text).is_file() => return Err(error),
             // Equal strings for two parameters must not give equal values.
             Err(_) => {
                 let mix = |seed: u64, byte| seed.wrapping_mul(0x100_0000_01b3) ^ u64::from(byte);
                 return value::read(text, origin, origin.bytes().fold(self.seed, mix));
             }
         };
-        let shape = if bits.len() == 1 { vec![] } else { vec![bits.len()] };
-        let mut tensor = Tensor::zeros(scalar, shape)?;
+        let mut tensor = Tensor::zeros(scalar, list.nesting()?)?;
         tensor.fill(bits);
         Ok(Loaded { tensor, is_picture: false, mode: PrintMode::Typed })
     }
@@ -116,7 +116,8 @@ impl InputFlags {
             if found.size() != wanted.size() {
                 bail!(
                     Argument,
-                    "`{name}` holds {wanted}, found elements of {} bytes",
+                    "`{name}` holds {wanted}, found elements of {} bytes; to give numbers, put \
+                     `x{wanted}` after the shape",
                     found.size()
                 );
             }
@@ -142,9 +143,10 @@ impl InputFlags {
             loaded.tensor = loaded.tensor.widen_picture(lanes)?;
         }
         let tensor = self.convert(name, loaded, element.scalar)?;
+        let is_bare = || is_bare(text, element.scalar);
         match (tensor.shape(), tensor.strides().last()) {
-            ([], _) if is_bare(text) && lanes > 1 => tensor.broadcast([lanes])?.to_packed(),
-            ([], _) if is_bare(text) && rank == Some(1) => tensor.reshape([1]),
+            ([], _) if is_bare() && lanes > 1 => tensor.broadcast([lanes])?.to_packed(),
+            ([], _) if is_bare() && rank == Some(1) => tensor.reshape([1]),
             // A vector's lanes must be consecutive, which in Fortran order they are not.
             (_, Some(&stride)) if lanes > 1 && stride != 1 => tensor.to_packed(),
             _ => Ok(tensor),
@@ -152,8 +154,13 @@ impl InputFlags {
     }
 }
 
+/// Whether a value is only numbers of this type.
+pub fn is_bare(text: &str, scalar: Scalar) -> bool {
+    Text::new(text, "").numbers(text, scalar).is_ok()
+}
+
 /// Whether a value can only be meant as numbers.
-pub fn is_bare(text: &str) -> bool {
+fn has_no_header(text: &str) -> bool {
     let is_type = element(text.trim()).is_some_and(|(_, mode)| mode == PrintMode::Typed);
     !text.contains(['=', '@', 'x']) && !is_type
 }

@@ -83,7 +83,8 @@ impl ResultFlags {
                 loaded.tensor = loaded.tensor.widen_picture(channels)?;
             }
             let mut expected = reader.convert(name, loaded, output.scalar())?;
-            if is_bare(text) {
+            // Numbers with no nesting are the elements in order, or else they repeat.
+            if is_bare(text, output.scalar()) && expected.shape().len() <= 1 {
                 let shape = output.shape();
                 expected = expected.reshape(shape).or_else(|_| expected.broadcast(shape))?;
             }
