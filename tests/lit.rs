@@ -4,6 +4,7 @@
 //! runs in an empty folder, with `quern`, `FileCheck` and LLVM's other tools on its `PATH`. A line
 //! that ends in `\` goes on in the next `RUN:` line. `docs/testing.md` lists the substitutions.
 
+#[expect(dead_code, reason = "the integration tests use the rest")]
 mod support;
 
 use std::fs;

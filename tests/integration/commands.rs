@@ -7,8 +7,8 @@ use std::path::Path;
 use itertools::Itertools;
 use pretty_assertions::StrComparison;
 
-use crate::pages::{ROOT, blocks, pages};
-use crate::support::{Route, skip};
+use crate::pages::{ROOT, blocks, file_name, pages};
+use crate::support::{Route, python_has, skip};
 
 /// Their output depends on the machine, so they need only succeed.
 const MEASURING: [&str; 3] = ["quern bench", "quern tune", "quern devices"];
@@ -30,7 +30,9 @@ fn each_command_prints_what_is_shown() {
                 fs::write(folder.path().join(file), text).unwrap();
             }
             for (command, shown) in session(if language == "console" { text } else { "" }) {
-                if let Some(missing) = route(command).obstacle() {
+                let lacks_module = command.starts_with("python") && !python_has("pyopencl");
+                let missing = lacks_module.then_some("Python with pyopencl");
+                if let Some(missing) = missing.or_else(|| route(command).obstacle()) {
                     skip(&format!("the rest of {name}, from `{command}`"), missing).unwrap();
                     break 'page;
                 }
@@ -50,7 +52,7 @@ fn commands_that_are_not_run_use_only_flags_that_exist() {
     for (name, page) in pages() {
         for (_, text) in blocks(&page).filter(|(language, _)| *language == "sh") {
             for line in text.replace("\\\n", " ").lines().filter(|it| it.starts_with("quern ")) {
-                let command = line.split(['#', '|', '>', ';', '&']).next().unwrap();
+                let command = line.split(['#', '|', '<', '>', ';', '&']).next().unwrap();
                 let script = format!("{command} --help");
                 let output = Route::Reference.command("bash").args(["-c", &script]).output();
                 let output = output.unwrap();
@@ -64,6 +66,29 @@ fn commands_that_are_not_run_use_only_flags_that_exist() {
 }
 
 #[test]
+fn the_manual_names_every_command_and_flag() {
+    let manual = pages().map(|(_, page)| page).join("");
+    let help = |words: &[&str]| {
+        let output = Route::Reference.command("quern").args(words).arg("-h").output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let overview = help(&[]);
+    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let listed = listed.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));
+    let commands = listed.filter_map(|line| line.split_whitespace().next()).collect_vec();
+    assert!(commands.contains(&"run"), "{overview}");
+    let mut names = Vec::new();
+    for command in commands.into_iter().filter(|command| *command != "help") {
+        names.push(format!("quern {command}"));
+        let text = help(&[command]);
+        let words = text.split(|c: char| !c.is_alphanumeric() && c != '-');
+        names.extend(words.filter(|word| word.starts_with("--")).map(str::to_owned));
+    }
+    let missing = names.iter().unique().filter(|name| !manual.contains(*name)).collect_vec();
+    assert!(missing.is_empty(), "the manual lacks {missing:?}");
+}
+
+#[test]
 fn dots_stand_for_part_of_a_line_or_for_whole_lines() {
     assert!(lines_match(&["a...c...", "...", "z"], &["abcd", "x", "y", "z"]));
     assert!(lines_match(&["a", "..."], &["a"]));
@@ -71,15 +96,6 @@ fn dots_stand_for_part_of_a_line_or_for_whole_lines() {
     assert!(!lines_match(&["a...a"], &["a"]));
     assert!(!lines_match(&["...", "z"], &["z", "y"]));
     assert!(!lines_match(&[], &["a"]));
-}
-
-/// The name in a first line such as `// blur.qn`.
-fn file_name(block: &str) -> Option<&str> {
-    let name = block.lines().next()?.strip_prefix("// ")?;
-    let (stem, extension) = name.split_once('.')?;
-    let is_word =
-        |it: &str| !it.is_empty() && it.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
-    (is_word(stem) && is_word(extension)).then_some(name)
 }
 
 /// Each command of a `console` block, with the lines under it.
@@ -105,7 +121,7 @@ fn route(command: &str) -> Route {
         command.starts_with("quern run") && FOR_A_DRIVER.iter().any(|it| command.contains(it));
     if command.contains("spirv") || command.contains(".spv") {
         Route::Spirv
-    } else if runs_on_a_driver || is_measuring(command) {
+    } else if runs_on_a_driver || is_measuring(command) || command.starts_with("python") {
         Route::Source
     } else {
         Route::Reference

@@ -113,9 +113,15 @@ impl Editor {
 }
 
 impl Drop for Editor {
+    /// Every session ends as the protocol says, so the server has lived through it.
     fn drop(&mut self) {
-        drop(self.server.stdin.take());
-        let _ = self.server.wait();
+        if std::thread::panicking() {
+            let _ = self.server.kill();
+            return;
+        }
+        self.request("shutdown", Value::Null).unwrap();
+        self.notify("exit", Value::Null);
+        assert!(self.server.wait().unwrap().success());
     }
 }
 
@@ -141,9 +147,6 @@ fn diagnostics_follow_edits_and_count_utf16() {
     assert_eq!(editor.diagnostics("a.qn"), ["E0401 6:8"]);
     editor.change("a.qn", PROGRAM);
     assert_eq!(editor.diagnostics("a.qn"), [""; 0]);
-    editor.request("shutdown", Value::Null).unwrap();
-    editor.notify("exit", Value::Null);
-    assert!(editor.server.wait().unwrap().success());
 }
 
 #[test]

@@ -1,12 +1,13 @@
-//! The programs in the manual do what it says that they do.
+//! The programs in the manual do what it says that they do, and its links lead somewhere.
 
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use itertools::Itertools;
 use pretty_assertions::assert_eq;
 
-use crate::pages::{ROOT, blocks, pages};
+use crate::pages::{ROOT, blocks, file_name, files, pages};
 
 /// The fenced blocks of Quern in a page: what follows `quern` on the fence, and the text.
 fn examples(page: &str) -> Vec<(&str, &str)> {
@@ -71,4 +72,54 @@ fn every_other_example_compiles() {
         }
     }
     assert!(count > 0);
+}
+
+/// A block that names no file of its own is not run, so it must come from a file that is.
+#[test]
+fn other_host_code_is_quoted_from_the_repository() {
+    let texts = ["examples", "src"].into_iter().flat_map(files).flat_map(fs::read_to_string);
+    let texts = texts.collect_vec();
+    for (name, page) in pages() {
+        for (language, block) in blocks(&page).filter(|(_, block)| file_name(block).is_none()) {
+            let quotes = |text: &String| {
+                let mut lines = text.lines().map(|line| line.trim_start_matches("//!").trim());
+                let mut quoted = block.lines().map(str::trim).filter(|line| !line.is_empty());
+                quoted.all(|wanted| lines.any(|line| line == wanted))
+            };
+            let is_code = matches!(language, "rust" | "c" | "python" | "cmake");
+            assert!(!is_code || texts.iter().any(quotes), "in {name}, no file has:\n{block}");
+        }
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let examples = files("examples").into_iter().filter(|path| path.ends_with("README.md"));
+    let mut broken = Vec::new();
+    for page in pages().map(|(name, _)| Path::new(ROOT).join(name)).chain(examples) {
+        let prose = prose(&page);
+        let outside_code = prose.split('`').step_by(2).join("");
+        let links = outside_code.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            if !target.exists() || !(anchor.is_empty() || has_heading(&target, anchor)) {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert_eq!(broken, [""; 0]);
+}
+
+/// A page without its fenced blocks.
+fn prose(page: &Path) -> String {
+    fs::read_to_string(page).unwrap().split("\n```").step_by(2).join("")
+}
+
+/// Whether GitHub gives one of the page's headings this anchor.
+fn has_heading(page: &Path, anchor: &str) -> bool {
+    prose(page).lines().filter(|line| line.starts_with('#')).any(|heading| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "") == anchor
+    })
 }

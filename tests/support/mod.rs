@@ -78,6 +78,12 @@ pub fn is_installed(program: &str) -> bool {
     env::split_paths(&*PATH).any(|folder| folder.join(program).is_file())
 }
 
+/// Whether the Python that [`Route::command`] finds has a module.
+pub fn python_has(module: &str) -> bool {
+    let import = Route::Source.command("python3").arg(format!("-cimport {module}")).output();
+    import.is_ok_and(|output| output.status.success())
+}
+
 static PATH: LazyLock<OsString> = LazyLock::new(|| {
     let quern = Path::new(env!("CARGO_BIN_EXE_quern")).parent().map(Path::to_path_buf);
     let inherited = env::var_os("PATH").unwrap_or_default();

@@ -93,11 +93,7 @@ fn can_run(test: &str, programs: &[&str]) -> bool {
 
 /// As [`can_run`], for a Python that has these modules.
 fn has_python(test: &str, modules: &[&str]) -> bool {
-    let imports = |module: &str| {
-        let import = Route::Source.command("python3").arg(format!("-cimport {module}")).output();
-        import.is_ok_and(|output| output.status.success())
-    };
-    let missing = modules.iter().find(|module| !imports(module));
+    let missing = modules.iter().find(|module| !support::python_has(module));
     missing.inspect(|it| support::skip(test, &format!("Python with {it}")).unwrap()).is_none()
 }
 

@@ -8,6 +8,7 @@ use pretty_assertions::assert_eq;
 
 use super::cases::{self, Case};
 use super::{EXAMPLE_OUTPUT, Project, can_run, fail, repository, succeed};
+use crate::pages::{blocks, file_name};
 
 /// One test, so that Cargo builds the compiler and the runtime once.
 #[test]
@@ -23,6 +24,8 @@ fn the_example_and_the_cases_run_and_mistakes_do_not_compile() {
 
     let linked = succeed(&mut cargo(&project, "tree --edges normal --prefix none"));
     assert!(linked.contains("quern-cl") && !linked.contains("lalrpop") && !linked.contains("llvm"));
+
+    run_the_tutorial(&project);
 
     let hosts = Project::copy_of("tests/hosts");
     let cases = cases::all(&hosts);
@@ -46,6 +49,15 @@ fn the_example_and_the_cases_run_and_mistakes_do_not_compile() {
     project.write("more.qn", "fn f() -> i32 { missing }");
     let errors = fail(&mut cargo(&project, "build --bin quern-example"));
     assert!(errors.contains("more.qn:1:17") && errors.contains("^^^^^^^"), "{errors}");
+}
+
+fn run_the_tutorial(project: &Project) {
+    let page = std::fs::read_to_string(repository().join("docs/tutorial.md")).unwrap();
+    let last = |name| blocks(&page).filter(|(_, text)| file_name(text) == Some(name)).last();
+    project.write("blur.qn", last("blur.qn").unwrap().1);
+    project.write("src/bin/tutorial.rs", last("main.rs").unwrap().1);
+    project.run("quern build blur.qn --target cpu -o blur.qnb");
+    assert_eq!(succeed(&mut cargo(project, "run --bin tutorial")), "1x3xf32=[6 3 0]\n");
 }
 
 /// Shares this build's folder and profile, and so most of its dependencies.
