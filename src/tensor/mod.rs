@@ -1,6 +1,7 @@
 //! Tensors on the host, and the views that they share with tensors on a device.
 
-#[cfg(feature = "ndarray")]
+// Testing it without the feature lets the tests and the examples share one build of the crate.
+#[cfg(any(feature = "ndarray", test))]
 mod arrays;
 mod compare;
 mod element;
