@@ -80,7 +80,8 @@ pub fn build(device: &Device, code: Code<'_>, options: &str) -> Result<cl::Progr
 /// The binary of a kernel that has never run, with all that a launch in such a `group` will need.
 ///
 /// PoCL 7 ignores the general code in a binary, and at the first launch compiles the kernel again
-/// for the size of its groups and of its grid. Only an environment variable makes it do that now.
+/// for the size of its groups and of its grid. Only an environment variable makes it do that now,
+/// and then for one class of grid: those under 65,535 work-items wide, as the CPU schedules' are.
 pub fn binary_before_launch(
     device: &Device,
     program: &cl::Program,
@@ -97,7 +98,7 @@ pub fn binary_before_launch(
     // SAFETY: Rust's own readers of the environment take a lock. Any others are already at the
     // mercy of PoCL, which sets variables as it starts, and `Device::precompile` says so.
     let set = |value: &OsStr| unsafe { env::set_var(SPECIALISATIONS, value) };
-    set(format!("{size}-goffs0,{size}-goffs0-smallgrid").as_ref());
+    set(format!("{size}-goffs0-smallgrid").as_ref());
     let binary = binary_of(program);
     set(&earlier);
     binary
