@@ -81,22 +81,27 @@ impl<'c, 'a> Writer<'c, 'a> {
         name: &str,
         space: AddressSpace,
         initial: BasicValueEnum<'c>,
-        alignment: usize,
+        alignment: u32,
     ) -> PointerValue<'c> {
         let name = format!("{}.{name}", self.function.name);
         let global = self.module.add_global(initial.get_type(), Some(address_space(space)), &name);
         global.set_linkage(Linkage::Internal);
         global.set_constant(space == AddressSpace::Constant);
         global.set_initializer(&initial);
-        global.set_alignment(alignment as u32);
+        global.set_alignment(alignment);
         global.as_pointer_value()
     }
 
     fn allocate(&self, object: Object) -> Built<PointerValue<'c>> {
         let data = &self.function[object];
-        let (name, alignment) = (&data.name, data.element.padded_size());
+        let (name, alignment) = (&data.name, self.alignment(object));
         Ok(match &data.kind {
-            ObjectKind::Private => self.builder.build_alloca(self.storage_type(object), name)?,
+            ObjectKind::Private => {
+                let variable = self.builder.build_alloca(self.storage_type(object), name)?;
+                let allocation = variable.as_instruction().expect("it is never folded");
+                allocation.set_alignment(alignment).expect("sizes are powers of two");
+                variable
+            }
             ObjectKind::Local => {
                 let undefined = match self.storage_type(object) {
                     BasicTypeEnum::ArrayType(ty) => ty.get_undef().into(),
@@ -173,21 +178,22 @@ impl<'c, 'a> Writer<'c, 'a> {
     }
 
     /// Even a run has only the alignment of one element.
-    fn alignment(&self, access: &Access) -> u32 {
-        self.function[access.object].element.padded_size() as u32
+    fn alignment(&self, object: Object) -> u32 {
+        // LLVM passes a variable's alignment through a signed byte, so 128 would become -128.
+        self.function[object].element.padded_size().min(64) as u32
     }
 
     pub fn load(&self, access: &Access, result: Value) -> Built<BasicValueEnum<'c>> {
         let ty = self.ty(self.function.ty(result));
         let value = self.builder.build_load(ty, self.address(access)?, self.name(result))?;
         let load = value.as_instruction_value().expect("a load is never folded");
-        load.set_alignment(self.alignment(access)).expect("sizes are powers of two");
+        load.set_alignment(self.alignment(access.object)).expect("sizes are powers of two");
         Ok(value)
     }
 
     fn store(&self, access: &Access, value: Value) -> Built<()> {
         let store = self.builder.build_store(self.address(access)?, self.value(value)?)?;
-        store.set_alignment(self.alignment(access)).expect("sizes are powers of two");
+        store.set_alignment(self.alignment(access.object)).expect("sizes are powers of two");
         Ok(())
     }
 
