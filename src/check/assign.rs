@@ -39,11 +39,7 @@ impl<'t> Body<'_, 't> {
 
     /// Stores to a place that came from [`Self::writable_place`].
     pub fn write(&mut self, place: &Place, value: Value, span: Span) {
-        if let Some(accesses) = self.shared_lanes(place) {
-            for (access, index) in accesses.into_iter().zip(0..) {
-                let lane = self.at(span).lane(value, index);
-                self.ir.store(access, lane);
-            }
+        if self.write_shared(place, value, span) {
             return;
         }
         let (base, whole) = match place {

@@ -27,6 +27,7 @@ mod program;
 mod range;
 mod reduction;
 mod region;
+mod shared_lanes;
 mod stage;
 mod statement;
 mod suggest;

@@ -240,26 +240,9 @@ impl<'t> Body<'_, 't> {
         }
     }
 
-    /// An access for each lane that a place names, if other work-items may be using the rest.
-    pub fn shared_lanes(&self, place: &Place) -> Option<Vec<Access>> {
-        let Place::Lanes(base, lanes) = place else { return None };
-        let Place::Element(element) = &**base else {
-            let all = self.shared_lanes(base)?;
-            return Some(lanes.iter().map(|&lane| all[usize::from(lane)].clone()).collect());
-        };
-        let data = &self.ir[element.object];
-        let is_shared =
-            self.region.shares_elements() && data.is_writable() && data.kind != ObjectKind::Private;
-        (is_shared && element.indices.iter().all(|index| index.edge == Edge::Fault))
-            .then(|| lanes.iter().map(|&skip| Access { skip, ..element.clone() }).collect())
-    }
-
     pub fn read(&mut self, place: &Place, span: Span) -> Value {
-        if let Some(accesses) = self.shared_lanes(place) {
-            let ty = self.type_of(place).lane();
-            let load = |access| self.at(span).compute(ty, Op::Load(access));
-            let lanes = accesses.into_iter().map(load).collect_vec();
-            return self.ir.concatenate(&lanes);
+        if let Some(value) = self.read_shared(place, span) {
+            return value;
         }
         match place {
             Place::Value(value) => *value,
