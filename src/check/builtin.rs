@@ -16,6 +16,9 @@ use crate::signature::Fault;
 use crate::syntax::tree::{Expression, ExpressionKind, Name};
 use crate::types::{Operator, Type};
 
+/// The most bytes in a string. SPIR-V holds one in an instruction of under 2¹⁶ words.
+const TEXT_BYTES: usize = 32 << 10;
+
 impl<'t> Body<'_, 't> {
     pub fn call_builtin(
         &mut self,
@@ -135,6 +138,14 @@ impl<'t> Body<'_, 't> {
             let label = r#"as in `printf("%d\n", n)`"#;
             return Err(self.fail(Code::Format, "`printf` takes a string first", span, label));
         };
+        for Expression { kind, span } in arguments {
+            if let ExpressionKind::Text(text) = kind
+                && text.len() > TEXT_BYTES
+            {
+                let label = format!("it has {} bytes, and the limit is {TEXT_BYTES}", text.len());
+                return Err(self.fail(Code::Limit, "this string is too long", *span, label));
+            }
+        }
         let format = Format::parse(text)
             .map_err(|error| self.fail(Code::Format, "malformed format", *quoted, error.message))?;
         if format.placeholders.len() != rest.len() {
