@@ -26,12 +26,14 @@ pub fn bind(interface: &Interface, given: &[Given<'_>]) -> Result<Binding> {
     let mut found = Vec::new();
     for (parameter, given) in pairs() {
         let bound = accept(parameter, given, map_layout)?;
-        if let Some(Bound::Value(value)) = &bound
-            && let Some(value) = value.as_integer().filter(|_| !value.ty().is_vector())
-            && let Ok(value) = i64::try_from(value)
-        {
-            names.values.insert(parameter.name.clone(), value);
-        }
+        let value = match &bound {
+            Some(Bound::Value(value)) if !value.ty().is_vector() => {
+                value.as_integer().and_then(|value| i64::try_from(value).ok())
+            }
+            Some(Bound::Sampler(sampler)) => Some(sampler.opencl_bits().into()),
+            _ => None,
+        };
+        names.values.extend(value.map(|value| (parameter.name.clone(), value)));
         found.push(bound);
     }
     for (parameter, bound) in interface.parameters.iter().zip(&found) {

@@ -135,7 +135,6 @@ impl Sampler {
     }
 
     /// OpenCL's `CLK_*` bits for this sampler.
-    #[cfg(feature = "llvm")]
     pub(crate) fn opencl_bits(self) -> u32 {
         let addressing = match self.addressing {
             Addressing::ClampToEdge => 2,

@@ -175,6 +175,11 @@ static inline quern_status quern_accept_sampler(quern_call *call,
                             name);
     }
     if (sampler->addressing == CL_ADDRESS_NONE) sampler->addressing = CL_ADDRESS_CLAMP_TO_EDGE;
+    /* In formulas it stands for its `CLK_` bits. */
+    call->names[parameter->value_name].is_known = true;
+    call->names[parameter->value_name].value = sampler->normalized +
+                                               2 * (sampler->addressing - CL_ADDRESS_NONE) +
+                                               (sampler->filter == CL_FILTER_LINEAR ? 32 : 16);
     return QUERN_OK;
 }
 

@@ -117,6 +117,7 @@ impl Tables {
             ParameterKind::Sampler { limits } => {
                 flags.extend(limits.pixels_only.then_some("QUERN_PIXELS_ONLY"));
                 flags.extend(limits.nearest_only.then_some("QUERN_NEAREST_ONLY"));
+                value_name = self.name(&parameter.name) as i64;
                 ("SAMPLER", Type::BOOL, &[][..])
             }
         };

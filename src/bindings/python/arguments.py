@@ -106,6 +106,12 @@ def _accept_sampler(parameter: _Json, given: Any) -> tuple[bool, int, int]:
     return normalized, getattr(cl.addressing_mode, mode), getattr(cl.filter_mode, filtering.upper())
 
 
+def _sampler_bits(normalized: bool, addressing: int, filtering: int) -> int:
+    """OpenCL C's `CLK_` bits, which a sampler stands for in formulas."""
+    mode: int = addressing - cl.addressing_mode.NONE
+    return normalized + 2 * mode + (32 if filtering == cl.filter_mode.LINEAR else 16)
+
+
 def _accept_tensor(parameter: _Json, given: Any) -> _Tensor:
     name, (dtype, lanes) = parameter["name"], _element(parameter)
     if not isinstance(given, (np.ndarray, cla.Array)) or given.dtype != dtype:

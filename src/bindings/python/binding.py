@@ -14,6 +14,7 @@ from .arguments import (
     _check_overlaps,
     _declared,
     _element,
+    _sampler_bits,
 )
 from .errors import ArgumentError
 from .formulas import _Json, _Names, _Tensor, _text
@@ -61,6 +62,7 @@ class _Binding:
                 self.names[name] = int(value[0])
         elif kind == "sampler":
             self.values[name] = _accept_sampler(parameter, given)
+            self.names[name] = _sampler_bits(*self.values[name])
         else:
             accept = _accept_image if kind == "image" else _accept_tensor
             self.tensors[name] = accept(parameter, given)
