@@ -40,7 +40,9 @@ fn documentation(interface: &Interface) -> String {
         doc => doc,
     };
     let text = format!("{doc}\n\n{}", parameters.chain(requirements).join("\n"));
-    text.trim_end().replace(|c: char| c.is_control() && c != '\n', " ")
+    // Compilers refuse comments that can change the direction of the code after them.
+    let is_direction = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.trim_end().replace(|c: char| c.is_control() && c != '\n' || is_direction(c), " ")
 }
 
 /// Distinct names for one scope of a host language.

@@ -103,7 +103,7 @@ fn write_methods(code: &mut Outline, interface: &Interface, methods: &mut Names)
     let (allocated, shaped): (Vec<_>, Vec<_>) =
         outputs.iter().copied().partition(|it| can_allocate(interface, it.parameter));
     let name = methods.of(&interface.name);
-    code.lines("/// ", &documentation(interface));
+    code.lines("/// ", &without_doctests(documentation(interface)));
     write_method(code, &name, interface, &[&inputs[..], &shaped].concat(), &allocated);
     if !allocated.is_empty() {
         code.line("");
@@ -111,6 +111,16 @@ fn write_methods(code: &mut Outline, interface: &Interface, methods: &mut Names)
         let name = methods.fresh(&format!("{}_into", interface.name));
         write_method(code, &name, interface, &[inputs, outputs].concat(), &[]);
     }
+}
+
+/// `cargo test` would run a code block in a doc comment as Rust, so one that may hold any is quoted.
+fn without_doctests(doc: String) -> String {
+    if !["```", "~~~", "    "].iter().any(|start| doc.contains(start)) {
+        return doc;
+    }
+    let longest = doc.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}text\n{doc}\n{fence}")
 }
 
 /// Whether the inputs settle the shape of an output.
