@@ -18,7 +18,7 @@
 //! ```
 
 use std::path::{Path, PathBuf};
-use std::{env, fmt, fs};
+use std::{env, fmt};
 
 use crate::bindings;
 use crate::bundle::Bundle;
@@ -136,5 +136,5 @@ impl Compiler {
 }
 
 fn read(file: &Path) -> Result<String> {
-    fs::read_to_string(file).map_err(|cause| Error::io("read", file, cause))
+    compile::read_source(file).map_err(|cause| Error::io("read", file, cause))
 }

@@ -23,11 +23,20 @@ pub fn display_name(path: &Path) -> String {
 }
 
 pub fn read(path: &Path) -> Result<Vec<u8>, Failure> {
-    let bytes = if is_standard_stream(path) {
+    read_with(path, |file| {
         let mut bytes = Vec::new();
-        io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+        file.read_to_end(&mut bytes).map(|_| bytes)
+    })
+}
+
+pub fn read_with(
+    path: &Path,
+    read: impl FnOnce(&mut dyn Read) -> io::Result<Vec<u8>>,
+) -> Result<Vec<u8>, Failure> {
+    let bytes = if is_standard_stream(path) {
+        read(&mut io::stdin())
     } else {
-        fs::read(path)
+        fs::File::open(path).and_then(|mut file| read(&mut file))
     };
     Ok(bytes.map_err(|cause| Error::io("read", display_name(path).as_ref(), cause))?)
 }

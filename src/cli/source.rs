@@ -8,6 +8,7 @@ use super::kind::Kind;
 use super::{Failure, files};
 use crate::compile::{self, Checked, Lowered, Options, Rejected};
 use crate::diagnostic::{Diagnostic, Sources};
+use crate::syntax::limits;
 
 /// Reads and checks a file, with its diagnostics on standard error.
 pub fn load(path: &Path, options: &Options) -> Result<Checked, Failure> {
@@ -16,7 +17,7 @@ pub fn load(path: &Path, options: &Options) -> Result<Checked, Failure> {
 
 /// The text of a file that should be Quern source.
 pub fn read(path: &Path) -> Result<String, Failure> {
-    let bytes = files::read(path)?;
+    let bytes = files::read_with(path, |file| limits::read_source(file))?;
     if matches!(Kind::of(path, &bytes), Kind::Bundle | Kind::Spirv) {
         let name = files::display_name(path);
         return Err(Failure::Input(format!("`{name}` is compiled already; give its .qn source")));

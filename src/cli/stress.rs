@@ -43,7 +43,7 @@ pub struct Stress {
     #[arg(long)]
     print: bool,
     /// Plant a wrong rewrite in the compiler's output, which the run should catch
-    #[arg(long)]
+    #[arg(long, hide = true)]
     sabotage: bool,
 }
 

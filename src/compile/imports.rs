@@ -1,12 +1,18 @@
-//! Finds imports on disk.
+//! Reads sources, and finds their imports, on disk.
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
 use crate::check::{Import, Imports};
+use crate::syntax::limits;
+
+/// The text of a source file, or as much of it as shows that it is too large.
+pub fn read_source(path: &Path) -> io::Result<String> {
+    io::read_to_string(&limits::read_source(fs::File::open(path)?)?[..])
+}
 
 /// Looks beside the importing file, then in each of some folders.
 pub struct Folders<'a> {
@@ -35,7 +41,7 @@ impl Imports for Folders<'_> {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 // A device or a pipe might never end.
                 Ok(found) if !found.is_file() => return Err(format!("`{name}` is not a file")),
-                _ => fs::read_to_string(candidate),
+                _ => read_source(candidate),
             };
             let text = text.map_err(|error| format!("cannot read `{name}`: {error}"))?;
             self.read.push(candidate.clone());

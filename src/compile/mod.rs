@@ -10,7 +10,7 @@ mod tuning;
 mod variants;
 
 pub use bundle::Forms;
-pub use imports::Folders;
+pub use imports::{Folders, read_source};
 pub use options::Options;
 pub use tuning::{Tuned, Tuning};
 

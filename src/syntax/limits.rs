@@ -1,5 +1,7 @@
 //! How large a source may be. Within these limits, compiling cannot overflow the stack.
 
+use std::io::{self, Read};
+
 use crate::diagnostic::{Code, Diagnostic, Span};
 
 pub const SOURCE_BYTES: usize = 4 << 20;
@@ -13,9 +15,20 @@ pub const OPERANDS: usize = 10_000;
 /// The syntax errors reported for one file.
 pub const ERRORS: usize = 50;
 
-pub(super) fn source_too_large(span: Span, bytes: usize) -> Diagnostic {
+/// Reads a source, but only enough of one that is too large for parsing to refuse it.
+pub fn read_source(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > SOURCE_BYTES {
+        // It may have been cut within a character.
+        bytes = String::from_utf8_lossy(&bytes).into_owned().into_bytes();
+    }
+    Ok(bytes)
+}
+
+pub(super) fn source_too_large(span: Span) -> Diagnostic {
     Diagnostic::new(Code::Limit, "this source file is too large")
-        .label(span, format!("it has {bytes} bytes, and the limit is {SOURCE_BYTES}"))
+        .label(span, format!("the limit is {SOURCE_BYTES} bytes"))
         .hint("pass large tables as tensors, or move items to files that this one imports")
 }
 

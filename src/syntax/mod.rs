@@ -38,7 +38,7 @@ use context::Context;
 pub fn parse(file: FileId, text: &str) -> (tree::File, Vec<Diagnostic>) {
     if text.len() > limits::SOURCE_BYTES {
         let span = Span { file, start: 0, end: 0 };
-        return (tree::File::default(), vec![limits::source_too_large(span, text.len())]);
+        return (tree::File::default(), vec![limits::source_too_large(span)]);
     }
     let mut lexed = lexer::lex(file, text);
     let mut diagnostics = std::mem::take(&mut lexed.diagnostics);
