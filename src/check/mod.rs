@@ -84,7 +84,7 @@ pub fn analyse(
 }
 
 /// Enough for the deepest code that the limits allow, whatever stack the caller has.
-const STACK_BYTES: usize = 128 << 20;
+pub const STACK_BYTES: usize = 128 << 20;
 
 /// Proof that an error has been recorded.
 #[derive(Clone, Copy, Debug)]

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::{Checked, Lowered, Options};
 use crate::bundle::{Build, Bundle};
 use crate::diagnostic::{FileId, Location};
-use crate::signature::{Signature, Step};
+use crate::signature::Signature;
 use crate::types::Target;
 
 /// The forms of code that a bundle gets.
@@ -41,7 +41,7 @@ impl Checked {
         let root = folder_of(Path::new(self.sources.name(FileId::default())));
         let included = options.include.iter().filter_map(|folder| fs::canonicalize(folder).ok());
         let folders = root.into_iter().chain(included).collect_vec();
-        let mut shorten = |Location { file, .. }: &mut Location| {
+        let shorten = |Location { file, .. }: &mut Location| {
             let path = Path::new(file);
             let folder = folder_of(path).unwrap_or_default();
             let within = folders.iter().find_map(|known| folder.strip_prefix(known).ok());
@@ -51,7 +51,7 @@ impl Checked {
         for entry in &mut signature.entries {
             entry.interface.requirements.iter_mut().for_each(|it| shorten(&mut it.location));
             entry.faults.iter_mut().for_each(|site| shorten(&mut site.location));
-            each_stage_location(&mut entry.steps, &mut shorten);
+            entry.stages_mut().into_iter().for_each(|stage| shorten(&mut stage.location));
         }
     }
 }
@@ -76,14 +76,4 @@ impl Lowered {
 
 fn folder_of(file: &Path) -> Option<PathBuf> {
     fs::canonicalize(Path::new(".").join(file.parent()?)).ok()
-}
-
-fn each_stage_location(steps: &mut [Step], visit: &mut impl FnMut(&mut Location)) {
-    for step in steps {
-        match step {
-            Step::Allocate(_) | Step::Swap { .. } => {}
-            Step::Stage(stage) => visit(&mut stage.location),
-            Step::Repeat { steps, .. } => each_stage_location(steps, visit),
-        }
-    }
 }

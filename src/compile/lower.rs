@@ -1,19 +1,16 @@
-//! From checked entry points to kernels, and the signature that launches them.
-
-use std::collections::HashSet;
+//! From a checked entry point to kernels, and the signature that launches them.
 
 use itertools::Itertools;
 
 use super::variants::{Way, ways};
-use super::{Lowered, Options};
-use crate::builtin::is_reserved;
+use super::{Choice, Options};
 use crate::diagnostic::{Diagnostic, Sources, Span};
 use crate::ir::{Function, Kernel};
-use crate::signature::{self, Argument, Dispatch, EntryKind, Interface, Signature, Step, Variant};
+use crate::signature::{self, Argument, Dispatch, EntryKind, Interface, Step, Variant};
 use crate::transform::schedule::{Scheduled, Work};
 use crate::transform::stage::{Part, split_stages};
 use crate::transform::{self, Faults};
-use crate::types::{Formula, Operator};
+use crate::types::{FloatMode, Formula, Operator};
 
 /// A stage that has been scheduled.
 struct Planned {
@@ -25,91 +22,79 @@ struct Planned {
     ways: Vec<Way>,
 }
 
-pub struct Lowering<'a> {
-    sources: &'a Sources,
-    options: &'a Options,
-    lowered: Lowered,
-    /// The names of the kernels so far.
-    names: HashSet<String>,
+/// One entry point, whose kernels have yet to be given names that no other has.
+pub struct LoweredEntry {
+    pub entry: signature::Entry,
+    /// One for each dispatch, in order.
+    pub kernels: Vec<Kernel>,
+    pub choices: Vec<Choice>,
 }
 
-impl<'a> Lowering<'a> {
-    pub fn new(sources: &'a Sources, options: &'a Options) -> Self {
-        let Options { target, float, .. } = *options;
-        let signature =
-            Signature { version: signature::VERSION, target, float, entries: Vec::new() };
-        let lowered = Lowered { signature, kernels: Vec::new(), choices: Vec::new() };
-        Self { sources, options, lowered, names: HashSet::new() }
-    }
+/// `function` is the entry point with its helpers inlined.
+pub fn entry(
+    interface: &Interface,
+    function: Function,
+    sources: &Sources,
+    options: &Options,
+) -> Result<LoweredEntry, Diagnostic> {
+    let parts = split_stages(prepare(function, interface, options), options.float);
+    let given = interface.requirements.iter().map(|it| it.condition.clone()).collect_vec();
+    let mut stages = 0;
+    let parts = plan(interface, parts, &given, &mut stages, options)?;
+    let all_ways = Part::stages(&parts).into_iter().flat_map(|stage| &stage.ways);
+    let kernels = all_ways.flat_map(|way| &way.scheduled.works).map(|work| &work.kernel);
+    let mut finisher = Finisher {
+        sources,
+        float: options.float,
+        entry: &interface.name,
+        stages,
+        faults: Faults::new(kernels, options.unchecked),
+        kernels: Vec::new(),
+        choices: Vec::new(),
+    };
+    let steps = finisher.steps(parts);
+    let Finisher { faults, kernels, choices, .. } = finisher;
+    let extensions = kernels.iter().flat_map(Kernel::extensions).map(String::from);
+    let entry = signature::Entry {
+        interface: interface.clone(),
+        steps,
+        faults: faults.sites(sources),
+        builtins: kernels.iter().flat_map(Kernel::builtin_classes).sorted().dedup().collect(),
+        extensions: extensions.sorted().dedup().collect(),
+    };
+    Ok(LoweredEntry { entry, kernels, choices })
+}
 
-    pub fn finish(self) -> Lowered {
-        self.lowered
-    }
-
-    /// `function` is the entry point with its helpers inlined.
-    pub fn entry(&mut self, interface: &Interface, function: Function) -> Result<(), Diagnostic> {
-        let parts = split_stages(prepare(function, interface, self.options), self.options.float);
-        let given = interface.requirements.iter().map(|it| it.condition.clone()).collect_vec();
-        let mut stages = 0;
-        let parts = self.plan(interface, parts, &given, &mut stages)?;
-        let all_ways = Part::stages(&parts).into_iter().flat_map(|stage| &stage.ways);
-        let kernels = all_ways.flat_map(|way| &way.scheduled.works).map(|work| &work.kernel);
-        let faults = Faults::new(kernels, self.options.unchecked);
-        let first_kernel = self.lowered.kernels.len();
-        let mut finisher = Finisher { lowering: self, entry: &interface.name, stages, faults };
-        let steps = finisher.steps(parts);
-        let faults = finisher.faults.sites(self.sources);
-        let kernels = &self.lowered.kernels[first_kernel..];
-        let extensions = kernels.iter().flat_map(Kernel::extensions).map(String::from);
-        self.lowered.signature.entries.push(signature::Entry {
-            interface: interface.clone(),
-            steps,
-            faults,
-            builtins: kernels.iter().flat_map(Kernel::builtin_classes).sorted().dedup().collect(),
-            extensions: extensions.sorted().dedup().collect(),
-        });
-        Ok(())
-    }
-
-    /// Schedules every stage. `given` holds whenever they run, and `stages` counts them.
-    fn plan(
-        &self,
-        interface: &Interface,
-        parts: Vec<Part>,
-        given: &[Formula],
-        stages: &mut usize,
-    ) -> Result<Vec<Part<Planned>>, Diagnostic> {
-        let planned = parts.into_iter().map(|part| match part {
-            Part::Allocate(scratch) => Ok(Part::Allocate(scratch)),
-            Part::Swap(tensors) => Ok(Part::Swap(tensors)),
-            Part::Repeat { variable, start, end, parts } => {
-                let bounds =
-                    [(Operator::Ge, &start), (Operator::Lt, &end)].map(|(comparison, bound)| {
-                        Formula::name(&variable).apply(comparison, bound.clone())
-                    });
-                let parts = self.plan(interface, parts, &[given, &bounds].concat(), stages)?;
-                Ok(Part::Repeat { variable, start, end, parts })
-            }
-            Part::Stage(stage) => {
-                *stages += 1;
-                let label =
-                    if interface.kind == EntryKind::Kernel { stage.label() } else { "map".into() };
-                let (span, sizes) = (stage.span, stage.sizes());
-                let operations = stage.operations();
-                let ways = ways(interface, *stages, stage, given, self.options)?;
-                Ok(Part::Stage(Planned { number: *stages, label, span, sizes, operations, ways }))
-            }
-        });
-        planned.collect()
-    }
-
-    /// A name for a kernel that OpenCL C allows and no other has.
-    fn kernel_name(&mut self, wanted: String) -> String {
-        let wanted = if is_reserved(&wanted) { format!("kernel_{wanted}") } else { wanted };
-        let numbered = (2..).map(|number| format!("{wanted}_{number}"));
-        let mut names = [wanted.clone()].into_iter().chain(numbered);
-        names.find(|name| self.names.insert(name.clone())).expect("there is no end of numbers")
-    }
+/// Schedules every stage. `given` holds whenever they run, and `stages` counts them.
+fn plan(
+    interface: &Interface,
+    parts: Vec<Part>,
+    given: &[Formula],
+    stages: &mut usize,
+    options: &Options,
+) -> Result<Vec<Part<Planned>>, Diagnostic> {
+    let planned = parts.into_iter().map(|part| match part {
+        Part::Allocate(scratch) => Ok(Part::Allocate(scratch)),
+        Part::Swap(tensors) => Ok(Part::Swap(tensors)),
+        Part::Repeat { variable, start, end, parts } => {
+            let bounds =
+                [(Operator::Ge, &start), (Operator::Lt, &end)].map(|(comparison, bound)| {
+                    Formula::name(&variable).apply(comparison, bound.clone())
+                });
+            let parts = plan(interface, parts, &[given, &bounds].concat(), stages, options)?;
+            Ok(Part::Repeat { variable, start, end, parts })
+        }
+        Part::Stage(stage) => {
+            *stages += 1;
+            let label =
+                if interface.kind == EntryKind::Kernel { stage.label() } else { "map".into() };
+            let (span, sizes) = (stage.span, stage.sizes());
+            let operations = stage.operations();
+            let ways = ways(interface, *stages, stage, given, options)?;
+            Ok(Part::Stage(Planned { number: *stages, label, span, sizes, operations, ways }))
+        }
+    });
+    planned.collect()
 }
 
 /// The passes that see an entry point whole.
@@ -124,14 +109,17 @@ pub fn prepare(mut function: Function, interface: &Interface, options: &Options)
 }
 
 /// Takes the scheduled kernels of one entry point the rest of the way.
-struct Finisher<'l, 'a> {
-    lowering: &'l mut Lowering<'a>,
-    entry: &'l str,
+struct Finisher<'a> {
+    sources: &'a Sources,
+    float: FloatMode,
+    entry: &'a str,
     stages: usize,
     faults: Faults,
+    kernels: Vec<Kernel>,
+    choices: Vec<Choice>,
 }
 
-impl Finisher<'_, '_> {
+impl Finisher<'_> {
     fn steps(&mut self, parts: Vec<Part<Planned>>) -> Vec<Step> {
         let steps = parts.into_iter().map(|part| match part {
             Part::Allocate(scratch) => Step::Allocate(scratch),
@@ -155,7 +143,7 @@ impl Finisher<'_, '_> {
         let mut variants = Vec::<Variant>::new();
         for Way { name, mut scheduled } in ways {
             let stem = if variants.is_empty() { stem.clone() } else { format!("{stem}_{name}") };
-            self.lowering.lowered.choices.push(super::Choice {
+            self.choices.push(Choice {
                 stage: number,
                 variant: name.clone(),
                 settings: std::mem::take(&mut scheduled.settings),
@@ -170,13 +158,7 @@ impl Finisher<'_, '_> {
                 break;
             }
         }
-        signature::Stage {
-            label,
-            location: self.lowering.sources.locate(span),
-            sizes,
-            operations,
-            variants,
-        }
+        signature::Stage { label, location: self.sources.locate(span), sizes, operations, variants }
     }
 
     fn variant(&mut self, name: String, stem: &str, scheduled: Scheduled) -> Variant {
@@ -190,19 +172,18 @@ impl Finisher<'_, '_> {
                 continue;
             }
             let sources = transform::declare_arguments(&mut kernel.function, fault_record);
-            transform::legalise(&mut kernel, self.lowering.options.float);
+            transform::legalise(&mut kernel, self.float);
             debug_assert_eq!(kernel.function.verify(), Ok(()), "{kernel}");
-            kernel.function.name =
-                self.lowering.kernel_name([stem].into_iter().chain(role).join("_"));
+
             let arguments = kernel.argument_types().into_iter().zip(sources);
             dispatches.push(Dispatch {
-                function: kernel.function.name.clone(),
+                function: [stem].into_iter().chain(role).join("_"),
                 arguments: arguments.map(|(ty, source)| Argument { ty, source }).collect(),
                 global,
                 local: kernel.group.clone(),
                 local_bytes: kernel.local_bytes(),
             });
-            self.lowering.lowered.kernels.push(kernel);
+            self.kernels.push(kernel);
         }
         let conditions =
             conditions.into_iter().filter(|it| it.as_constant().is_none_or(|holds| holds == 0));

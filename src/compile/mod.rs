@@ -4,8 +4,10 @@ mod bundle;
 mod checks;
 mod explain;
 mod imports;
+mod join;
 mod lower;
 mod options;
+mod parallel;
 mod tuning;
 mod variants;
 
@@ -22,8 +24,6 @@ use crate::diagnostic::{Diagnostic, Sources};
 use crate::ir::{Function, Hint, Kernel, Module};
 use crate::signature::Signature;
 use crate::{analysis, transform};
-
-use lower::Lowering;
 
 /// A program with no errors.
 pub struct Checked {
@@ -102,18 +102,19 @@ pub fn check_entries(module: &mut Module, diagnostics: &mut Vec<Diagnostic>) -> 
 impl Checked {
     /// Schedules the entry points. Only a schedule that cannot be followed is an error.
     pub fn lower(&self, options: &Options) -> Result<Lowered, Diagnostic> {
-        let mut lowering = Lowering::new(&self.sources, options);
-        for (entry, function) in self.module.entries.iter().zip(&self.inlined) {
-            if options.entry.as_ref().is_none_or(|wanted| *wanted == entry.interface.name) {
-                lowering.entry(&entry.interface, function.clone())?;
-            }
-        }
-        Ok(lowering.finish())
+        let entries = self.module.entries.iter().map(|entry| &entry.interface).zip(&self.inlined);
+        let wanted =
+            entries.filter(|(it, _)| options.entry.as_ref().is_none_or(|name| *name == it.name));
+        let lowered = parallel::map(wanted.collect(), |(interface, function)| {
+            lower::entry(interface, function.clone(), &self.sources, options)
+        });
+        Ok(join::join(lowered.into_iter().try_collect()?, options))
     }
 }
 
 impl Lowered {
     pub fn opencl(&self) -> String {
-        crate::backend::opencl::emit(&self.kernels, self.signature.float)
+        let emit = |kernel| crate::backend::opencl::emit(kernel, self.signature.float);
+        parallel::map(self.kernels.chunks(1).collect(), emit).join("\n")
     }
 }

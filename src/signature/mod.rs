@@ -49,6 +49,10 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn stages_mut(&mut self) -> Vec<&mut Stage> {
+        self.steps.iter_mut().flat_map(Step::stages_mut).collect()
+    }
+
     /// Every stage once, in the order of the source, those within stage loops included.
     pub fn stages(&self) -> Vec<&Stage> {
         self.steps.iter().flat_map(Step::stages).collect()

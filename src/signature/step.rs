@@ -26,6 +26,14 @@ pub enum Step {
 }
 
 impl Step {
+    pub(super) fn stages_mut(&mut self) -> Vec<&mut Stage> {
+        match self {
+            Self::Stage(stage) => vec![stage],
+            Self::Repeat { steps, .. } => steps.iter_mut().flat_map(Self::stages_mut).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     pub(super) fn stages(&self) -> Vec<&Stage> {
         match self {
             Self::Allocate(_) | Self::Swap { .. } => Vec::new(),
