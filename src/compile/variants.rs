@@ -44,7 +44,7 @@ pub fn ways(
             continue;
         }
         conditions.extend(case.conditions);
-        conditions.extend(prove(&mut stage, given, true));
+        conditions.extend(prove(&mut stage, given, true, options));
         let schedules = match options.unscheduled || stage.is_idle() {
             true => vec![Scheduled { name: "fast", ..schedule_plainly(stage) }],
             false => schedule(stage, options.target, options.float, case.tuning)?,
@@ -59,7 +59,7 @@ pub fn ways(
         }
     }
     let mut stage = stage;
-    prove(&mut stage, given, false);
+    prove(&mut stage, given, false, options);
     let general = match options.unscheduled || stage.is_idle() {
         true => schedule_plainly(stage),
         false => schedule_generally(stage, options.target, options.float),
@@ -107,8 +107,11 @@ fn check_tuning(stage: &Stage, tuning: &[Hint]) -> Result<(), Diagnostic> {
     })
 }
 
-fn prove(stage: &mut Stage, given: &[Formula], settle: bool) -> Vec<Formula> {
+fn prove(stage: &mut Stage, given: &[Formula], settle: bool, options: &Options) -> Vec<Formula> {
     let conditions = transform::prove(&mut stage.function, given, settle);
+    if options.unchecked {
+        transform::trust_indices(&mut stage.function);
+    }
     simplify(&mut stage.function);
     conditions
 }

@@ -65,6 +65,10 @@ pub enum Op {
     },
     Load(Access),
     Store(Access, Value),
+    /// A store that should go past the caches. Its address must be a multiple of the value's size.
+    Stream(Access, Value),
+    /// The low bits of the address of a place in a tensor, as a `u32`.
+    Address(Access),
     Accumulate(Accumulation),
     /// Between stages, exchanges the contents of two tensors of the same type and extents.
     Swap([Object; 2]),

@@ -154,6 +154,10 @@ impl<'f> Printer<'f> {
             }
             Op::Load(access) => self.access(access),
             Op::Store(access, value) => format!("{} = {}", self.access(access), self.value(*value)),
+            Op::Stream(access, value) => {
+                format!("stream {} = {}", self.access(access), self.value(*value))
+            }
+            Op::Address(access) => format!("address {}", self.access(access)),
             Op::Accumulate(step) => self.accumulation(step),
             Op::Swap(pair) => self.call("swap", &pair.map(Operand::Object)),
             Op::Builtin(builtin, operands) => self.call(builtin.name(), operands),

@@ -192,6 +192,10 @@ impl<'f> Verifier<'f> {
                 self.lane(lane)?;
             }
             Op::Load(access) => self.access(access, false).and(self.moves(access, ty))?,
+            Op::Address(access) => {
+                self.access(access, false)?;
+                ensure!(ty == crate::types::Scalar::U32.into(), "an address is a `u32`");
+            }
             _ => return Err("the operation has no result".into()),
         }
         Ok(())
@@ -206,7 +210,7 @@ impl<'f> Verifier<'f> {
                 ensure!(matches!(data.kind, Private | Local | Scratch), "it cannot be declared");
                 initial.map_or(Ok(()), |initial| self.has_type(initial, data.element))?;
             }
-            Op::Store(access, value) => {
+            Op::Store(access, value) | Op::Stream(access, value) => {
                 self.access(access, true).and(self.moves(access, function.ty(*value)))?;
             }
             Op::Accumulate(Accumulation { accumulator, value, position, .. }) => {

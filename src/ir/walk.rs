@@ -32,8 +32,10 @@ macro_rules! parts {
                 Op::Extract { vector, lane } => index(lane).chain([vector]).collect(),
                 Op::Insert { vector, lane, value } => index(lane).chain([vector, value]).collect(),
                 Op::Declare { initial: value, .. } | Op::Return(value) => value.$iter().collect(),
-                Op::Load(access) => place(access).collect(),
-                Op::Store(access, value) => place(access).chain([value]).collect(),
+                Op::Load(access) | Op::Address(access) => place(access).collect(),
+                Op::Store(access, value) | Op::Stream(access, value) => {
+                    place(access).chain([value]).collect()
+                }
                 Op::Accumulate(Accumulation { value, position, .. }) => {
                     position.$iter().map(|(_, at)| at).chain([value]).collect()
                 }
@@ -60,6 +62,8 @@ macro_rules! parts {
             match self {
                 Op::Declare { object, .. }
                 | Op::Load(Access { object, .. })
+                | Op::Address(Access { object, .. })
+                | Op::Stream(Access { object, .. }, _)
                 | Op::Store(Access { object, .. }, _) => smallvec![object],
                 Op::Swap(pair) => pair.$iter().collect(),
                 Op::Accumulate(Accumulation { accumulator, position, .. }) => {
@@ -81,7 +85,8 @@ macro_rules! parts {
         /// The place that it loads, stores or updates atomically.
         pub fn $accesses(&$($mut)? self) -> Option<&$($mut)? Access> {
             match self {
-                Op::Load(access) | Op::Store(access, _) => Some(access),
+                Op::Load(access) | Op::Address(access) => Some(access),
+                Op::Store(access, _) | Op::Stream(access, _) => Some(access),
                 Op::Builtin(_, operands) | Op::Native(_, operands) => {
                     operands.$iter().find_map(|operand| match operand {
                         Operand::Element(access) => Some(access),
@@ -114,7 +119,7 @@ impl Op {
     pub fn written(&self, function: &Function) -> Parts<Object> {
         let named = self.objects().into_iter().copied();
         match self {
-            Op::Load(_) => Parts::new(),
+            Op::Load(_) | Op::Address(_) => Parts::new(),
             Op::Builtin(builtin, _) if builtin.effect() == Effect::ImageRead => Parts::new(),
             _ => named.filter(|&object| function[object].is_writable()).collect(),
         }

@@ -16,6 +16,7 @@ mod simplify;
 mod specialize;
 pub mod stage;
 mod swaps;
+mod trust;
 mod wraps;
 mod zero;
 
@@ -33,5 +34,6 @@ pub use remaining::{Obstacle, Remaining, remaining_checks};
 pub use simplify::simplify;
 pub use specialize::specialize;
 pub use swaps::shadow_swapped;
+pub use trust::trust_indices;
 pub use wraps::check_wraps;
 pub use zero::zero_outputs;

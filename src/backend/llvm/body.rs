@@ -197,6 +197,15 @@ impl<'c, 'a> Writer<'c, 'a> {
         Ok(())
     }
 
+    fn stream(&self, access: &Access, value: Value) -> Built<()> {
+        let store = self.builder.build_store(self.address(access)?, self.value(value)?)?;
+        let size = self.function.ty(value).padded_size() as u32;
+        store.set_alignment(size).expect("sizes are powers of two");
+        let yes = self.context.metadata_node(&[self.context.i32_type().const_int(1, false).into()]);
+        store.set_metadata(yes, self.context.get_kind_id("nontemporal")).expect("it is a node");
+        Ok(())
+    }
+
     /// Tells whether control reaches the end of the block.
     fn block(&mut self, block: &Block) -> Built<bool> {
         for instruction in &block.instructions {
@@ -231,6 +240,7 @@ impl<'c, 'a> Writer<'c, 'a> {
                 self.store(&Access::variable(object), value).map(|()| None)?
             }
             (Op::Store(access, value), _) => self.store(access, *value).map(|()| None)?,
+            (Op::Stream(access, value), _) => self.stream(access, *value).map(|()| None)?,
             (Op::Native(declaration, operands), result) => {
                 self.call(declaration, operands, result)?
             }

@@ -54,6 +54,9 @@ impl<'c> Writer<'c, '_> {
             Op::Bitcast(a) => builder.build_bit_cast(self.value(a)?, self.ty(ty), name),
             Op::Lanes(ref lanes) => self.lanes(lanes, name),
             Op::Load(ref access) => self.load(access, result),
+            Op::Address(ref access) => {
+                builder.build_cast(Opcode::PtrToInt, self.address(access)?, self.ty(ty), name)
+            }
             _ => unreachable!("legalising leaves no {op:?}"),
         }
     }

@@ -279,6 +279,12 @@ impl<'f> Writer<'f> {
                 self.settle_before(instruction);
                 self.statements.push(statement);
             }
+            (Op::Stream(access, value), _) => {
+                let pointer = self.pointer_type(access, &self.c_type(*value).opencl_name());
+                let arguments = vec![self.address(access).cast(pointer), self.take(*value)];
+                self.settle_before(instruction);
+                self.simple(Expr::Call("QUERN_STREAM".into(), arguments).to_string());
+            }
             (Op::Native(declaration, operands), result)
                 if result.is_none() || !declaration.effect().only_gives_a_value() =>
             {

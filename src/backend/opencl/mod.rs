@@ -15,7 +15,7 @@ use std::fmt::{self, Write};
 
 use itertools::{Itertools, izip};
 
-use crate::ir::{Kernel, Operand};
+use crate::ir::{Kernel, Op, Operand};
 use crate::types::FloatMode;
 use body::Writer;
 
@@ -29,6 +29,15 @@ pub fn emit(kernels: &[Kernel], float: FloatMode) -> String {
     kernels.iter().map(source).join("\n")
 }
 
+/// Only clang has a way to say this, but nearly every CPU driver is built on it.
+const STREAM: &str = "\
+#ifdef __clang__
+#define QUERN_STREAM(place, value) __builtin_nontemporal_store(value, place)
+#else
+#define QUERN_STREAM(place, value) (*(place) = (value))
+#endif
+";
+
 fn write_kernel(out: &mut String, kernel: &Kernel, float: FloatMode) -> fmt::Result {
     const LINE: usize = 100;
     let function = &kernel.function;
@@ -38,6 +47,9 @@ fn write_kernel(out: &mut String, kernel: &Kernel, float: FloatMode) -> fmt::Res
     }
     let contraction = if float == FloatMode::Strict { "OFF" } else { "ON" };
     writeln!(out, "#pragma OPENCL FP_CONTRACT {contraction}")?;
+    if function.body.walk().any(|instruction| matches!(instruction.op, Op::Stream(..))) {
+        out.write_str(STREAM)?;
+    }
     if let Some([x, y, z]) = kernel.group_size() {
         writeln!(out, "__attribute__((reqd_work_group_size({x}, {y}, {z})))")?;
     }

@@ -59,6 +59,7 @@ impl Writer<'_> {
                 Expr::Call("vload3".into(), vec![Expr::word("0"), self.address(access)])
             }
             Op::Load(ref access) => self.place(access, ty),
+            Op::Address(ref access) => self.address(access).cast("size_t").cast("uint"),
             Op::Native(ref declaration, ref operands) => self.call(declaration, operands),
             _ => unreachable!("legalising leaves no {op:?}"),
         }
@@ -198,7 +199,7 @@ impl Writer<'_> {
         indices.fold(array, |array, index| Expr::Index(array.into(), self.take(index.value).into()))
     }
 
-    fn pointer_type(&self, access: &Access, pointee: &str) -> String {
+    pub fn pointer_type(&self, access: &Access, pointee: &str) -> String {
         let space = match self.function[access.object].kind {
             ObjectKind::Buffer { writable: true } => "global ",
             ObjectKind::Buffer { writable: false } => "global const ",

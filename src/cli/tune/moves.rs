@@ -27,6 +27,9 @@ pub fn neighbours(settings: &[Hint]) -> Vec<Vec<Hint>> {
             ranked.push((2, vec![setting("vector", hint.variable.as_deref(), 16)]));
         }
     }
+    if !settings.iter().any(|hint| hint.key == "stream") {
+        ranked.extend([false, true].map(|streams| (1, with(setting("stream", None, streams)))));
+    }
     ranked.sort_by_key(|(rank, _)| *rank);
     ranked.into_iter().map(|(_, settings)| settings).collect()
 }
@@ -34,11 +37,12 @@ pub fn neighbours(settings: &[Hint]) -> Vec<Vec<Hint>> {
 /// Values that a setting does not take are refused when the candidate is compiled.
 fn alternatives(key: &str, value: i64) -> Vec<i64> {
     let values = match key {
-        "pack" => vec![1 - value],
+        "pack" | "stream" => return vec![1 - value],
         "tile" if value > 2 => vec![value - 2, value + 2, value / 2, value * 2, value - 1],
+        "depth" => vec![if value == 4 { 2 } else { 4 }, 8, 1],
         "tile" | "unroll" => vec![value * 2, value / 2, value * 4],
         "block" => vec![value * 2, value / 2, value * 8, value / 8],
         _ => vec![value / 2, value * 2],
     };
-    values.into_iter().filter(|&other| other > 0 || key == "pack").collect()
+    values.into_iter().filter(|&other| other > 0).collect()
 }

@@ -21,7 +21,7 @@ enum Values {
     Off,
 }
 
-const KEYS: [Key; 6] = [
+const KEYS: [Key; 8] = [
     Key {
         name: "vector",
         per_variable: Some(Values::PowersOfTwoUpTo(16)),
@@ -31,6 +31,8 @@ const KEYS: [Key; 6] = [
     Key { name: "tile", per_variable: Some(Values::UpTo(16)), alone: None },
     Key { name: "block", per_variable: Some(Values::UpTo(1 << 24)), alone: None },
     Key { name: "pack", per_variable: None, alone: Some(Values::Switch) },
+    Key { name: "depth", per_variable: None, alone: Some(Values::UpTo(8)) },
+    Key { name: "stream", per_variable: None, alone: Some(Values::Switch) },
     Key { name: "group", per_variable: None, alone: Some(Values::PowersOfTwoUpTo(1024)) },
 ];
 

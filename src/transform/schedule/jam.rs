@@ -1,10 +1,12 @@
 //! Unroll-and-jam: runs several iterations together, sharing their loops and their common work.
 
+use std::iter::successors;
 use std::mem;
 
 use super::branches;
 use crate::analysis::variation::Variation;
 use crate::ir::{BinaryOp, Block, Builder, Instruction, Op, Renaming, Value};
+use crate::types::Type;
 
 /// Appends code that runs `body` for `count` values of `index`, `stride` apart.
 pub fn jam(builder: &mut Builder, body: Block, index: Value, count: u32, stride: i32) {
@@ -18,6 +20,38 @@ pub fn spaced(builder: &mut Builder, index: Value, count: u32, stride: i32) -> V
         Renaming::replacing(index, builder.exact_by(BinaryOp::Add, index, number * stride))
     };
     (0..count as i32).map(copy).collect()
+}
+
+/// Copies whose indices are `distance` apart, which only the launch knows.
+pub fn apart(builder: &mut Builder, index: Value, count: u32, distance: Value) -> Vec<Renaming> {
+    let indices = successors(Some(index), |&at| Some(builder.exact(BinaryOp::Add, at, distance)));
+    indices.take(count as usize).map(|own| Renaming::replacing(index, own)).collect()
+}
+
+/// As [`spaced`] one apart, for an `index` that is a multiple of `count`. Rewrites `body` in terms of
+/// the copy's place, which is then `index % count`, and gives the value to jam along.
+pub fn by_place(
+    builder: &mut Builder,
+    body: &mut Block,
+    index: Value,
+    count: u32,
+) -> (Value, Vec<Renaming>) {
+    let [place, own] = [(); 2].map(|()| builder.computed(Type::I32, None));
+    let divisor = builder.i32(count as i32);
+    let mut rest = Renaming::replacing(index, own).renamed(body);
+    rest.walk_mut(&mut |Instruction { op, .. }| {
+        if *op == Op::Exact(BinaryOp::Div, own, divisor) {
+            *op = Op::Exact(BinaryOp::Div, index, divisor);
+        } else if *op == Op::Exact(BinaryOp::Rem, own, divisor) {
+            *op = Op::Copy(place);
+        }
+    });
+    *body = builder.block(|builder| {
+        builder.define(own, Op::Exact(BinaryOp::Add, index, place));
+        builder.append(rest);
+    });
+    let copy = |number| Renaming::replacing(place, builder.i32(number));
+    (place, (0..count as i32).map(copy).collect())
 }
 
 /// Runs `body` once for each of `copies`, which gives it its `index`, and can give it its own objects.

@@ -21,7 +21,7 @@ const LARGEST_BLOCK: i64 = 1 << 30;
 pub fn distribute(nest: Nest, schedule: &Schedule) -> Work {
     // Loops nest in the author's order, except that tiled axes go inside. Innermost is the one
     // along which loads are contiguous.
-    let innermost = if schedule.turns { schedule.partner } else { schedule.vector };
+    let innermost = schedule.innermost.or(schedule.vector);
     let loops = (0..nest.axes.len())
         .sorted_by_key(|&axis| (innermost == Some(axis), schedule.step(axis).size() > 1));
     let loops = loops.collect_vec();

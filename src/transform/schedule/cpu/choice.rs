@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::inner::Inner;
 use super::rules::Survey;
+use super::stream::{self, Streaming};
 use super::strip::Step;
 use super::tally::tallied;
 use crate::diagnostic::Diagnostic;
@@ -28,6 +29,14 @@ pub struct Schedule {
     pub partner: Option<usize>,
     /// The values to copy into packed tensors first.
     pub packed: Vec<Movable>,
+    /// The values that are the same along the vector axis, and may be packed along its partner.
+    pub broadcast: Vec<Movable>,
+    /// The axis whose loop is innermost, unless that is the vector axis.
+    pub innermost: Option<usize>,
+    /// The iterations of a tile's innermost loop that one step takes, if that is settled.
+    pub depth: Option<u32>,
+    /// Absent where there is nothing to stream.
+    pub streaming: Option<Streaming>,
     /// Whether columns of a tile are loaded as rows.
     pub turns: bool,
     /// The tensors that each work-item counts into privately.
@@ -47,6 +56,10 @@ impl Schedule {
             blocks: vec![None; rank],
             partner: None,
             packed: Vec::new(),
+            broadcast: Vec::new(),
+            innermost: None,
+            depth: None,
+            streaming: None,
             turns: false,
             tallies: Vec::new(),
             obstacles: Vec::new(),
@@ -59,6 +72,12 @@ impl Schedule {
             None => survey.cheapest(float),
             Some(hint) => survey.as_hinted(hint, float)?,
         };
+        if schedule.vector.is_some() && !stream::results(&nest.function, &nest.body).is_empty() {
+            // Arithmetic hides what a store costs. A turned tile gains only if its rows start on cache
+            // lines, which would make some sizes twice as fast as their neighbours.
+            let pays = !nest.body.has_loop() && !schedule.turns;
+            schedule.streaming = Some(if pays { Streaming::WhenLarge } else { Streaming::Never });
+        }
         nest.hints.iter().for_each(|hint| schedule.amend(nest, hint));
         schedule.tallies = tallied(&nest.function, &nest.body);
         Ok(schedule)
@@ -79,7 +98,10 @@ impl Schedule {
             ("block", Some(axis), _) => self.blocks[axis] = Some(hint.value.into()),
             ("unroll", _, Some(inner)) => inner.unroll = Some(value),
             ("unroll", _, None) if let Some(vector) = self.vector => self.tiles[vector] = value,
-
+            ("depth", ..) => self.depth = Some(value),
+            ("stream", ..) if let Some(streaming) = &mut self.streaming => {
+                *streaming = if value == 0 { Streaming::Never } else { Streaming::Always };
+            }
             _ => {}
         }
     }
@@ -92,6 +114,7 @@ impl Schedule {
         Step {
             lanes: if self.vector == Some(axis) { self.lanes } else { 1 },
             copies: self.tiles[axis],
+            is_spread: false,
         }
     }
 
@@ -111,6 +134,13 @@ impl Schedule {
         if !self.packed.is_empty() || hints::last(&nest.hints, "pack").is_some() {
             settings.push(setting("pack", None, !self.packed.is_empty()));
         }
+        if self.vector.is_some() && self.partner.is_some() && nest.body.has_loop() {
+            settings.push(setting("depth", None, self.depth.unwrap_or(1)));
+        }
+        // No hint says "when large", so that one is left for the rules to choose again.
+        if let Some(streaming @ (Streaming::Never | Streaming::Always)) = self.streaming {
+            settings.push(setting("stream", None, streaming == Streaming::Always));
+        }
         settings
     }
 
@@ -126,6 +156,16 @@ impl Schedule {
         account.extend(
             self.turns.then(|| "columns are loaded as rows and turned in registers".into()),
         );
+        account.extend(
+            self.depth
+                .filter(|&depth| depth > 1)
+                .map(|depth| format!("a tile's innermost loop takes {depth} iterations at a time")),
+        );
+        account.extend(match self.streaming {
+            Some(Streaming::WhenLarge) => Some("large results are stored past the caches".into()),
+            Some(Streaming::Always) => Some("results are stored past the caches".into()),
+            _ => None,
+        });
         account.extend(self.tallies.iter().map(|&tensor| {
             format!(
                 "each work-item keeps its own counts, and adds them to `{}` once",

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::cost::{self, MARGIN, Vectorised};
 use super::strip::{Step, strip};
+use crate::analysis::variation::Pattern;
 use crate::ir::{Block, Builder, For, ForKind, Function, Op};
 use crate::transform::accumulate::{accumulators, may_regroup, open_reductions};
 use crate::transform::schedule::vectorise::{Width, obstacle};
@@ -14,6 +15,8 @@ use crate::types::{FloatMode, Type};
 
 /// What it costs to start a vector loop and to join its lanes.
 const OVERHEAD: f64 = 12.0;
+/// The places that a long loop reads at once. One alone does not keep the memory busy.
+const STREAMS: u32 = 4;
 
 /// What is settled about the inner loops. The rest is chosen for each.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +24,8 @@ pub struct Inner {
     /// Loops of this variable have this many lanes, whatever it costs.
     pub forced: Option<(String, u8)>,
     pub unroll: Option<u32>,
+    /// Whether the loops are known to run through far more than a cache holds.
+    pub is_long: bool,
 }
 
 /// Adds to `account` what became of each.
@@ -104,7 +109,7 @@ impl Inner {
         let copies = self.unroll.unwrap_or(if reductions.is_empty() { 1 } else { 2 });
         if reductions.iter().any(|step| function.ty(step.value).is_vector()) {
             let jammed = (
-                Step { lanes: 1, copies: copies * 2 },
+                Step { lanes: 1, copies: copies * 2, is_spread: false },
                 OVERHEAD + otherwise * trips_of(function, repeat),
             );
             return if repeat.body.has_loop() {
@@ -124,6 +129,19 @@ impl Inner {
             .forced
             .as_ref()
             .filter(|(name, _)| function[repeat.index].name.as_ref() == Some(name));
+        let gathers = repeat
+            .body
+            .walk()
+            .filter_map(|it| it.op.access())
+            .any(|access| variation.pattern(access) == Pattern::Scattered);
+        // Such rows are mostly short, so each vector loop and its tail would cost a wrong guess.
+        if forced.is_none()
+            && gathers
+            && !self.is_long
+            && function.as_formula(repeat.start).is_none()
+        {
+            return Err("it gathers over a range that differs in each iteration");
+        }
         let lanes = forced.map_or_else(
             || cost::natural_lanes(function, &repeat.body, &variation, count),
             |f| f.1,
@@ -139,7 +157,9 @@ impl Inner {
                 "its accesses are scattered"
             });
         }
+        let is_spread = self.is_long && own.len() == 1;
+        let copies = if is_spread { STREAMS } else { copies };
         let copies = count.map_or(copies, |count| copies.min(count / u32::from(lanes)).max(1));
-        Ok((Step { lanes, copies }, OVERHEAD + each * trips_of(function, repeat)))
+        Ok((Step { lanes, copies, is_spread }, OVERHEAD + each * trips_of(function, repeat)))
     }
 }

@@ -3,6 +3,7 @@
 mod blocks;
 mod choice;
 mod cost;
+mod deepen;
 mod elementary;
 mod inner;
 mod interior;
@@ -10,6 +11,7 @@ mod pack;
 mod pad;
 mod prepare;
 mod rules;
+mod stream;
 mod strip;
 mod tally;
 mod turn;
@@ -27,7 +29,8 @@ use crate::transform::simplify;
 use crate::transform::stage::Stage;
 use crate::types::{FloatMode, Scalar};
 use choice::Schedule;
-use inner::vectorise_inner_loops;
+use inner::{Inner, vectorise_inner_loops};
+use stream::Streaming;
 
 /// The shares of a whole-device reduction. A fixed number gives the same bits on every machine.
 const SHARES: u32 = 64;
@@ -37,7 +40,7 @@ pub fn forall(nest: Nest, float: FloatMode) -> Result<Vec<Scheduled>, Diagnostic
     let mut schedule = Schedule::choose(&nest, float, may_pack)?;
     let packed = prepare::prepared(&nest, &schedule, float);
     // Where packing does not pay, another axis may suit the vectors better.
-    if packed.is_some() {
+    if !packed.is_empty() {
         schedule = Schedule::choose(&nest, float, false)?;
     }
     Ok(packed.into_iter().chain([apply(nest, &schedule, float)]).collect())
@@ -71,6 +74,14 @@ fn apply(mut nest: Nest, schedule: &Schedule, float: FloatMode) -> Scheduled {
     if schedule.turns {
         turn::turn(function);
     }
+    if let Some(depth @ 2..) = schedule.depth {
+        deepen::deepen(function, schedule.lanes, depth);
+    }
+    if let Some((vector, streaming)) = schedule.vector.zip(schedule.streaming)
+        && streaming != Streaming::Never
+    {
+        stream::stream(function, schedule.step(vector).size(), streaming);
+    }
     let body = mem::take(&mut function.body);
     function.body =
         unswitch::unswitch(&mut Builder::new(function, span), body, schedule.lanes.max(2));
@@ -79,7 +90,7 @@ fn apply(mut nest: Nest, schedule: &Schedule, float: FloatMode) -> Scheduled {
 
 pub fn serial(Stage { mut function, .. }: Stage, float: FloatMode) -> Scheduled {
     let mut account = Vec::new();
-    vectorise_within(&mut function, float, &mut account);
+    vectorise_within(&mut function, &Inner::default(), float, &mut account);
     let mut scheduled = single(function);
     scheduled.account.append(&mut account);
     scheduled
@@ -87,13 +98,15 @@ pub fn serial(Stage { mut function, .. }: Stage, float: FloatMode) -> Scheduled 
 
 /// Each work-item reduces one contiguous share, in vectors if there is a `float` mode to go by.
 pub fn reduction(spread: Spread, float: Option<FloatMode>) -> Scheduled {
+    let mut inner = Inner::default();
     let mut halves = spread.into_halves(SHARES, |builder, reduction, slots| {
         let share = builder.work_item("get_global_id", 0);
         let [first, last] =
             [reduction.start, reduction.end].map(|bound| builder.convert(bound, Scalar::I64));
         let length = builder.exact(BinaryOp::Sub, last, first);
         // Shares of a flat loop are whole numbers of cache lines.
-        let unit = if reduction.body.has_loop() { 1 } else { 64 };
+        inner.is_long = !reduction.body.has_loop();
+        let unit = if inner.is_long { 64 } else { 1 };
         let length = builder.exact_by(BinaryOp::Add, length, SHARES * unit - 1);
         let units = builder.exact_by(BinaryOp::Div, length, SHARES * unit);
         let size = builder.exact_by(BinaryOp::Mul, units, unit);
@@ -111,21 +124,26 @@ pub fn reduction(spread: Spread, float: Option<FloatMode>) -> Scheduled {
     });
     let mut account = vec![format!("{SHARES} work-items each reduce a share, and one joins them")];
     if let Some(float) = float {
-        vectorise_within(&mut halves.partial, float, &mut account);
+        vectorise_within(&mut halves.partial, &inner, float, &mut account);
     }
     halves.schedule(SHARES, [1, 1], account)
 }
 
-fn vectorise_within(function: &mut Function, float: FloatMode, account: &mut Vec<String>) {
+fn vectorise_within(
+    function: &mut Function,
+    inner: &Inner,
+    float: FloatMode,
+    account: &mut Vec<String>,
+) {
     let body = mem::take(&mut function.body);
     function.body =
         unroll_short_loops(&mut Builder::new(function, Default::default()), body, float);
     simplify(function);
-    let (body, inner) = (mem::take(&mut function.body), inner::Inner::default());
+    let body = mem::take(&mut function.body);
     function.body = vectorise_inner_loops(
         &mut Builder::new(function, Default::default()),
         body,
-        &inner,
+        inner,
         float,
         account,
     );

@@ -6,6 +6,7 @@ use std::mem;
 
 use itertools::Itertools;
 
+use super::choice::Schedule;
 use super::prepare::Preparation;
 use crate::ir::{Access, BinaryOp, Builder, Edge, Index, Instruction, Op, Origin, Value};
 use crate::transform::schedule::nest::{Axis, Nest};
@@ -130,5 +131,5 @@ fn redirect(
         }
         builder.push(instruction);
     });
-    preparation.copy("pad", nest, axes, copy, |_| {});
+    preparation.copy("pad", nest, axes, copy, Schedule::for_copying);
 }

@@ -11,6 +11,7 @@ use crate::transform::stage::scratch_of;
 use crate::types::{FloatMode, Formula, Operator, Type};
 
 const MOST_BYTES: i64 = 1 << 28;
+const DEPTH: u32 = 4;
 
 /// The copies so far.
 pub struct Preparation {
@@ -22,10 +23,21 @@ pub struct Preparation {
     pub assumptions: Assumptions,
 }
 
-/// `None` if the schedule packs nothing.
-pub fn prepared(nest: &Nest, schedule: &Schedule, float: FloatMode) -> Option<Scheduled> {
-    schedule.packed.first()?;
-    let (mut nest, mut schedule) = (nest.clone(), schedule.clone());
+/// The variants that pack, the one that packs most first.
+pub fn prepared(nest: &Nest, schedule: &Schedule, float: FloatMode) -> Vec<Scheduled> {
+    if schedule.packed.is_empty() {
+        return Vec::new();
+    }
+    let is_tiled = schedule.partner.is_some_and(|partner| schedule.tiles[partner] > 1);
+    let both = (is_tiled && !schedule.broadcast.is_empty()).then(|| Scheduled {
+        name: "packed_both",
+        ..variant(nest.clone(), schedule.clone(), float)
+    });
+    let vectors = Schedule { broadcast: Vec::new(), ..schedule.clone() };
+    both.into_iter().chain([variant(nest.clone(), vectors, float)]).collect()
+}
+
+fn variant(mut nest: Nest, mut schedule: Schedule, float: FloatMode) -> Scheduled {
     let mut preparation = Preparation {
         float,
         works: Vec::new(),
@@ -37,6 +49,13 @@ pub fn prepared(nest: &Nest, schedule: &Schedule, float: FloatMode) -> Option<Sc
     nest = nest.simplified();
     pad::pad(&mut nest, &mut preparation);
     let has = |role| preparation.works.iter().any(|work| work.role == Some(role));
+    // Unrolling saves the addressing of loads that are known to be contiguous, and of no others.
+    if schedule.broadcast.is_empty() && (has("pad") || preparation.assumptions.unit_strides) {
+        schedule.depth.get_or_insert(DEPTH);
+    }
+    if !preparation.assumptions.unit_strides {
+        schedule.streaming = None;
+    }
     let copies = [
         ("pack", "what the inner loops read again is first packed into panels"),
         ("pad", "what the inner loops read past its edges is first copied with those edges"),
@@ -47,7 +66,7 @@ pub fn prepared(nest: &Nest, schedule: &Schedule, float: FloatMode) -> Option<Sc
     let mut main = super::apply(nest, &schedule, float);
     works.append(&mut main.works);
     account.append(&mut main.account);
-    Some(Scheduled { name: "packed", works, scratch, conditions, account, assumptions, ..main })
+    Scheduled { name: "packed", works, scratch, conditions, account, assumptions, ..main }
 }
 
 impl Preparation {
@@ -71,18 +90,17 @@ impl Preparation {
         object
     }
 
-    /// Adds a kernel that runs `body` over `axes`, in vectors along the last.
+    /// Adds a kernel that runs `body` over `axes`.
     pub fn copy(
         &mut self,
         role: &'static str,
         nest: &Nest,
         axes: Vec<Axis>,
         body: Block,
-        amend: impl FnOnce(&mut Schedule),
+        schedule: impl FnOnce(&Nest) -> Schedule,
     ) {
         let copy = Nest { axes, body, hints: Vec::new(), ..nest.clone() };
-        let mut schedule = Schedule::for_copying(&copy);
-        amend(&mut schedule);
+        let schedule = schedule(&copy);
         let work = super::apply(copy, &schedule, self.float).works.remove(0);
         self.works.push(Work { role: Some(role), ..work });
     }

@@ -88,8 +88,10 @@ impl<'n> Survey<'n> {
         if let Some(axis) = self.nest.axis_named(name) {
             return self.along(axis, Some(lanes)).map(|(schedule, _)| schedule).map_err(refuse);
         }
-        let (function, inner) =
-            (&self.nest.function, Inner { forced: Some((name.clone(), lanes)), unroll: None });
+        let (function, inner) = (
+            &self.nest.function,
+            Inner { forced: Some((name.clone(), lanes)), ..Inner::default() },
+        );
         for instruction in self.nest.body.walk() {
             if let Op::For(repeat) = &instruction.op
                 && function[repeat.index].name.as_ref() == Some(name)
@@ -136,11 +138,13 @@ impl<'n> Survey<'n> {
         }
         if let Some(partner) = schedule.partner {
             schedule.tiles[partner] = self.fit(partner, room.min(6));
+            schedule.broadcast = self.broadcast(axis, partner);
         } else if let Some((partner, turned)) = self.turnable(axis) {
             schedule.tiles[partner] = self.fit(partner, TURNED_ROWS);
             [schedule.blocks[axis], schedule.blocks[partner]] =
                 TURNED_BLOCK.map(|size| Some(size.into()));
-            (schedule.partner, schedule.turns) = (Some(partner), true);
+            (schedule.partner, schedule.innermost, schedule.turns) =
+                (Some(partner), Some(partner), true);
             prepared.extend(turned.into_iter().map(|load| (load, 4.0)));
         } else if nest.body.has_loop() && !self.has_divergent_loop(axis) {
             schedule.tiles[axis] =
@@ -167,6 +171,25 @@ impl<'n> Survey<'n> {
             .chain(loops.filter_map(Instruction::defines));
         let mut found = indices.map(|across| movables.reused(axes[vector].index, across));
         found.find(|reused| !reused.is_empty()).unwrap_or_default()
+    }
+
+    /// The values along `partner` that every vector reads, if a copy of them is no larger than their
+    /// source, as it would be for overlapping windows.
+    fn broadcast(&self, vector: usize, partner: usize) -> Vec<Movable> {
+        let (axes, function) = (&self.nest.axes, &self.nest.function);
+        let Some(movables) = self.movables.as_ref().filter(|_| axes[partner].start == 0.into())
+        else {
+            return Vec::new();
+        };
+        let mut reused = movables.reused(axes[partner].index, axes[vector].index);
+        reused.retain(|Movable { recipe, indices, value, .. }| {
+            let mut loads = recipe.walk().filter_map(|step| step.op.access());
+            let reads_each_once = loads.any(|load| {
+                indices.iter().all(|&index| load.indices.iter().any(|it| it.value == index))
+            });
+            reads_each_once && !function.ty(*value).is_vector()
+        });
+        reused
     }
 
     /// The axis along which the loads in inner loops repeat most. Given a vector axis, only the

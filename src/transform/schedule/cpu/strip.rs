@@ -10,7 +10,7 @@ use crate::ir::{
     BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Op, Renaming, Value,
 };
 use crate::transform::accumulate::{Partial, open_reductions};
-use crate::transform::schedule::jam::{jam_copies, spaced};
+use crate::transform::schedule::jam::{apart, by_place, jam_copies, spaced};
 use crate::transform::schedule::vectorise::{Width, vectorise};
 use crate::types::Scalar;
 
@@ -22,6 +22,8 @@ const TAIL_ROWS: u32 = 4;
 pub struct Step {
     pub lanes: u8,
     pub copies: u32,
+    /// Whether each copy goes through its own part of the range, rather than beside the others.
+    pub is_spread: bool,
 }
 
 impl Step {
@@ -31,11 +33,12 @@ impl Step {
 
     /// This step, then one for what it leaves over, unless single iterations do as well.
     fn cascade(self) -> impl Iterator<Item = Self> {
-        let narrower = match self {
-            Self { lanes: 1, copies } => Self { lanes: 1, copies: if copies > 4 { 2 } else { 1 } },
-            Self { lanes, copies: 1 } => Self { lanes: if lanes > 4 { 4 } else { 1 }, copies: 1 },
-            Self { lanes, .. } => Self { lanes: lanes.min(8), copies: 1 },
+        let (lanes, copies) = match (self.lanes, self.copies) {
+            (1, copies) => (1, if copies > 4 { 2 } else { 1 }),
+            (lanes, 1) => (if lanes > 4 { 4 } else { 1 }, 1),
+            (lanes, _) => (lanes.min(8), 1),
         };
+        let narrower = Self { lanes, copies, is_spread: false };
         [self, narrower].into_iter().filter(|step| step.size() > 1)
     }
 }
@@ -43,15 +46,18 @@ impl Step {
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self { lanes: 1, copies } => write!(f, "{copies} iterations at a time"),
-            Self { lanes, copies: 1 } => write!(f, "vectors of {lanes} lanes"),
-            Self { lanes, copies } => write!(f, "{copies} vectors of {lanes} lanes at a time"),
+            Self { lanes: 1, copies, .. } => write!(f, "{copies} iterations at a time"),
+            Self { lanes, copies: 1, .. } => write!(f, "vectors of {lanes} lanes"),
+            Self { lanes, copies, is_spread: true } => {
+                write!(f, "vectors of {lanes} lanes from {copies} places at once")
+            }
+            Self { lanes, copies, .. } => write!(f, "{copies} vectors of {lanes} lanes at a time"),
         }
     }
 }
 
 /// Appends loops that run the iterations of `repeat`, which must be free to go in any order.
-/// `aligned` says that it starts at a non-negative multiple of the step's lanes.
+/// `aligned` says that it starts at a non-negative multiple of the step's size.
 pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool) {
     repeat.kind = ForKind::Serial;
     if step.size() == 1 {
@@ -63,7 +69,7 @@ pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool) 
         && repeat.body.has_loop()
         && is_repeatable(builder, &repeat.body)
     {
-        return tall_tiles(builder, repeat, step);
+        return tall_tiles(builder, repeat, step, aligned);
     }
     let solved = if step.lanes > 1 { interior(builder, &mut repeat) } else { None };
     let has_edges = solved.is_some();
@@ -73,17 +79,18 @@ pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool) 
         body: repeat.body.clone(),
     });
     let mut cursor = start;
-    for step in step.cascade() {
-        let stop = last_whole_step(builder, cursor, end, step.size());
+    for part in step.cascade() {
+        let stop = last_whole_step(builder, cursor, end, part.size());
         let strip = For {
             start: cursor,
             end: stop,
-            step: step.size() as i32,
+            step: part.size() as i32,
             body: Block::default(),
             ..repeat.clone()
         };
         if builder.trip_count(&strip) != Some(0) {
-            wide_loop(builder, strip, &body, step, aligned && !has_edges);
+            let aligned = aligned && !has_edges && step.size().is_multiple_of(part.size());
+            wide_loop(builder, strip, &body, part, aligned);
         }
         cursor = stop;
     }
@@ -107,7 +114,7 @@ fn is_repeatable(function: &Function, body: &Block) -> bool {
 }
 
 /// Finishes with tiles of [`TAIL_ROWS`], which run the last iteration again where they overhang.
-fn tall_tiles(builder: &mut Builder, repeat: For, step: Step) {
+fn tall_tiles(builder: &mut Builder, repeat: For, step: Step, aligned: bool) {
     let (size, rows) = (step.size() as i32, TAIL_ROWS as i32);
     let stop = last_whole_step(builder, repeat.start, repeat.end, step.size());
     // One or two iterations left over do better shared out with the last whole tile.
@@ -128,7 +135,7 @@ fn tall_tiles(builder: &mut Builder, repeat: For, step: Step) {
     let stop = builder.exact(BinaryOp::Sub, stop, taken_back);
     let over = builder.exact(BinaryOp::Add, over, taken_back);
     let whole = For { end: stop, step: size, body: Block::default(), ..repeat.clone() };
-    wide_loop(builder, whole, &repeat.body, step, false);
+    wide_loop(builder, whole, &repeat.body, step, aligned);
     builder.repeat("tail", (zero, over), rows, |builder, first| {
         let last = builder.exact_by(BinaryOp::Sub, over, 1);
         let copies = (0..rows).map(|row| {
@@ -142,7 +149,7 @@ fn tall_tiles(builder: &mut Builder, repeat: For, step: Step) {
 }
 
 /// Where the whole steps from `start` stop. A range can be longer than the greatest `i32`.
-fn last_whole_step(builder: &mut Builder, start: Value, end: Value, size: u32) -> Value {
+pub fn last_whole_step(builder: &mut Builder, start: Value, end: Value, size: u32) -> Value {
     let [from, to] = [start, end].map(|bound| builder.convert(bound, Scalar::U32));
     let length = builder.binary(BinaryOp::Sub, to, from);
     let over = builder.exact_by(BinaryOp::Rem, length, size);
@@ -175,8 +182,13 @@ fn wide_loop(builder: &mut Builder, mut strip: For, body: &Block, step: Step, al
         lanes => vectorise(builder, body, index, Width { lanes, aligned }, &firsts),
     };
     strip.index = index;
+    let distance = step.is_spread.then(|| keep_first_part(builder, &mut strip, step));
     strip.body = builder.block(|builder| {
-        let mut copies = spaced(builder, index, step.copies, step.lanes.into());
+        let (index, mut copies) = match distance {
+            Some(distance) => (index, apart(builder, index, step.copies, distance)),
+            None if aligned && step.lanes == 1 => by_place(builder, &mut body, index, step.copies),
+            None => (index, spaced(builder, index, step.copies, step.lanes.into())),
+        };
         for shares in &shares {
             shares
                 .iter()
@@ -195,6 +207,16 @@ fn wide_loop(builder: &mut Builder, mut strip: For, body: &Block, step: Step, al
         }
         whole.add(builder, &joined);
     }
+}
+
+/// Leaves a strip the share of its first copy, and gives that share's length.
+fn keep_first_part(builder: &mut Builder, strip: &mut For, step: Step) -> Value {
+    let [from, to] = [strip.start, strip.end].map(|bound| builder.convert(bound, Scalar::U32));
+    let length = builder.binary(BinaryOp::Sub, to, from);
+    let share = builder.exact_by(BinaryOp::Div, length, step.copies);
+    let end = builder.binary(BinaryOp::Add, from, share);
+    (strip.end, strip.step) = (builder.convert(end, Scalar::I32), step.lanes.into());
+    builder.convert(share, Scalar::I32)
 }
 
 /// Runs the iterations before `done_from` and those from `done_to` in one loop, to keep code small.

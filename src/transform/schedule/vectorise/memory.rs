@@ -107,24 +107,14 @@ impl Vectoriser<'_, '_> {
         }
         let ty = self.builder.ty(instruction.result.expect("a load has a result"));
         let Some(stride) = self.run_stride(&instruction.op, access, ty) else {
-            return self.lane_by_lane(instruction);
+            return self.gather(instruction);
         };
-        if self.mask.is_none() {
-            return self.run(access, ty, stride).load(self.builder, ty);
+        if access.is_inside() && !self.builder[access.object].is_writable() {
+            self.in_memory.extend(instruction.result.map(|result| (result, access.clone())));
         }
-        let zero = self.builder.zero(ty.with_lanes(self.lanes));
-        let variables = (0..ty.lanes).map(|_| self.builder.variable("loaded", zero)).collect_vec();
-        self.whole_or_by_lane(|this, is_whole| {
-            let components = match is_whole {
-                true => this.run(access, ty, stride).load(this.builder, ty),
-                false => this.lane_by_lane(instruction),
-            };
-            variables
-                .iter()
-                .zip(components)
-                .for_each(|(&to, value)| this.builder.assign(to, value));
-        });
-        variables.into_iter().map(|variable| self.builder.read(variable)).collect()
+        self.whole_or_by_lane(instruction, |this| {
+            this.run(access, ty, stride).load(this.builder, ty)
+        })
     }
 
     pub(super) fn store(&mut self, instruction: &Instruction, access: &Access, value: Value) {
@@ -133,26 +123,50 @@ impl Vectoriser<'_, '_> {
         }
         let ty = self.builder.ty(value);
         let Some(stride) = self.run_stride(&instruction.op, access, ty) else {
-            self.lane_by_lane(instruction);
+            self.gather(instruction);
             return;
         };
-        self.whole_or_by_lane(|this, is_whole| {
-            if is_whole {
-                let components = this.components(value);
-                this.run(access, ty, stride).store(this.builder, &components);
-            } else {
-                this.lane_by_lane(instruction);
-            }
+        self.whole_or_by_lane(instruction, |this| {
+            let components = this.components(value);
+            this.run(access, ty, stride).store(this.builder, &components);
+            Vec::new()
         });
     }
 
-    /// Builds code for when every lane is active, and under a mask also for when some are not.
-    fn whole_or_by_lane(&mut self, mut build: impl FnMut(&mut Self, bool)) {
-        let Some(mask) = self.mask else { return build(self, true) };
-        let condition = self.builder.builtin("all", Type::BOOL, &[mask]);
-        let [then, otherwise] =
-            [true, false].map(|is_whole| self.nested(|this| build(this, is_whole)));
+    /// Builds `whole` for when every lane is active, and under a mask also code for when some are not.
+    fn whole_or_by_lane(
+        &mut self,
+        instruction: &Instruction,
+        mut whole: impl FnMut(&mut Self) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let Some(mask) = self.mask else { return whole(self) };
+        let is_whole = self.builder.builtin("all", Type::BOOL, &[mask]);
+        self.either(instruction, is_whole, |this, is_whole| {
+            if is_whole { whole(this) } else { this.lane_by_lane(instruction) }
+        })
+    }
+
+    /// Branches on a scalar. Each arm gives the components of the instruction's result, or none for zeros.
+    pub(super) fn either(
+        &mut self,
+        instruction: &Instruction,
+        condition: Value,
+        mut arm: impl FnMut(&mut Self, bool) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let mut variables = Vec::new();
+        if let Some(ty) = instruction.result.map(|result| self.builder.ty(result)) {
+            let zero = self.builder.zero(ty.with_lanes(self.lanes));
+            variables.extend((0..ty.lanes).map(|_| self.builder.variable("loaded", zero)));
+        }
+        let [then, otherwise] = [true, false].map(|holds| {
+            self.nested(|this| {
+                for (&variable, value) in variables.iter().zip(arm(this, holds)) {
+                    this.builder.assign(variable, value);
+                }
+            })
+        });
         self.builder.run(Op::If { condition, then, otherwise });
+        variables.into_iter().map(|variable| self.builder.read(variable)).collect()
     }
 
     fn run_stride(&self, op: &Op, access: &Access, moved: Type) -> Option<i32> {
@@ -193,6 +207,10 @@ impl Vectoriser<'_, '_> {
                 // Both ends of the sum are in range, so it cannot overflow.
                 (Class::Linear(step), Edge::Inside, None) if i16::try_from(step).is_ok() => {
                     self.builder.exact_by(BinaryOp::Add, index.value, step * i32::from(lane))
+                }
+                _ if let Some(source) = self.in_memory.get(&index.value).cloned() => {
+                    let source = self.access_in_lane(&source, lane);
+                    self.builder.compute(Type::I32, Op::Load(source))
                 }
                 _ => self.in_lane(index.value, lane),
             };

@@ -4,6 +4,7 @@
 //! varying one becomes a vector for each of its own lanes, here called components. Where lanes
 //! part ways, a mask says which are active. What has no vector form is done lane by lane.
 
+mod checks;
 mod control;
 mod memory;
 mod words;
@@ -16,7 +17,8 @@ pub use memory::moves_as_run;
 use super::branches;
 use crate::analysis::variation::{Class, Variation};
 use crate::ir::{
-    Accumulation, BinaryOp, Block, Builder, Function, Instruction, Lane, Object, Op, Operand, Value,
+    Access, Accumulation, BinaryOp, Block, Builder, Function, Instruction, Lane, Object, Op,
+    Operand, Value,
 };
 use crate::types::{Constant, Type};
 
@@ -84,6 +86,7 @@ pub fn vectorise(
             lanes: width.lanes,
             values: HashMap::default(),
             objects: accumulators.iter().map(|&(scalar, wide)| (scalar, vec![wide])).collect(),
+            in_memory: HashMap::default(),
             mask: None,
             leavers: None,
         };
@@ -99,6 +102,8 @@ struct Vectoriser<'a, 'f> {
     values: HashMap<Value, Vec<Value>>,
     /// The components of each private object that differs between lanes.
     objects: HashMap<Object, Vec<Object>>,
+    /// Where the lanes of a value can be read again one by one, which costs less than extracting them.
+    in_memory: HashMap<Value, Access>,
     /// The active lanes, unless all are. Only code that is harmless runs when none is.
     mask: Option<Value>,
     /// Present within a loop that lanes leave at different times.
@@ -133,7 +138,7 @@ impl Vectoriser<'_, '_> {
                 (0..ty.lanes).map(|component| self.arithmetic(op, ty, component)).collect()
             }
             Op::Bitcast(value) => self.repack(&instruction, *value),
-            _ => self.lane_by_lane(&instruction),
+            _ => self.gather(&instruction),
         };
         if let Some(result) = instruction.result {
             if let Some(name) = self.builder[result].name.clone() {

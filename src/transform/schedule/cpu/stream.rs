@@ -1,0 +1,115 @@
+//! Stores large results past the caches, which spares reading each line before overwriting it.
+
+use std::mem;
+
+use itertools::Itertools;
+
+use crate::ir::{
+    Access, BinaryOp, Block, Builder, Comparison, Function, Object, ObjectKind, Op, Value,
+};
+use crate::transform::schedule::product;
+use crate::transform::stage::size;
+use crate::types::{Formula, Operator, Scalar, Type};
+
+/// A result this large would have left any cache before the next stage read it.
+const LARGE_BYTES: i64 = 32 << 20;
+/// A core gathers only so many lines at once, and writes any further ones in pieces.
+const MOST_TENSORS: usize = 4;
+
+/// Which results are streamed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Streaming {
+    #[default]
+    Never,
+    WhenLarge,
+    Always,
+}
+
+/// The tensors that a body writes and never reads.
+pub fn results(function: &Function, body: &Block) -> Vec<Object> {
+    let others = body.walk().filter(|instruction| !matches!(instruction.op, Op::Store(..)));
+    let read = others.flat_map(|instruction| instruction.op.objects()).collect_vec();
+    let results = body.free_objects().into_iter().filter(|object| {
+        let data = &function[*object];
+        matches!(data.kind, ObjectKind::Tensor(_) | ObjectKind::Scratch)
+            && !matches!(data.element.scalar, Scalar::Bool | Scalar::F16)
+            && !read.contains(&object)
+    });
+    Some(results.collect_vec()).filter(|all| all.len() <= MOST_TENSORS).unwrap_or_default()
+}
+
+/// Streams the vectors that every iteration of a loop with this `step` stores to a result, wherever
+/// they are aligned. The last axes must be contiguous.
+pub fn stream(function: &mut Function, step: u32, streaming: Streaming) {
+    let results = results(function, &function.body);
+    function.rewrite(|builder, mut instruction| {
+        if let Op::For(repeat) = &mut instruction.op
+            && repeat.step as u32 == step
+        {
+            repeat.body = stream_within(builder, mem::take(&mut repeat.body), &results, streaming);
+        }
+        builder.push(instruction);
+    });
+}
+
+/// Only whole lines gain, so what is stored under a condition is left alone.
+fn stream_within(
+    builder: &mut Builder,
+    body: Block,
+    results: &[Object],
+    streaming: Streaming,
+) -> Block {
+    builder.block(|builder| {
+        for mut instruction in body.instructions {
+            match &mut instruction.op {
+                &mut Op::Store(ref access, value)
+                    if results.contains(&access.object)
+                        && access.is_inside()
+                        && can_stream(builder.ty(value)) =>
+                {
+                    store(builder, access.clone(), value, streaming);
+                    continue;
+                }
+                Op::For(inner) => {
+                    inner.body =
+                        stream_within(builder, mem::take(&mut inner.body), results, streaming)
+                }
+                _ => {}
+            }
+            builder.push(instruction);
+        }
+    })
+}
+
+fn can_stream(ty: Type) -> bool {
+    ty.lanes.is_power_of_two() && (16..=64).contains(&ty.padded_size())
+}
+
+fn store(builder: &mut Builder, access: Access, value: Value, streaming: Streaming) {
+    let u32 = Type::from(Scalar::U32);
+    let address = builder.compute(u32, Op::Address(access.clone()));
+    let mask = builder.integer(u32, builder.ty(value).padded_size() as i128 - 1);
+    let (misalignment, zero) = (builder.binary(BinaryOp::And, address, mask), builder.zero(u32));
+    let mut condition = builder.compare(Comparison::Eq, misalignment, zero);
+    if streaming == Streaming::WhenLarge {
+        let is_large = is_large(builder, access.object);
+        condition = builder.binary(BinaryOp::And, is_large, condition);
+    }
+    let then = builder.block(|builder| builder.run(Op::Stream(access.clone(), value)));
+    let otherwise = builder.block(|builder| builder.store(access, value));
+    builder.run(Op::If { condition, then, otherwise });
+}
+
+fn is_large(builder: &mut Builder, tensor: Object) -> Value {
+    let data = &builder[tensor];
+    let least = Formula::from(LARGE_BYTES / data.element.padded_size() as i64);
+    // Capped at each step, since the other extents of an empty tensor can be anything.
+    let capped = |so_far, &extent| {
+        product([so_far, size(builder, extent)]).apply(Operator::Min, least.clone())
+    };
+    let elements = data.extents.iter().fold(1.into(), capped);
+    let name = format!("{}_is_large", data.name);
+    let flag = builder.launch(Type::I32, elements.apply(Operator::Ge, least));
+    let (flag, zero) = (builder.named(flag, name), builder.i32(0));
+    builder.compare(Comparison::Ne, flag, zero)
+}
