@@ -186,12 +186,14 @@ impl<'t> Body<'_, 't> {
             found.iter().map(|found| found.map_or("tensor".into(), |found| found.to_string()));
         let message =
             format!("no overload of `{}` takes `({})`", builtin.name(), found.format(", "));
-        self.report(
-            Diagnostic::new(Code::Arguments, message)
-                .label(span, "nothing converts implicitly; `as` does")
-                .note(listing("the nearest are", nearest))
-                .note(listing("in general", builtin.synopsis())),
-        )
+        let error = Diagnostic::new(Code::Arguments, message)
+            .label(span, "nothing converts implicitly; `as` does")
+            .note(listing("the nearest are", nearest))
+            .note(listing("in general", builtin.synopsis()));
+        self.report(match builtin.name() {
+            "log2" => error.hint("`ceil_log2` takes an integer, and can give a size"),
+            _ => error,
+        })
     }
 }
 

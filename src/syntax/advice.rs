@@ -126,7 +126,7 @@ fn expectation(mistake: &Mistake) -> String {
     let takes_operator = mistake.expects("||");
     let mut choices = (mistake.expected.iter())
         .filter_map(|terminal| match terminal.as_str() {
-            "NAME" if takes_operator => Some("`step`".to_owned()),
+            "STEP" => (!mistake.expects("NAME")).then(|| "`step`".to_owned()),
             "NAME" => Some("a name".to_owned()),
             "TEXT" => Some("a string".to_owned()),
             ";" | "," | ")" | "]" | "{" | ".." => Some(format!("`{terminal}`")),
@@ -152,6 +152,12 @@ fn habit(before: &[&str], after: &[&str], mistake: &Mistake) -> Option<String> {
     let hint = match (before, after) {
         ([.., "for" | "forall"], ["(", ..]) => "a loop is written `for i in 0..n { … }`",
         ([.., ".."], ["=", ..]) => "a range leaves out its end: write `a..b + 1`",
+        (_, ["..", _, ")", ".", "step_by" | "rev", ..]) => {
+            "write `0..n step 2`, or `n - 1..-1 step -1` to count down"
+        }
+        ([.., "let" | "var"], ["(", ..]) => {
+            "there are no tuples: a helper can give a vector, or write to an `out` array"
+        }
         ([.., "]"], ["[", ..]) => "give all the extents in one pair of brackets: `f32[N, M]`",
         ([.., "+"], ["+", ..]) | (_, ["+", "+", ..]) => "there is no `++`: write `i += 1`",
         ([.., "-", "-"], _) => "there is no `--`: write `i -= 1`",
@@ -228,10 +234,7 @@ fn habit(before: &[&str], after: &[&str], mistake: &Mistake) -> Option<String> {
             "a body needs braces, even for one statement"
         }
         (_, [word, ..])
-            if mistake.expects("NAME")
-                && !mistake.expects("let")
-                && !mistake.expects("||")
-                && is_keyword(word) =>
+            if mistake.expects("NAME") && !mistake.expects("let") && is_keyword(word) =>
         {
             return Some(format!("`{word}` cannot be a name: choose another, such as `{word}_`"));
         }

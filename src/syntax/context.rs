@@ -1,6 +1,6 @@
 //! What the grammar's actions need in order to build the tree.
 
-use super::lexer::{Lexed, Token};
+use super::lexer::Lexed;
 use super::tree::{Expression, ExpressionKind, Link, Name};
 use super::{limits, literal};
 use crate::diagnostic::{Code, Diagnostic, FileId, Span};
@@ -43,7 +43,7 @@ impl<'a> Context<'a> {
     pub fn names_within(&self, start: u32, end: u32) -> Vec<Name> {
         let tokens = &self.lexed.tokens;
         let within = tokens[tokens.partition_point(|token| token.0 < start)..].iter();
-        let names = within.take_while(|token| token.0 < end).filter(|token| token.1 == Token::Name);
+        let names = within.take_while(|token| token.0 < end).filter(|token| token.1.is_name());
         names.map(|&(start, _, end)| self.name(start, end)).collect()
     }
 

@@ -5,7 +5,7 @@ use crate::diagnostic::Span;
 
 /// The name that a point is in, or touches.
 pub fn name_at(text: &str, point: Span) -> Option<Span> {
-    let names = lex(point.file, text).tokens.into_iter().filter(|token| token.1 == Token::Name);
+    let names = lex(point.file, text).tokens.into_iter().filter(|token| token.1.is_name());
     names.map(|(start, _, end)| Span { start, end, ..point }).find(|name| name.contains(point))
 }
 

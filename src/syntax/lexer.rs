@@ -53,6 +53,8 @@ pub fn lex(file: FileId, text: &str) -> Lexed {
 #[rustfmt::skip]
 pub enum Token {
     #[regex("[A-Za-z_][A-Za-z0-9_]*")] Name,
+    /// A name, but for its place in a range.
+    #[token("step")] Step,
     #[regex("[0-9][A-Za-z0-9_]*", finish_number)] Number,
     #[token("\"", finish_text)] Text,
     #[token("//", finish_line)] LineComment,
@@ -200,6 +202,10 @@ fn finish_comment(lexer: &mut Lexer<Token>) -> bool {
 }
 
 impl Token {
+    pub fn is_name(self) -> bool {
+        matches!(self, Self::Name | Self::Step)
+    }
+
     pub fn opens(self) -> bool {
         matches!(self, Self::OpenParen | Self::OpenBracket | Self::OpenBrace)
     }

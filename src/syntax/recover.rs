@@ -193,7 +193,7 @@ fn statement_around(cx: &Context, tokens: &[Spanned], at: usize) -> Option<Range
         let has_block = {
             use Token::*;
             !matches!(first, Let | Var | Local | Scratch | Require | Return)
-                && (first != Name || position >= at)
+                && (!first.is_name() || position >= at)
         };
         let is_followed_by_statement = tokens
             .get(position + 1)
