@@ -59,6 +59,13 @@ fn develop(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
         return Err("--white must exceed --black, and --noise and --gains must be positive".into());
     }
     let input = Tensor::load(&arguments.input)?;
+    if !matches!(
+        (input.scalar(), input.shape()),
+        (Scalar::U16, [_, _]) | (Scalar::U8, [_, _, 3 | 4])
+    ) {
+        let found = format!("{:?} of {}", input.shape(), input.scalar());
+        return Err(format!("expected 16-bit grey or 8-bit colour, found {found}").into());
+    }
     let table = arguments.table.as_deref().map(cube::read).transpose()?;
 
     let device = Device::open()?;
