@@ -122,6 +122,14 @@ impl<'b, 't> Body<'b, 't> {
         &mut self.ir
     }
 
+    /// The word that a statement starts with.
+    pub fn keyword(&self, statement: Span) -> Span {
+        let text = self.program.text(statement);
+        let length =
+            text.bytes().take_while(|&it| it.is_ascii_alphanumeric() || it == b'_').count();
+        Span { end: statement.start + length as u32, ..statement }
+    }
+
     /// Collects the instructions that `check` makes in a block of their own.
     pub fn nested<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> (Block, T) {
         let outer = self.ir.open();

@@ -1,7 +1,8 @@
 //! `fn` items.
 
 use super::body::{Body, Exit};
-use super::parameter::{Axis, Header, Role};
+use super::extent::Axis;
+use super::parameter::{Header, Role};
 use super::program::Program;
 use super::region::Region;
 use super::types::Shape;

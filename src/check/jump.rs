@@ -144,8 +144,7 @@ impl<'t> Body<'_, 't> {
             _ => ("a loop's condition or range", "move the jump into the loop's body"),
         };
         let error = Diagnostic::new(Code::Jump, format!("`{keyword}` cannot leave {what}"));
-        let word = self.program.text(frame).bytes().take_while(u8::is_ascii_alphanumeric).count();
-        let frame = Span { end: frame.start + word as u32, ..frame };
+        let frame = self.keyword(frame);
         self.report(error.label(span, "not allowed here").label(frame, "it starts here").hint(why))
     }
 

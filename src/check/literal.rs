@@ -14,6 +14,9 @@ use crate::syntax::tree::{
 };
 use crate::types::{Constant, Scalar, Type};
 
+pub const NAMED_FLOATS: [(&str, f64); 3] =
+    [("inf", f64::INFINITY), ("nan", f64::NAN), ("pi", std::f64::consts::PI)];
+
 /// The type that a literal should take, if it can.
 pub type Hint = Option<Scalar>;
 
@@ -128,12 +131,7 @@ impl<'t> Body<'_, 't> {
 
     /// The value of `inf`, `nan` or `pi`, unless the author has taken the name.
     pub fn predeclared(&self, name: &Name) -> Option<f64> {
-        let value = match name.text.as_str() {
-            "inf" => f64::INFINITY,
-            "nan" => f64::NAN,
-            "pi" => std::f64::consts::PI,
-            _ => return None,
-        };
+        let &(_, value) = NAMED_FLOATS.iter().find(|(known, _)| *known == name.text)?;
         (!self.is_defined(name)).then_some(value)
     }
 

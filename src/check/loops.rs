@@ -55,8 +55,7 @@ impl<'t> Body<'_, 't> {
         attributes: &'t [Attribute],
         span: Span,
     ) -> Checked<()> {
-        let head = Span { end: span.start + "forall".len() as u32, ..span };
-
+        let head = self.keyword(span);
         let is_stage = self.region == Region::Stages;
         let allowed = if is_stage { Ok(()) } else { self.need(Need::Forall, "`forall`", head) };
         let outermost = self.forall_kind(attributes);

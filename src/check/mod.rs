@@ -11,14 +11,17 @@ mod builtin;
 mod call;
 mod constant;
 mod declaration;
+mod define;
 mod entry;
 mod expression;
+mod extent;
 mod helper;
 mod imports;
 mod jump;
 mod launch_time;
 mod literal;
 mod loops;
+mod map;
 mod operator;
 mod overload;
 mod parameter;
@@ -40,7 +43,7 @@ mod types;
 pub use imports::{Import, Imports};
 pub use symbols::{Definition, DefinitionKind, Symbols};
 #[cfg(feature = "cli")]
-pub use {place::EDGE_MODES, reduction::REDUCTIONS, swap::SWAP};
+pub use {literal::NAMED_FLOATS, place::EDGE_MODES, reduction::REDUCTIONS, swap::SWAP};
 
 use crate::diagnostic::{Diagnostic, FileId, Sources};
 use crate::ir::Module;
@@ -74,7 +77,7 @@ pub fn analyse(
 ) -> Analysis {
     let mut diagnostics = Vec::new();
     let units = imports::load(sources, root, imports, &mut diagnostics);
-    let defines = constant::parse_defines(sources, defines, &mut diagnostics);
+    let defines = define::parse_defines(sources, defines, &mut diagnostics);
     let run = || Program::new(sources, &units, &defines, diagnostics).check();
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run);

@@ -1,14 +1,14 @@
-//! Parameter lists: their types and markers, and the names that they and their extents bind.
+//! Parameter lists: their types and markers, and the names that they bind.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::body::{Body, Meaning};
-use super::program::{Namespace, Program};
+use super::program::Program;
 use super::types::Shape;
 use super::{Checked, DefinitionKind, Reported};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::ir::{ObjectData, ObjectKind, Operand, Origin, Value, ValueData};
-use crate::syntax::tree::{Extent, Function, FunctionKind, Marker, Name, Parameter};
+use crate::syntax::tree::{Function, FunctionKind, Marker, Name, Parameter};
 use crate::types::{Direction, Type};
 
 /// What a function takes and gives.
@@ -119,15 +119,6 @@ impl Program<'_> {
     }
 }
 
-/// One extent in a parameter list.
-#[derive(Clone, Copy)]
-pub struct Axis<'t> {
-    /// The position of its parameter.
-    pub parameter: usize,
-    pub axis: usize,
-    pub extent: &'t Extent,
-}
-
 impl<'t> Body<'_, 't> {
     /// Adds a parameter that is passed whole to the function. An object has no extents yet.
     pub fn add_parameter(&mut self, name: &Name, shape: Shape, direction: Direction) -> Operand {
@@ -164,70 +155,5 @@ impl<'t> Body<'_, 't> {
             None => (DefinitionKind::Coordinate, format!("{}: i32", parameter.name.text)),
         };
         self.bind(&parameter.name, meaning, kind, declaration).doc = parameter.doc.clone();
-    }
-
-    /// Gives a value to every extent of the parameters, which must be bound already.
-    ///
-    /// `fresh` gives that of a new name standing alone, and `derived` that of any other extent. The
-    /// former all come first, then those that are given a name, so any may use a later one.
-    pub fn extents(
-        &mut self,
-        function: &'t Function,
-        mut fresh: impl FnMut(&mut Self, Axis<'t>, &'t Name) -> Value,
-        mut derived: impl FnMut(&mut Self, Axis<'t>) -> Checked<Value>,
-    ) {
-        let mut axes = Vec::new();
-        for (parameter, Parameter { ty, .. }) in function.parameters.iter().enumerate() {
-            let extents = ty.iter().flat_map(|ty| ty.extents.iter().flatten());
-            axes.extend(extents.enumerate().map(|(axis, extent)| Axis { parameter, axis, extent }));
-        }
-        let named: HashSet<_> =
-            axes.iter().filter_map(|axis| Some(&axis.extent.name.as_ref()?.text)).collect();
-        axes.retain(|&axis| {
-            let Extent { name: None, value } = axis.extent else { return true };
-            let Some(name) = value.as_name().filter(|name| !named.contains(&name.text)) else {
-                return true;
-            };
-            if self.is_defined(name) {
-                return self.refuse_imported(name).is_ok();
-            }
-            let value = fresh(self, axis, name);
-            self.bind_value(name, Ok(value), DefinitionKind::Extent);
-            false
-        });
-        axes.sort_by_key(|axis| axis.extent.name.is_none());
-        for axis in axes {
-            let value = derived(self, axis);
-            let Some(name) = &axis.extent.name else { continue };
-            match self.definition(name).map(|first| first.span) {
-                Some(first) => _ = self.program.duplicate(name, first),
-                None => self.bind_value(name, value, DefinitionKind::Extent),
-            }
-        }
-    }
-
-    /// A new `const` in a library must not silently fix the extents of those who import it.
-    fn refuse_imported(&mut self, name: &Name) -> Checked<()> {
-        let item = self.program.peek(Namespace::Value, name).filter(|_| self.local(name).is_none());
-        let defined = item.map(|id| self.program.symbols.definitions[id].span);
-        let Some(defined) = defined.filter(|defined| defined.file != name.span.file) else {
-            return Ok(());
-        };
-        let text = &name.text;
-        Err(self.report(
-            Diagnostic::new(
-                Code::ImportedExtent,
-                format!("the extent `{text}` is an imported `const`"),
-            )
-            .label(name.span, "this could mean a new extent or the constant")
-            .label(defined, "the constant is defined here")
-            .hint(format!("rename the extent, or write `{text} + 0` to mean the constant")),
-        ))
-    }
-
-    pub fn refuse_extent_name(&mut self, extent: &Extent) -> Checked<()> {
-        let Some(name) = &extent.name else { return Ok(()) };
-        let message = "only a parameter's extent can be given a name";
-        Err(self.program.invalid(name.span, message, "use a `let` or a `const` instead"))
     }
 }

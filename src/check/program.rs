@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use super::constant::{ConstValue, Define};
+use super::constant::ConstValue;
+use super::define::Define;
 use super::imports::Unit;
 use super::parameter::Header;
 use super::region::Calls;

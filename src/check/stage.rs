@@ -109,7 +109,7 @@ impl<'t> Body<'_, 't> {
         block: &'t Block,
         span: Span,
     ) -> Checked<()> {
-        let head = Span { end: span.start + "launch".len() as u32, ..span };
+        let head = self.keyword(span);
         let global = self
             .at_top_level("a `launch`", head)
             .and_then(|()| all(global.iter().map(|size| self.launch_size(size, "a global size"))));

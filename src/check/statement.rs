@@ -118,7 +118,8 @@ impl<'t> Body<'_, 't> {
             }
             StatementKind::Broken(names) => {
                 self.program.spoilt();
-                let is_let = self.program.text(*span).starts_with(['l', 'v']);
+                let is_let =
+                    matches!(self.program.text(self.keyword(*span)), "let" | "var" | "local");
                 for (position, name) in names.iter().enumerate() {
                     if !self.is_defined(name) || (is_let && position == 0) {
                         self.excuse(name);

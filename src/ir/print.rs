@@ -17,7 +17,7 @@ use super::{
     Access, Accumulation, BinaryOp, Block, Edge, For, ForKind, Function, Hint, Index, Instruction,
     Kernel, Lane, Module, Object, ObjectKind, Op, Operand, Origin, UnaryOp, Value,
 };
-use crate::types::{Constant, Direction, Formula, Type};
+use crate::types::{Constant, Formula, Type};
 
 impl fmt::Display for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -281,13 +281,8 @@ impl<'f> Printer<'f> {
         let data = &self.function[object];
         let (name, element) = (self.object(object), data.element);
         let extents = data.extents.iter().map(|&extent| self.value(extent)).join(", ");
-        let marker = |direction: &Direction| match direction {
-            Direction::In => "",
-            Direction::Out => "out ",
-            Direction::InOut => "inout ",
-        };
         match &data.kind {
-            ObjectKind::Tensor(way) => format!("{}{name}: {element}[{extents}]", marker(way)),
+            ObjectKind::Tensor(way) => format!("{}{name}: {element}[{extents}]", way.prefix()),
             ObjectKind::Scratch => format!("scratch {name}: {element}[{extents}]"),
             ObjectKind::Local => format!("local {name}: {element}[{extents}]"),
             ObjectKind::Private if data.is_variable() => format!("var {name}: {element}"),
@@ -298,7 +293,7 @@ impl<'f> Printer<'f> {
                 format!("const {name}: {element}[{extents}] = [{}]", elements.format(", "))
             }
             ObjectKind::Image(kind, way) => {
-                format!("{}{name}: {}<{element}>[{extents}]", marker(way), kind.name())
+                format!("{}{name}: {}<{element}>[{extents}]", way.prefix(), kind.name())
             }
             ObjectKind::Sampler(None) => format!("{name}: sampler"),
             ObjectKind::Sampler(Some(sampler)) => format!("const {name} = sampler({sampler})"),

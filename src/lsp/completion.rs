@@ -91,6 +91,6 @@ fn predefined() -> impl Iterator<Item = CompletionItem> {
         .chain(check::REDUCTIONS.map(|(name, ..)| item(name, CompletionItemKind::FUNCTION)))
         .chain([documented(item(check::SWAP.0, CompletionItemKind::FUNCTION), check::SWAP.1)])
         .chain(types.map(|name| item(&name, CompletionItemKind::STRUCT)))
-        .chain(["inf", "nan", "pi"].map(|name| item(name, CompletionItemKind::CONSTANT)))
+        .chain(check::NAMED_FLOATS.map(|(name, _)| item(name, CompletionItemKind::CONSTANT)))
         .chain(keywords.map(|word| item(word, CompletionItemKind::KEYWORD)))
 }

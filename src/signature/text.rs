@@ -9,7 +9,7 @@ use super::{
     Step, Variant,
 };
 use crate::output::Outline;
-use crate::types::{Direction, Formula, Layout, Target};
+use crate::types::{Formula, Layout, Target};
 
 /// Describes each entry point of one program, and how each of its `signatures` runs it.
 pub fn describe(signatures: &[&Signature]) -> String {
@@ -51,7 +51,7 @@ fn opencl_type(parameter: &Parameter) -> String {
         }
         ParameterKind::Tensor { element, extents, layout } => {
             let tensor = tensor_type(&element.opencl_name(), extents, layout.as_ref());
-            format!("{}{tensor}", qualifier(parameter.direction))
+            format!("{}{tensor}", parameter.direction.prefix())
         }
         ParameterKind::Image { image, .. } => {
             let access = if parameter.direction.is_written() { "write_only" } else { "read_only" };
@@ -64,15 +64,7 @@ fn opencl_type(parameter: &Parameter) -> String {
 impl Parameter {
     /// The parameter as Quern source declares it, such as `out c: f32[M, N]`.
     pub fn declaration(&self) -> String {
-        format!("{}{}: {}", qualifier(self.direction), self.name, self.kind)
-    }
-}
-
-fn qualifier(direction: Direction) -> &'static str {
-    match direction {
-        Direction::In => "",
-        Direction::Out => "out ",
-        Direction::InOut => "inout ",
+        format!("{}{}: {}", self.direction.prefix(), self.name, self.kind)
     }
 }
 

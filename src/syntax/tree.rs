@@ -320,8 +320,7 @@ impl Marker {
     pub fn keyword(self) -> &'static str {
         match self {
             Self::Uniform => "uniform",
-            Self::Written(Direction::InOut) => "inout",
-            Self::Written(_) => "out",
+            Self::Written(direction) => direction.prefix().trim_end(),
         }
     }
 }

@@ -41,6 +41,15 @@ impl Direction {
     pub fn is_written(self) -> bool {
         self != Self::In
     }
+
+    /// What the source has before the name of such a parameter.
+    pub(crate) fn prefix(self) -> &'static str {
+        match self {
+            Self::In => "",
+            Self::Out => "out ",
+            Self::InOut => "inout ",
+        }
+    }
 }
 
 /// How far floating-point results may stray from the order of operations in the source.
