@@ -22,7 +22,7 @@ use itertools::Itertools;
 
 use crate::diagnostic::{Diagnostic, Sources};
 use crate::ir::{Function, Hint, Kernel, Module};
-use crate::signature::Signature;
+use crate::signature::{Interface, Signature};
 use crate::{analysis, transform};
 
 /// A program with no errors.
@@ -78,25 +78,25 @@ pub fn check(name: &str, text: String, options: &Options) -> Result<Checked, Rej
 
 /// Applies the rules that look through helpers, and gives each entry point with those inlined.
 pub fn check_entries(module: &mut Module, diagnostics: &mut Vec<Diagnostic>) -> Vec<Function> {
-    let (mut inlined, mut found) = (Vec::new(), Vec::new());
-    for position in 0..module.entries.len() {
-        match transform::inline(module, &module.entries[position]) {
-            Ok(function) => {
-                found
-                    .extend(analysis::races(&function, &module.entries[position].interface).errors);
-                found.extend(analysis::barriers(&function));
-                found.extend(analysis::atomics(&function));
-                found
-                    .extend(analysis::samplers(&function, &mut module.entries[position].interface));
-                found.extend(transform::schedule::validate_hints(&function));
-                inlined.push(function);
-            }
-            Err(limit) => found.push(limit),
-        }
-    }
+    let inlined = module.entries.iter().map(|entry| transform::inline(module, entry)).collect_vec();
+    let interfaces = module.entries.iter_mut().map(|entry| &mut entry.interface);
+    let found =
+        parallel::map(interfaces.zip(&inlined).collect(), |(interface, inlined)| match inlined {
+            Ok(function) => mistakes(function, interface),
+            Err(limit) => vec![limit.clone()],
+        });
     // A helper's mistake is found again at each call.
-    diagnostics.extend(found.into_iter().unique_by(|found| (found.code, found.labels.clone())));
-    inlined
+    diagnostics.extend(found.into_iter().flatten().unique_by(|it| (it.code, it.labels.clone())));
+    inlined.into_iter().flatten().collect()
+}
+
+fn mistakes(function: &Function, interface: &mut Interface) -> Vec<Diagnostic> {
+    let mut found = analysis::races(function, interface).errors;
+    found.extend(analysis::barriers(function));
+    found.extend(analysis::atomics(function));
+    found.extend(analysis::samplers(function, interface));
+    found.extend(transform::schedule::validate_hints(function));
+    found
 }
 
 impl Checked {
