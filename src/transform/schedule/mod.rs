@@ -11,6 +11,7 @@ mod hints;
 mod hoist;
 mod jam;
 mod nest;
+mod promote;
 mod reuse;
 mod spread;
 mod unroll;
@@ -61,12 +62,7 @@ pub fn schedule(
 ) -> Result<Vec<Scheduled>, Diagnostic> {
     let mut ways = match (stage.kind, target) {
         (StageKind::Launch, _) => vec![explicit(stage.function)],
-        (StageKind::Forall, Target::Cpu) => {
-            cpu::forall(Nest::of(stage, tuning).unrolled(float), float)?
-        }
-        (StageKind::Forall, Target::Gpu) => {
-            gpu::forall(Nest::of(stage, tuning).unrolled(float), float)?
-        }
+        (StageKind::Forall, _) => forall(Nest::of(stage, tuning), target, float)?,
         (StageKind::Serial | StageKind::Reduction, _) => match (Spread::of(stage, float), target) {
             (Ok(spread), Target::Cpu) => vec![cpu::reduction(spread, Some(float))],
             (Ok(spread), Target::Gpu) => vec![gpu::reduction(spread, float)],
@@ -75,6 +71,16 @@ pub fn schedule(
         },
     };
     ways.iter_mut().for_each(|way| way.assumptions.narrow = target == Target::Gpu);
+    Ok(ways)
+}
+
+fn forall(mut nest: Nest, target: Target, float: FloatMode) -> Result<Vec<Scheduled>, Diagnostic> {
+    let conditions = promote::promote(&mut nest);
+    let mut ways = match target {
+        Target::Cpu => cpu::forall(nest.unrolled(float), float)?,
+        Target::Gpu => gpu::forall(nest.unrolled(float), float)?,
+    };
+    ways.iter_mut().for_each(|way| way.conditions.extend_from_slice(&conditions));
     Ok(ways)
 }
 

@@ -47,7 +47,9 @@ pub fn natural_lanes(
     let moved =
         moved.flat_map(|instruction| instruction.result.into_iter().chain(instruction.uses()));
     let varying = moved.filter(|&value| variation.class(value) == Class::Varying);
-    let widest = varying.map(|value| function.ty(value).padded_size().min(8)).max().unwrap_or(1);
+    // A vector becomes a register for each of its own lanes, of which only a few fit at once.
+    let size = |ty: Type| ty.padded_size().min(8).min(2 * ty.scalar.size());
+    let widest = varying.map(|value| size(function.ty(value))).max().unwrap_or(1);
     let lanes = (VECTOR_BYTES / widest).min(Type::MAX_LANES.into()) as u32;
     1 << lanes.min(count.unwrap_or(lanes)).max(1).ilog2()
 }

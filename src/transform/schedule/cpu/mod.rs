@@ -1,6 +1,7 @@
 //! Schedules for CPUs: work-groups of one item, each with a block of long, vectorised loops.
 
 mod blocks;
+mod channels;
 mod choice;
 mod cost;
 mod deepen;
@@ -43,7 +44,8 @@ pub fn forall(nest: Nest, float: FloatMode) -> Result<Vec<Scheduled>, Diagnostic
     if !packed.is_empty() {
         schedule = Schedule::choose(&nest, float, false)?;
     }
-    Ok(packed.into_iter().chain([apply(nest, &schedule, float)]).collect())
+    let interleaved = channels::interleaved(&nest, float);
+    Ok(packed.into_iter().chain(interleaved).chain([apply(nest, &schedule, float)]).collect())
 }
 
 /// Blocks of scalar iterations.

@@ -36,6 +36,8 @@ struct Run {
     pieces: Vec<u8>,
     /// The integer type that each value fills, if they are small vectors in order with no gaps.
     word: Option<Scalar>,
+    /// Whether the pieces are the components, as they are.
+    keeps_order: bool,
 }
 
 impl Run {
@@ -46,6 +48,9 @@ impl Run {
     fn load(&self, builder: &mut Builder, ty: Type) -> Vec<Value> {
         let load = |&skip| builder.compute(ty.with_lanes(self.width), Op::Load(self.piece(skip)));
         let pieces = self.pieces.iter().map(load).collect_vec();
+        if self.keeps_order {
+            return pieces;
+        }
         if let Some(word) = self.word {
             let as_words = |&piece| builder.bitcast(piece, Type::new(word, self.width / ty.lanes));
             let parts = pieces.iter().map(as_words).collect_vec();
@@ -62,6 +67,13 @@ impl Run {
     }
 
     fn store(&self, builder: &mut Builder, components: &[Value]) {
+        if self.keeps_order {
+            return self
+                .pieces
+                .iter()
+                .zip(components)
+                .for_each(|(&skip, &piece)| builder.store(self.piece(skip), piece));
+        }
         if let Some(word) = self.word {
             let (all, count) = (words::join(builder, components, word), components.len() as u8);
             let ty = builder.ty(components[0]).with_lanes(self.width);
@@ -191,12 +203,13 @@ impl Vectoriser<'_, '_> {
             positions.reverse();
         }
         let length = (self.lanes - 1) * gap + moved.lanes;
-        let width = Type::MAX_LANES.min(1 << length.ilog2());
+        let width =
+            if self.keeps_order { self.lanes } else { Type::MAX_LANES.min(1 << length.ilog2()) };
         let pieces =
             (0..length).step_by(width.into()).map(|skip| skip.min(length - width)).collect();
         let word = words::word_for(moved)
             .filter(|word| word.size() <= 4 && stride > 0 && gap == moved.lanes);
-        Run { start, positions, width, pieces, word }
+        Run { start, positions, width, pieces, word, keeps_order: self.keeps_order }
     }
 
     /// An access as one lane makes it.

@@ -7,6 +7,7 @@
 mod checks;
 mod control;
 mod memory;
+mod order;
 mod words;
 
 use foldhash::HashMap;
@@ -79,11 +80,13 @@ pub fn vectorise(
     let body = branches::without_results(builder, body);
     let own = accumulators.iter().map(|&(scalar, _)| scalar).collect_vec();
     let variation = width.variation(builder, &body, index, &own);
+    let keeps_order = order::keeps_memory_order(builder, &body, &variation);
     builder.block(|builder| {
         let mut vectoriser = Vectoriser {
             builder,
             variation: &variation,
             lanes: width.lanes,
+            keeps_order,
             values: HashMap::default(),
             objects: accumulators.iter().map(|&(scalar, wide)| (scalar, vec![wide])).collect(),
             in_memory: HashMap::default(),
@@ -98,6 +101,8 @@ struct Vectoriser<'a, 'f> {
     builder: &'a mut Builder<'f>,
     variation: &'a Variation,
     lanes: u8,
+    /// Whether a component is a piece of the run in memory, rather than one lane of every iteration.
+    keeps_order: bool,
     /// The components of each varying value.
     values: HashMap<Value, Vec<Value>>,
     /// The components of each private object that differs between lanes.
@@ -250,7 +255,9 @@ impl Vectoriser<'_, '_> {
 
     /// One of a value's own lanes, for every iteration.
     fn component(&mut self, value: Value, component: u8) -> Value {
-        let broadcast = (0..self.lanes).map(|_| component);
+        let (first, period) = (component * self.lanes, self.builder.ty(value).lanes);
+        let own_lane = |lane| if self.keeps_order { (first + lane) % period } else { component };
+        let broadcast = (0..self.lanes).map(own_lane).collect_vec();
         match self.variation.class(value) {
             Class::Uniform => self.builder.swizzle(value, broadcast),
             Class::Varying => self.values[&value][usize::from(component)],
