@@ -3,6 +3,7 @@
 mod blocks;
 mod channels;
 mod choice;
+mod collapse;
 mod cost;
 mod deepen;
 mod elementary;

@@ -1,7 +1,7 @@
 //! A variant that first copies its inputs into the forms that its inner loops read fastest.
 
 use super::choice::Schedule;
-use super::{pack, pad};
+use super::{collapse, pack, pad};
 use crate::ir::{Block, Object, ObjectData, ObjectKind};
 use crate::signature::Scratch;
 use crate::transform::layout::Assumptions;
@@ -48,6 +48,7 @@ fn variant(mut nest: Nest, mut schedule: Schedule, float: FloatMode) -> Schedule
     pack::pack(&mut nest, &mut schedule, &mut preparation);
     nest = nest.simplified();
     pad::pad(&mut nest, &mut preparation);
+    collapse::collapse(&mut nest, &mut preparation);
     let has = |role| preparation.works.iter().any(|work| work.role == Some(role));
     // Unrolling saves the addressing of loads that are known to be contiguous, and of no others.
     if schedule.broadcast.is_empty() && (has("pad") || preparation.assumptions.unit_strides) {
