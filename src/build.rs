@@ -111,6 +111,7 @@ impl Compiler {
     }
 
     /// Compiles a file, for both CPUs and GPUs. With the `llvm` feature, the bundle has SPIR-V too.
+    /// Warnings are not reported.
     pub fn bundle(&self, file: impl AsRef<Path>) -> Result<Bundle> {
         self.bundle_source(&file.as_ref().to_string_lossy(), read(file.as_ref())?)
     }

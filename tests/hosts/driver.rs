@@ -10,8 +10,8 @@ fn tensor<T: Element>(device: &Device, shape: &[usize], bytes: &[u8]) -> Result<
     device.upload(&Tensor::from_bytes(T::SCALAR, shape, bytes)?)?.typed()
 }
 
-fn image(device: &Device, shape: &[usize], bytes: &[u8]) -> Result<ImageOf<f32>> {
-    ImageOf::new(device, ImageKind::Image2d, &Tensor::from_bytes(Scalar::F32, shape, bytes)?)
+fn image(device: &Device, kind: ImageKind, shape: &[usize], bytes: &[u8]) -> Result<ImageOf<f32>> {
+    ImageOf::new(device, kind, &Tensor::from_bytes(Scalar::F32, shape, bytes)?)
 }
 
 fn run(case: impl FnOnce() -> Result<Vec<Tensor>>) {

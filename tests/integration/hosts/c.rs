@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use pretty_assertions::assert_eq;
+use quern::ImageKind;
 
 use super::cases::{self, Case, Parameter};
 use super::{EXAMPLE_OUTPUT, Project, can_run, succeed};
@@ -97,14 +98,21 @@ fn definition(name: &str, parameter: &Parameter, text: Option<&str>) -> String {
             let fields = format!("{}, CL_ADDRESS_{addressing}", coordinates == "NORMALIZED");
             format!("const quern_sampler {name} = {{{fields}, CL_FILTER_{filter}}};\n")
         }
-        kind => {
+        _ => {
             let (shape, bytes) = cases::shape_and_bytes(text);
             let (rank, size) = (shape.split(',').count(), bytes.len());
             let data = bytes.iter().map(|byte| format!("\\x{byte:02x}")).join("");
             let scalar = parameter.scalar().name().to_uppercase();
-            let made = match kind {
-                "image" => format!("cl_mem {name} = image({name}_shape, \"{data}\")"),
-                _ => format!(
+            let made = match parameter.image {
+                Some(kind) => {
+                    let object = match kind {
+                        ImageKind::Image2d => "CL_MEM_OBJECT_IMAGE2D",
+                        ImageKind::Image1dArray => "CL_MEM_OBJECT_IMAGE1D_ARRAY",
+                        _ => panic!("the driver makes only images of two axes"),
+                    };
+                    format!("cl_mem {name} = image({object}, {name}_shape, \"{data}\")")
+                }
+                None => format!(
                     "quern_tensor {name} = \
                      tensor(QUERN_{scalar}, {rank}, {name}_shape, \"{data}\", {size})"
                 ),

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use pretty_assertions::assert_eq;
 use quern::builtins::Type;
-use quern::{Scalar, Tensor};
+use quern::{ImageKind, Scalar, Tensor};
 use serde::Deserialize;
 
 use super::Project;
@@ -22,6 +22,7 @@ pub struct Parameter {
     pub name: String,
     pub kind: String,
     pub direction: String,
+    pub image: Option<ImageKind>,
     element: Option<Type>,
 }
 

@@ -74,10 +74,13 @@ fn statement(case: &Case) -> String {
             "value" if parameter.is_vector() => format!("[{text}]"),
             "value" => text.to_owned(),
             "sampler" => format!("{text:?}.parse().unwrap()"),
-            kind => {
+            _ => {
                 let (shape, bytes) = cases::shape_and_bytes(text);
-                let make = if kind == "image" { "image" } else { "tensor" };
-                format!("&{make}(device, &[{shape}], &{bytes:?})?")
+                let data = format!("&[{shape}], &{bytes:?}");
+                match parameter.image {
+                    Some(kind) => format!("&image(device, ImageKind::{kind:?}, {data})?"),
+                    None => format!("&tensor(device, {data})?"),
+                }
             }
         };
         format!("let the_{} = {value};", parameter.name.to_lowercase())
