@@ -140,7 +140,11 @@ impl Prover {
                 continue;
             }
             for atom in clause.polynomials().into_iter().flat_map(Polynomial::atoms).unique() {
-                self.lasting.entry(atom).or_default().push(clause.clone());
+                let facts = self.lasting.entry(atom).or_default();
+                // A run of accesses at rising offsets would fill the memory with one kind of fact.
+                let recent = facts.len().saturating_sub(MEMORY)..;
+                facts.extract_if(recent, |fact| supersedes(&clause, fact)).for_each(drop);
+                facts.push(clause.clone());
             }
         }
     }
@@ -334,4 +338,10 @@ impl Prover {
                 .map(|(condition, value)| (self.extend(context, &condition, false), value)),
         )
     }
+}
+
+/// Whether a fact is another with no more slack.
+fn supersedes(new: &Condition, old: &Condition) -> bool {
+    let (Condition::Natural(new), Condition::Natural(old)) = (new, old) else { return false };
+    (old - new).as_constant().is_some_and(|slack| slack >= 0)
 }

@@ -82,7 +82,7 @@ pub fn validate_hints(function: &Function) -> Vec<Diagnostic> {
     problems
 }
 
-fn hints_of(instruction: &Instruction) -> &[Hint] {
+pub fn hints_of(instruction: &Instruction) -> &[Hint] {
     match &instruction.op {
         Op::For(repeat) if let ForKind::Parallel { hints, .. } = &repeat.kind => hints,
         _ => &[],

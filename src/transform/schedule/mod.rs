@@ -13,6 +13,7 @@ mod jam;
 mod nest;
 mod promote;
 mod reuse;
+mod size;
 mod spread;
 mod unroll;
 mod vectorise;
@@ -60,6 +61,13 @@ pub fn schedule(
     float: FloatMode,
     tuning: &[Hint],
 ) -> Result<Vec<Scheduled>, Diagnostic> {
+    if stage.kind != StageKind::Launch
+        && let Some(obstacle) = size::obstacle(&stage, tuning)?
+    {
+        let mut way = schedule_generally(stage, target, float);
+        way.account.push(obstacle);
+        return Ok(vec![Scheduled { name: "fast", ..way }]);
+    }
     let mut ways = match (stage.kind, target) {
         (StageKind::Launch, _) => vec![explicit(stage.function)],
         (StageKind::Forall, _) => forall(Nest::of(stage, tuning), target, float)?,
