@@ -62,12 +62,12 @@ impl Lowered {
         match forms {
             #[cfg(feature = "llvm")]
             Forms::All => {
-                let modules = self.kernels.iter().map(|kernel| {
+                let modules = super::parallel::map(self.kernels.iter().collect(), |kernel| {
                     let alone = std::slice::from_ref(kernel);
                     let module = crate::backend::llvm::spirv(alone, self.signature.float);
                     (kernel.function.name.clone(), module)
                 });
-                Build { spirv: modules.collect(), ..build }
+                Build { spirv: modules.into_iter().collect(), ..build }
             }
             _ => build,
         }

@@ -78,7 +78,8 @@ pub fn check(name: &str, text: String, options: &Options) -> Result<Checked, Rej
 
 /// Applies the rules that look through helpers, and gives each entry point with those inlined.
 pub fn check_entries(module: &mut Module, diagnostics: &mut Vec<Diagnostic>) -> Vec<Function> {
-    let inlined = module.entries.iter().map(|entry| transform::inline(module, entry)).collect_vec();
+    let inlined =
+        parallel::map(module.entries.iter().collect(), |entry| transform::inline(module, entry));
     let interfaces = module.entries.iter_mut().map(|entry| &mut entry.interface);
     let found =
         parallel::map(interfaces.zip(&inlined).collect(), |(interface, inlined)| match inlined {
