@@ -20,16 +20,18 @@ impl Writer<'_> {
 
     /// A value to store or convert. A float may be too large to do more exact arithmetic on.
     pub fn result(&mut self, ty: Type, depth: u8) -> String {
-        let product = |w: &mut Self| {
-            let [a, b] = w.operands(ty, depth.saturating_sub(2));
-            format!("({a} * {b})")
-        };
+        let product = |w: &mut Self| w.product(ty, depth.saturating_sub(2));
         self.part(&literal(ty, 1), |w| match w.random.u8(..6) {
             0 | 1 if w.scope.loops > 0 => w.reduction("sum", product),
             3 if let Some(sum) = w.stencil(ty) => sum,
             2 => format!("({} + {})", product(w), w.expression(ty, depth)),
             _ => w.expression(ty, depth),
         })
+    }
+
+    pub fn product(&mut self, ty: Type, depth: u8) -> String {
+        let [a, b] = self.operands(ty, depth);
+        format!("({a} * {b})")
     }
 
     pub fn condition(&mut self, depth: u8) -> String {

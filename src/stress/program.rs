@@ -117,25 +117,36 @@ impl Writer<'_> {
     }
 
     fn kernel(&mut self, name: &str) -> String {
-        let shapes = [["M", "K"], ["K", "N"], ["M", "N"], ["N", "M"], ["N", "K"]];
-        let (second, flat, ty) = (self.pick(&shapes[1..]), self.pick(&EXTENTS), self.any_type());
-        let mut parameters = [&shapes[0][..], &second, &[flat]].map(|it| self.input(it)).to_vec();
+        // Some programs work on pixels, with a short last axis.
+        let channels = self.one_in(5).then(|| self.pick(&["2", "3", "4"]));
+        let second = self.pick(&[["K", "N"], ["M", "N"], ["N", "M"], ["N", "K"]]);
+        let second = second.into_iter().chain(channels).collect_vec();
+        let (flat, ty) = (self.pick(&EXTENTS), self.any_type());
+        let mut parameters = [&["M", "K"][..], &second, &[flat]].map(|it| self.input(it)).to_vec();
         parameters.extend([Type::I32, ty].map(|ty| self.parameter(ty)));
         self.scope.values.extend(EXTENTS.map(|extent| (extent.into(), Type::I32)));
         (self.scope.extents, self.scope.loops) = (EXTENTS.map(String::from).to_vec(), 2);
+        self.scope.extents.extend(channels.map(String::from));
         let count = 1 + self.some(2) * usize::from(self.random.bool());
-        let stages =
-            (1..=count).map(|number| self.stage(&mut parameters, number == count)).join("");
+        let stages = (1..=count)
+            .map(|number| self.stage(&mut parameters, channels, number == count))
+            .join("");
         format!("kernel {name}({}) {{\n{stages}}}\n", parameters.join(", "))
     }
 
     /// A stage that writes a tensor of its own, which later ones can read.
-    fn stage(&mut self, parameters: &mut Vec<String>, is_last: bool) -> String {
+    fn stage(
+        &mut self,
+        parameters: &mut Vec<String>,
+        channels: Option<&str>,
+        is_last: bool,
+    ) -> String {
         let kind = self.random.u8(..12);
         let shapes: &[&[&str]] = match kind {
             0 => &[&[]],
             1 | 2 => &[&["N"], &["M"]],
             3 => &[&["4 * M * N + 8"]],
+            _ if let Some(last) = channels => &[&["M", "N", last], &["N", last], &["M", "N"]],
             _ => &[&["M", "N"], &["M", "N"], &["N", "M"], &["M"], &["M", "N", "K"], &["M", "3"]],
         };
         let shape = self.pick(shapes);
@@ -148,14 +159,17 @@ impl Writer<'_> {
         }
         if self.one_in(8) {
             let (name, ty) = (self.name("m"), self.any_type());
-            prelude += &format!("let {name}: {ty} = {};\n", self.expression(ty, 2));
-            self.scope.values.push((name, ty));
+            prelude += &format!("var {name}: {ty} = {};\n", self.expression(ty, 2));
+            self.scope.values.push((name.clone(), ty));
+            self.scope.places.push((name, ty));
+        } else if self.random.bool() {
+            prelude += &self.part("", Self::assignment);
         }
         let counters = self.one_in(8).then(|| self.name("counts"));
         parameters.extend(counters.iter().map(|name| format!("out {name}: i32[8]")));
         let stage = self.part("", |w| {
             w.scoped(|w| {
-                w.scope.counters = counters;
+                (w.scope.counters, w.scope.places) = (counters, Vec::new());
                 match kind {
                     0 => format!("{}[] = {};\n", target.name, w.stored(target.element, is_last)),
                     1 | 2 => w.launch(&target),
@@ -201,24 +215,34 @@ impl Writer<'_> {
             (self.scope.places, self.scope.jumps) = (Vec::new(), vec!["continue".into()]);
             text += &format!("forall {ranges} {{\n{}", self.statements(2, 2));
         }
-        if self.one_in(3) {
+        let is_read = self.one_in(3);
+        if is_read {
             self.scope.values.push((place.clone(), target.element));
             self.scope.places.push((place.clone(), target.element));
             text += &self.statements(2, 1);
         }
-        text += &format!("{place} = {};\n", self.stored(target.element, is_final));
+        text += &if self.one_in(6) && (is_final && !is_read || !target.element.scalar.is_float()) {
+            self.scoped(|w| {
+                let (range, term) = (w.range(), w.product(target.element, 1));
+                format!("for {range} {{\n{place} += {term};\n}}\n")
+            })
+        } else {
+            format!("{place} = {};\n", self.stored(target.element, is_final))
+        };
         text + &"}\n".repeat(levels.count())
     }
 
     fn schedule(&mut self, variables: &[&str]) -> String {
         let settings = (0..self.pick(&[0, 0, 1, 2, 3])).map(|_| {
             let variable = self.pick(variables);
-            match self.random.u8(..7) {
+            match self.random.u8(..9) {
                 0 | 1 => format!("vector({variable} = {})", self.pick(&[2, 4, 8, 16])),
                 2 => format!("tile({variable} = {})", self.random.u8(1..5)),
                 3 => format!("block({variable} = {})", self.pick(&[1, 3, 8, 32])),
                 4 => format!("unroll = {}", self.random.u8(1..4)),
                 5 => format!("group = {}", self.pick(&[1, 4, 32, 64])),
+                6 => format!("depth = {}", self.pick(&[1, 3, 8])),
+                7 => "stream = true".into(),
                 _ => self.pick(&["pack = true", "pack = false", "vector = false"]).into(),
             }
         });

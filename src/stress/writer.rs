@@ -158,6 +158,7 @@ impl Writer<'_> {
         match outer {
             Some((outer, _)) if self.random.bool() => format!("{name} in {outer}..{extent}"),
             Some((outer, _)) => format!("{name} in 0..min({outer}, {extent})"),
+            None if self.one_in(12) => format!("{whole} step {}", self.random.u8(2..5)),
             None => whole,
         }
     }
