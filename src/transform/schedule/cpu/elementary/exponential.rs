@@ -1,6 +1,6 @@
 //! `exp`, and the functions that follow from it.
 
-use std::f64::consts::LOG2_E;
+use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E};
 
 use super::arithmetic::{flip, like, limit, multiply_add, nearest, polynomial, split_sign, with};
 use crate::ir::{BinaryOp, Builder, Comparison, Value};
@@ -19,7 +19,7 @@ const ERF_SLOPE: [f64; 7] = [
     -0.000_619_784_6,
     -0.000_191_830_9,
     0.102_769_054,
-    1.128_379_2,
+    FRAC_2_SQRT_PI,
 ];
 
 pub fn exp(builder: &mut Builder, x: Value) -> Value {
