@@ -1,12 +1,12 @@
 //! Turns tensors into flat buffers, addressed by an offset and strides that the host supplies.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::ir::{
     Access, BinaryOp, Builder, Comparison, Edge, Function, Index, Instruction, Object, ObjectData,
     ObjectKind, Op, Value,
 };
-use crate::types::{Formula, Operator, Symbol, Type};
+use crate::types::{Formula, Operator, Scalar, Symbol, Type};
 
 /// What a kernel assumes about where its tensors' elements are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,8 +20,10 @@ pub struct Assumptions {
 /// Replaces every tensor with a buffer, and gives the launch conditions that this relies on.
 /// Every index must be known to be in range.
 pub fn flatten(function: &mut Function, assumptions: Assumptions) -> Vec<Formula> {
+    let lanes = function.body.walk().filter(|it| matches!(it.op, Op::Lanes(_) | Op::Load(_)));
+    let data = lanes.filter_map(|it| it.result).collect();
     let mut flattener =
-        Flattener { assumptions, flats: HashMap::default(), conditions: Vec::new() };
+        Flattener { assumptions, data, flats: HashMap::default(), conditions: Vec::new() };
     function.rewrite(|builder, instruction| flattener.instruction(builder, instruction));
     flattener.conditions
 }
@@ -38,6 +40,8 @@ struct Flat {
 
 struct Flattener {
     assumptions: Assumptions,
+    /// The values that come straight from memory or from a vector.
+    data: HashSet<Value>,
     flats: HashMap<Object, Flat>,
     conditions: Vec<Formula>,
 }
@@ -47,10 +51,16 @@ impl Flattener {
         let is_tensor = |access: &&Access| {
             matches!(builder[access.object].kind, ObjectKind::Tensor(_) | ObjectKind::Scratch)
         };
-        let Some(access) = instruction.op.access().filter(is_tensor).cloned() else {
+        let Some(mut access) = instruction.op.access().filter(is_tensor).cloned() else {
             return builder.push(instruction);
         };
         let flat = self.flat(builder, access.object);
+        // An index in range has no sign, and a CPU widens such a lane for nothing as it extracts it.
+        for Index { value, .. } in &mut access.indices {
+            if self.data.contains(value) && !self.assumptions.narrow {
+                *value = builder.convert(*value, Scalar::U32);
+            }
+        }
         let first = flat.element_at(builder, &access);
         match (instruction.result, &mut instruction.op) {
             (Some(result), Op::Load(_)) => {

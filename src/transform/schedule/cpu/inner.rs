@@ -5,6 +5,7 @@ use std::mem;
 use foldhash::HashMap;
 
 use super::cost::{self, MARGIN, Vectorised};
+use super::interior::check_bounds_once;
 use super::strip::{Step, strip};
 use crate::analysis::variation::Pattern;
 use crate::ir::{Block, Builder, For, ForKind, Function, Op};
@@ -58,7 +59,10 @@ pub fn vectorise_inner_loops(
         for within in instruction.op.blocks_mut() {
             *within = vectorise_inner_loops(builder, mem::take(within), inner, float, account);
         }
-        builder.push(instruction);
+        match instruction.op {
+            Op::For(repeat) if !repeat.body.has_loop() => check_bounds_once(builder, repeat),
+            _ => builder.push(instruction),
+        }
     }
     builder.close(outer, block.result)
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::ir::{BinaryOp, Block, Builder, Edge, For, Instruction, Op, UnaryOp, Value};
+use crate::ir::{
+    BinaryOp, Block, Builder, Comparison, Edge, For, Instruction, Op, Renaming, UnaryOp, Value,
+};
 use crate::transform::schedule::hoist::hoist;
 use crate::types::{Scalar, Type};
 
@@ -47,6 +49,25 @@ pub fn interior(builder: &mut Builder, repeat: &mut For) -> Option<Interior> {
     let limits: Vec<_> = limits.collect();
     let (start, end) = (!limits.is_empty()).then(|| narrow(builder, repeat, limits))?;
     Some(Interior { start, end, body })
+}
+
+/// Appends a loop, with a second form for when its ends show that checks in it cannot fail.
+pub fn check_bounds_once(builder: &mut Builder, mut repeat: For) {
+    let accesses = repeat.body.walk().filter_map(|instruction| instruction.op.access());
+    if !accesses.filter_map(|access| access.indices.last()).any(|it| it.edge == Edge::Fault) {
+        return builder.run(Op::For(repeat));
+    }
+    repeat.end = builder.binary(BinaryOp::Max, repeat.end, repeat.start);
+    let Some(Interior { start, end, body }) = interior(builder, &mut repeat) else {
+        return builder.run(Op::For(repeat));
+    };
+    let [starts, ends] = [(start, repeat.start), (end, repeat.end)]
+        .map(|(inner, whole)| builder.compare(Comparison::Eq, inner, whole));
+    let condition = builder.binary(BinaryOp::And, starts, ends);
+    let unchecked = builder.block(|builder| builder.run(Op::For(For { body, ..repeat.clone() })));
+    let then = Renaming::default().duplicate(builder, &unchecked);
+    let otherwise = builder.block(|builder| builder.run(Op::For(repeat)));
+    builder.run(Op::If { condition, then, otherwise });
 }
 
 /// The bounds within which every one of `limits` is at least zero.

@@ -5,7 +5,8 @@ use itertools::Itertools;
 use super::{Vectoriser, words};
 use crate::analysis::variation::{Class, Pattern};
 use crate::ir::{Access, BinaryOp, Builder, Edge, Function, Instruction, Lane, Object, Op, Value};
-use crate::types::{Scalar, Type};
+use crate::transform::stage::size;
+use crate::types::{Operator, Scalar, Type};
 
 /// The most scalars between the elements of neighbouring lanes for which loading everything and
 /// shuffling beats loading each.
@@ -222,8 +223,7 @@ impl Vectoriser<'_, '_> {
                     self.builder.exact_by(BinaryOp::Add, index.value, step * i32::from(lane))
                 }
                 _ if let Some(source) = self.in_memory.get(&index.value).cloned() => {
-                    let source = self.access_in_lane(&source, lane);
-                    self.builder.compute(Type::I32, Op::Load(source))
+                    self.reload(&source, lane)
                 }
                 _ => self.in_lane(index.value, lane),
             };
@@ -232,6 +232,18 @@ impl Vectoriser<'_, '_> {
             }
         }
         own
+    }
+
+    /// One lane of a run of indices, from memory again. The place is moved by a zero that only the
+    /// host can see, or drivers would extract the lane from the run after all.
+    fn reload(&mut self, run: &Access, lane: u8) -> Value {
+        let mut place = self.access_in_lane(run, lane);
+        let extent = self.builder[run.object].extents.last().map(|&it| size(self.builder, it));
+        let (last, extent) = place.indices.last_mut().zip(extent).expect("a run has an axis");
+        let zero = self.builder.launch(Type::I32, extent.clone().apply(Operator::Sub, extent));
+        let zero = self.builder.named(zero, "zero");
+        last.value = self.builder.exact(BinaryOp::Add, last.value, zero);
+        self.builder.compute(Type::I32, Op::Load(place))
     }
 
     /// Whether all lanes are at one element of their own copies, which is then one vector.
