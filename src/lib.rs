@@ -88,7 +88,8 @@ mod stress;
 // Tests that need the compiler's insides.
 #[cfg(all(test, feature = "compiler"))]
 mod conformance;
-#[cfg(all(fuzzing, feature = "cli"))]
+// Tests build it too, so that it is kept compiling and linted.
+#[cfg(all(any(fuzzing, test), feature = "cli"))]
 #[doc(hidden)]
 pub mod fuzzing;
 

@@ -6,7 +6,7 @@
 mod file;
 
 pub use file::is_bundle;
-#[cfg(fuzzing)]
+#[cfg(all(any(fuzzing, test), feature = "cli"))]
 pub use file::wrap;
 
 use std::collections::BTreeMap;

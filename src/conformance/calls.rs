@@ -13,7 +13,10 @@ use crate::tensor::{Tensor, read_bits};
 use crate::types::{Constant, Scalar, Type};
 
 on_each_route!(scalars_and_four_lanes: |route| check(route, &[1, 4]));
-on_each_route!(#[ignore = "takes minutes"] other_widths: |route| check(route, &[2, 3, 8, 16]));
+on_each_route!(
+    #[ignore = "takes minutes: run `scripts/test --lib conformance -- --ignored`"]
+    other_widths: |route| check(route, &[2, 3, 8, 16])
+);
 
 /// One overload, and where it starts to fill its result's tensor.
 struct Call {
