@@ -60,7 +60,7 @@ fn declare(Array { name, element, extents }: &Array) -> String {
 
 impl Writer<'_> {
     fn helper(&mut self) -> String {
-        let (name, result) = (self.name("f"), self.any_type());
+        let (name, result) = (self.name("helper"), self.any_type());
         let parameters = vec![self.any_type(), self.any_type()];
         let mut tensor = None;
         let text = self.scoped(|w| {
