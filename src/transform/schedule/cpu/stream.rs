@@ -15,6 +15,8 @@ use crate::types::{Formula, Operator, Scalar, Type};
 const LARGE_BYTES: i64 = 32 << 20;
 /// A core gathers only so many lines at once, and writes any further ones in pieces.
 const MOST_TENSORS: usize = 4;
+/// Machines stream no shorter vector.
+const NARROWEST_BYTES: usize = 16;
 
 /// Which results are streamed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,7 +84,7 @@ fn stream_within(
 }
 
 fn can_stream(ty: Type) -> bool {
-    ty.lanes.is_power_of_two() && (16..=64).contains(&ty.padded_size())
+    ty.lanes.is_power_of_two() && (NARROWEST_BYTES..=64).contains(&ty.padded_size())
 }
 
 fn store(builder: &mut Builder, access: Access, value: Value, streaming: Streaming) {
@@ -95,7 +97,15 @@ fn store(builder: &mut Builder, access: Access, value: Value, streaming: Streami
         let is_large = is_large(builder, access.object);
         condition = builder.binary(BinaryOp::And, is_large, condition);
     }
-    let then = builder.block(|builder| builder.run(Op::Stream(access.clone(), value)));
+    // Intel's runtime would merge the same store in both arms, into one that does not stream.
+    let ty = builder.ty(value);
+    let lanes = if ty.padded_size() > NARROWEST_BYTES { ty.lanes / 2 } else { ty.lanes };
+    let then = builder.block(|builder| {
+        for first in (0..ty.lanes).step_by(lanes.into()) {
+            let piece = builder.swizzle(value, first..first + lanes);
+            builder.run(Op::Stream(Access { skip: access.skip + first, ..access.clone() }, piece));
+        }
+    });
     let otherwise = builder.block(|builder| builder.store(access, value));
     builder.run(Op::If { condition, then, otherwise });
 }
