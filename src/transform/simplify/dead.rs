@@ -64,7 +64,7 @@ impl Sweep<'_> {
             _ if is_plain_write(op) => op.objects().into_iter().any(|&object| {
                 self.function[object].kind != ObjectKind::Private || self.needed.contains(&object)
             }),
-            Op::Load(_) => false,
+            Op::Load(_) | Op::Address(_) => false,
             Op::Builtin(builtin, _) => !builtin.effect().only_gives_a_value(),
             Op::If { .. } | Op::For(_) | Op::Launch { .. } => {
                 op.blocks().iter().any(|block| !block.instructions.is_empty())
