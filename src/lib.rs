@@ -70,6 +70,8 @@ mod ir;
 #[cfg(feature = "compiler")]
 mod reference;
 #[cfg(feature = "compiler")]
+mod schedule;
+#[cfg(feature = "compiler")]
 mod syntax;
 #[cfg(feature = "compiler")]
 mod transform;

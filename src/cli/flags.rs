@@ -50,7 +50,7 @@ impl CompileFlags {
             float: self.float,
             unchecked: self.unchecked,
             unscheduled: !self.schedule,
-            target: self.target.unwrap_or_default(),
+            profile: self.target.unwrap_or_default().into(),
             specialize: self.specialize.clone(),
             tuning: self.tuning.clone().unwrap_or_default(),
             entry: None,

@@ -27,7 +27,9 @@ impl Options {
         build: impl Fn(&Self) -> Result<Build, E>,
     ) -> Result<Bundle, E> {
         let targets = target.map_or(vec![Target::Cpu, Target::Gpu], |only| vec![only]);
-        let builds = targets.into_iter().map(|target| build(&Self { target, ..self.clone() }));
+        let builds = targets
+            .into_iter()
+            .map(|target| build(&Self { profile: target.into(), ..self.clone() }));
         let tuning =
             if self.tuning.results.is_empty() { String::new() } else { self.tuning.to_json() };
         Ok(Bundle { builds: builds.try_collect()?, tuning })

@@ -8,7 +8,8 @@ use crate::builtin::is_reserved;
 use crate::signature::{self, Signature};
 
 /// Each kernel keeps the name that it asked for, if OpenCL C allows it and no earlier one has it.
-pub fn join(entries: Vec<LoweredEntry>, &Options { target, float, .. }: &Options) -> Lowered {
+pub fn join(entries: Vec<LoweredEntry>, &Options { profile, float, .. }: &Options) -> Lowered {
+    let target = profile.target();
     let signature = Signature { version: signature::VERSION, target, float, entries: Vec::new() };
     let mut lowered = Lowered { signature, kernels: Vec::new(), choices: Vec::new() };
     let mut taken = HashSet::new();

@@ -23,7 +23,7 @@ use itertools::Itertools;
 use crate::diagnostic::{Diagnostic, Sources};
 use crate::ir::{Function, Hint, Kernel, Module};
 use crate::signature::{Interface, Signature};
-use crate::{analysis, transform};
+use crate::{analysis, schedule, transform};
 
 /// A program with no errors.
 pub struct Checked {
@@ -96,7 +96,7 @@ fn mistakes(function: &Function, interface: &mut Interface) -> Vec<Diagnostic> {
     found.extend(analysis::barriers(function));
     found.extend(analysis::atomics(function));
     found.extend(analysis::samplers(function, interface));
-    found.extend(transform::schedule::validate_hints(function));
+    found.extend(schedule::validate_hints(function));
     found
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ir::Module;
 use crate::signature::ParameterKind;
-use crate::types::{FloatMode, Formula, Target, Type};
+use crate::types::{FloatMode, Formula, Profile, Type};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -18,7 +18,7 @@ pub struct Options {
     pub unchecked: bool,
     /// Gives each iteration its own work-item, and nothing more.
     pub unscheduled: bool,
-    pub target: Target,
+    pub profile: Profile,
     /// Extents and `i32` parameters that an extra variant of each stage takes as constants.
     pub specialize: Vec<(String, i32)>,
     pub tuning: super::Tuning,

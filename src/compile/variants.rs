@@ -5,10 +5,8 @@ use itertools::Itertools;
 use super::Options;
 use crate::diagnostic::Diagnostic;
 use crate::ir::Hint;
+use crate::schedule::{Scheduled, check_hints, schedule, schedule_generally, schedule_plainly};
 use crate::signature::{EntryKind, Interface, map_extent};
-use crate::transform::schedule::{
-    Scheduled, check_hints, schedule, schedule_generally, schedule_plainly,
-};
 use crate::transform::stage::Stage;
 use crate::transform::{self, simplify};
 use crate::types::{Formula, MAX_RANK};
@@ -47,7 +45,7 @@ pub fn ways(
         conditions.extend(prove(&mut stage, given, true, options));
         let schedules = match options.unscheduled || stage.is_idle() {
             true => vec![Scheduled { name: "fast", ..schedule_plainly(stage) }],
-            false => schedule(stage, options.target, options.float, case.tuning)?,
+            false => schedule(stage, options.profile.target(), options.float, case.tuning)?,
         };
         for mut scheduled in schedules {
             scheduled.conditions.splice(..0, conditions.iter().cloned());
@@ -62,7 +60,7 @@ pub fn ways(
     prove(&mut stage, given, false, options);
     let general = match options.unscheduled || stage.is_idle() {
         true => schedule_plainly(stage),
-        false => schedule_generally(stage, options.target, options.float),
+        false => schedule_generally(stage, options.profile.target(), options.float),
     };
     ways.push(Way { name: general.name.into(), scheduled: settle(general, false) });
     Ok(ways)
@@ -82,7 +80,7 @@ fn cases<'o>(interface: &Interface, stage: usize, options: &'o Options) -> Vec<C
         .tuning
         .results
         .iter()
-        .filter(|it| it.entry == interface.name && it.target == options.target);
+        .filter(|it| it.entry == interface.name && it.target == options.profile.target());
     for (tuned, number) in results.unique_by(|tuned| &tuned.sizes).zip(1..) {
         let Some(tuning) = tuned.stages.get(&stage) else { continue };
         let (constants, conditions) = tuned.limits();

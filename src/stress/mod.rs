@@ -80,7 +80,8 @@ impl Case {
 
     /// The program, under a comment that gives its flags.
     pub fn source(&self) -> String {
-        let Options { target, unscheduled, float, .. } = self.options();
+        let Options { profile, unscheduled, float, .. } = self.options();
+        let target = profile.target();
         let float = if float == FloatMode::Strict { " --float strict" } else { "" };
         let (target, level) = (format!("{target:?}").to_lowercase(), u8::from(!unscheduled));
         format!(
@@ -92,7 +93,12 @@ impl Case {
     fn options(&self) -> Options {
         let target = if self.seed % 5 < 3 { Target::Cpu } else { Target::Gpu };
         let float = if self.seed % 11 == 1 { FloatMode::Strict } else { FloatMode::Default };
-        Options { target, unscheduled: self.seed.is_multiple_of(7), float, ..Options::default() }
+        Options {
+            profile: target.into(),
+            unscheduled: self.seed.is_multiple_of(7),
+            float,
+            ..Options::default()
+        }
     }
 }
 

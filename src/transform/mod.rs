@@ -1,17 +1,16 @@
 //! Rewrites of the IR, from inlining to the argument layout.
 
-mod accumulate;
+pub mod accumulate;
 mod arguments;
-mod edges;
+pub mod edges;
 mod expand;
 mod guard;
 mod images;
 mod inline;
-mod layout;
+pub mod layout;
 mod legalise;
 mod prove;
 mod remaining;
-pub mod schedule;
 mod simplify;
 mod specialize;
 pub mod stage;

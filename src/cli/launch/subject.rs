@@ -90,7 +90,8 @@ impl Subject {
                 ))
             }
             Self::Source { checked, options, .. } => {
-                let lowered = source::lower(checked, &Options { target, ..options.clone() })?;
+                let lowered =
+                    source::lower(checked, &Options { profile: target.into(), ..options.clone() })?;
                 let forms = if via == Via::Spirv { Forms::All } else { Forms::Source };
                 Ok(Cow::Owned(lowered.build(forms).into()))
             }

@@ -1,7 +1,7 @@
 //! The schedules that lie one change away from another.
 
 use crate::ir::Hint;
-use crate::transform::schedule::setting;
+use crate::schedule::setting;
 
 /// Each is a whole list of settings. Those likeliest to matter come first.
 pub fn neighbours(settings: &[Hint]) -> Vec<Vec<Hint>> {

@@ -67,7 +67,11 @@ impl<'a> Search<'a> {
         Ok(Self {
             session,
             checked,
-            options: Options { target, tuning: Tuning::default(), ..options.clone() },
+            options: Options {
+                profile: target.into(),
+                tuning: Tuning::default(),
+                ..options.clone()
+            },
             device,
             resident: session.workload.upload(device)?,
             start: Instant::now(),
@@ -85,7 +89,7 @@ impl<'a> Search<'a> {
         let tuned = Tuned {
             entry: self.session.subject.interface().name.clone(),
             device: self.device.info().name.clone(),
-            target: self.options.target,
+            target: self.options.profile.target(),
             sizes: sizes.collect(),
             stages: Default::default(),
         };

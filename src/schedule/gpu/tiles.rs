@@ -14,12 +14,12 @@ use crate::ir::{
     Access, BinaryOp, Block, Builder, Comparison, Edge, For, Function, Instruction, Object,
     ObjectKind, Op, Renaming, Value,
 };
-use crate::transform::schedule::flat::digits;
-use crate::transform::schedule::hints::setting;
-use crate::transform::schedule::jam::jam;
-use crate::transform::schedule::nest::{Axis, Nest};
-use crate::transform::schedule::reuse::{Movable, Movables};
-use crate::transform::schedule::{Scheduled, Work, product};
+use crate::schedule::flat::digits;
+use crate::schedule::hints::setting;
+use crate::schedule::jam::jam;
+use crate::schedule::nest::{Axis, Nest};
+use crate::schedule::reuse::{Movable, Movables};
+use crate::schedule::{Scheduled, Work, product};
 use crate::types::{Operator, Type};
 
 /// The iterations of an inner loop that are staged at a time.

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use crate::ir::{BinaryOp, Block, Builder, Edge, For, Instruction, Op, Renaming};
+use crate::schedule::hoist::hoist;
 use crate::transform::edges::is_in_range;
-use crate::transform::schedule::hoist::hoist;
 
 /// Gives each innermost loop over vectors of `lanes` a second form, for when the zero-padded
 /// indices that do not change within it are all in range.

@@ -9,8 +9,8 @@ use itertools::Itertools;
 use super::choice::Schedule;
 use super::prepare::Preparation;
 use crate::ir::{Access, BinaryOp, Builder, Edge, Index, Instruction, Op, Origin, Value};
-use crate::transform::schedule::nest::{Axis, Nest};
-use crate::transform::schedule::reuse::Movables;
+use crate::schedule::nest::{Axis, Nest};
+use crate::schedule::reuse::Movables;
 use crate::transform::stage::size;
 use crate::types::{Formula, Operator, Type};
 

@@ -9,9 +9,9 @@ use super::interior::check_bounds_once;
 use super::strip::{Step, strip};
 use crate::analysis::variation::Pattern;
 use crate::ir::{Block, Builder, For, ForKind, Function, Op};
+use crate::schedule::vectorise::{Width, obstacle};
+use crate::schedule::weight::{trips, trips_of};
 use crate::transform::accumulate::{accumulators, may_regroup, open_reductions};
-use crate::transform::schedule::vectorise::{Width, obstacle};
-use crate::transform::schedule::weight::{trips, trips_of};
 use crate::types::{FloatMode, Type};
 
 /// What it costs to start a vector loop and to join its lanes.

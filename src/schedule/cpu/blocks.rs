@@ -5,9 +5,9 @@ use itertools::Itertools;
 use super::choice::Schedule;
 use super::strip::strip;
 use crate::ir::{BinaryOp, Builder, Value};
-use crate::transform::schedule::flat::digits;
-use crate::transform::schedule::nest::{Axis, Nest};
-use crate::transform::schedule::{Work, product};
+use crate::schedule::flat::digits;
+use crate::schedule::nest::{Axis, Nest};
+use crate::schedule::{Work, product};
 use crate::types::{Formula, Operator, Type};
 
 /// Enough work-items to keep many cores evenly busy, and few enough to cost nothing.

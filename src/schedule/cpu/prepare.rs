@@ -3,10 +3,10 @@
 use super::choice::Schedule;
 use super::{collapse, pack, pad};
 use crate::ir::{Block, Object, ObjectData, ObjectKind};
+use crate::schedule::nest::{Axis, Nest};
+use crate::schedule::{Scheduled, Work, product};
 use crate::signature::Scratch;
 use crate::transform::layout::Assumptions;
-use crate::transform::schedule::nest::{Axis, Nest};
-use crate::transform::schedule::{Scheduled, Work, product};
 use crate::transform::stage::scratch_of;
 use crate::types::{FloatMode, Formula, Operator, Type};
 

@@ -13,8 +13,8 @@ use crate::ir::{
     Access, BinaryOp, Block, Builder, Comparison, Edge, For, ForKind, Function, Instruction,
     ObjectKind, Op, Renaming, Value,
 };
+use crate::schedule::weight::trips_of;
 use crate::transform::accumulate::{Partial, may_regroup, open_reductions};
-use crate::transform::schedule::weight::trips_of;
 use crate::types::{FloatMode, Formula, Operator, Scalar};
 
 /// What a group does with one instruction.

@@ -5,8 +5,8 @@ use foldhash::HashMap;
 use crate::analysis::variation::{Class, Pattern, Variation};
 use crate::builtin::Effect;
 use crate::ir::{BinaryOp, Block, Function, Instruction, Op, Value};
-use crate::transform::schedule::vectorise::{is_lanewise, moves_as_run};
-use crate::transform::schedule::weight::{trips, weighted};
+use crate::schedule::vectorise::{is_lanewise, moves_as_run};
+use crate::schedule::weight::{trips, weighted};
 use crate::types::Type;
 
 /// Vectors must beat scalars by this factor to be worth their larger code.

@@ -23,11 +23,11 @@ pub use hints::{check_hints, setting, validate_hints};
 
 use std::mem;
 
-use super::layout::Assumptions;
-use super::stage::{Stage, StageKind, size};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Builder, Function, Hint, Kernel, Op};
 use crate::signature::Scratch;
+use crate::transform::layout::Assumptions;
+use crate::transform::stage::{Stage, StageKind, size};
 use crate::types::{FloatMode, Formula, Operator, Target};
 use nest::Nest;
 use spread::Spread;

@@ -9,9 +9,9 @@ use crate::builtin::Effect;
 use crate::ir::{
     BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Op, Renaming, Value,
 };
+use crate::schedule::jam::{apart, by_place, jam_copies, spaced};
+use crate::schedule::vectorise::{Width, vectorise};
 use crate::transform::accumulate::{Partial, open_reductions};
-use crate::transform::schedule::jam::{apart, by_place, jam_copies, spaced};
-use crate::transform::schedule::vectorise::{Width, vectorise};
 use crate::types::Scalar;
 
 /// The fewest jammed iterations that keep a CPU's arithmetic busy. Fewer take just as long.

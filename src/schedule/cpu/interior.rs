@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use crate::ir::{
     BinaryOp, Block, Builder, Comparison, Edge, For, Instruction, Op, Renaming, UnaryOp, Value,
 };
-use crate::transform::schedule::hoist::hoist;
+use crate::schedule::hoist::hoist;
 use crate::types::{Scalar, Type};
 
 /// Keeps every sum of products here far within 64 bits.

@@ -14,9 +14,9 @@ use crate::ir::{
     Access, Block, Builder, Edge, Function, Index, Instruction, Lane, Object, ObjectKind, Op,
     Renaming,
 };
-use crate::transform::schedule::Scheduled;
-use crate::transform::schedule::jam::jam_copies;
-use crate::transform::schedule::nest::Nest;
+use crate::schedule::Scheduled;
+use crate::schedule::jam::jam_copies;
+use crate::schedule::nest::Nest;
 use crate::types::{FloatMode, Formula, Operator, Scalar, Symbol};
 
 const CHANNELS: RangeInclusive<i128> = 2..=4;

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::ir::{
     Access, BinaryOp, Block, Builder, Comparison, Function, Object, ObjectKind, Op, Value,
 };
-use crate::transform::schedule::product;
+use crate::schedule::product;
 use crate::transform::stage::size;
 use crate::types::{Formula, Operator, Scalar, Type};
 

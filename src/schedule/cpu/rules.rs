@@ -8,11 +8,11 @@ use super::inner::Inner;
 use crate::analysis::variation::{Pattern, Variation};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Hint, Instruction, Op, Value};
-use crate::transform::schedule::hints::invalid;
-use crate::transform::schedule::nest::Nest;
-use crate::transform::schedule::reuse::{Movable, Movables};
-use crate::transform::schedule::vectorise::{Width, obstacle};
-use crate::transform::schedule::weight::weighted;
+use crate::schedule::hints::invalid;
+use crate::schedule::nest::Nest;
+use crate::schedule::reuse::{Movable, Movables};
+use crate::schedule::vectorise::{Width, obstacle};
+use crate::schedule::weight::weighted;
 use crate::types::{FloatMode, Type};
 
 /// The bytes of vector registers that accumulators may fill: twelve of AVX2's sixteen.

@@ -10,8 +10,8 @@ use foldhash::HashSet;
 use super::prepare::Preparation;
 use crate::analysis::variation::{Class, Variation};
 use crate::ir::{Access, Builder, For, Function, Instruction, ObjectKind, Op, Renaming};
-use crate::transform::schedule::nest::{Axis, Nest};
-use crate::transform::schedule::product;
+use crate::schedule::nest::{Axis, Nest};
+use crate::schedule::product;
 use crate::types::{Formula, Operator, Symbol, Type};
 
 pub fn collapse(nest: &mut Nest, preparation: &mut Preparation) {

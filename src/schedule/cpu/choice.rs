@@ -9,9 +9,9 @@ use super::strip::Step;
 use super::tally::tallied;
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Hint, Object};
-use crate::transform::schedule::hints::{self, setting};
-use crate::transform::schedule::nest::Nest;
-use crate::transform::schedule::reuse::Movable;
+use crate::schedule::hints::{self, setting};
+use crate::schedule::nest::Nest;
+use crate::schedule::reuse::Movable;
 use crate::types::{FloatMode, Formula};
 
 #[derive(Clone)]

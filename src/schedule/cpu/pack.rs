@@ -10,9 +10,9 @@ use itertools::Itertools;
 use super::choice::Schedule;
 use super::prepare::Preparation;
 use crate::ir::{Access, BinaryOp, Builder, Edge, Function, Object, Op, Renaming};
-use crate::transform::schedule::nest::{Axis, Nest};
-use crate::transform::schedule::product;
-use crate::transform::schedule::reuse::Movable;
+use crate::schedule::nest::{Axis, Nest};
+use crate::schedule::product;
+use crate::schedule::reuse::Movable;
 use crate::types::{Formula, Operator};
 
 /// Packing pays once each packed value is read this many times.
