@@ -5,26 +5,26 @@ use super::jump::FrameKind;
 use super::literal::Hint;
 use super::{Checked, Reported, suggest};
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{Accumulation, Comparison, ForKind, Op, Reducer, Value};
+use crate::ir::{Accumulation, Combiner, Comparison, ForKind, Op, Tuple, Value};
 use crate::syntax::tree::{Name, Reduction};
 use crate::types::Scalar;
 
-/// Each name with how it combines, and whether it gives the position rather than the value.
-pub const REDUCTIONS: [(&str, Reducer, bool); 8] = [
-    ("sum", Reducer::Sum, false),
-    ("product", Reducer::Product, false),
-    ("min", Reducer::Min, false),
-    ("max", Reducer::Max, false),
-    ("any", Reducer::Any, false),
-    ("all", Reducer::All, false),
-    ("argmin", Reducer::Min, true),
-    ("argmax", Reducer::Max, true),
+/// Each name with how it combines floats, and how it combines anything else.
+pub const REDUCTIONS: [(&str, [&Combiner; 2]); 8] = [
+    ("sum", [Combiner::SUM; 2]),
+    ("product", [Combiner::PRODUCT; 2]),
+    ("min", [Combiner::FLOAT_MIN, Combiner::MIN]),
+    ("max", [Combiner::FLOAT_MAX, Combiner::MAX]),
+    ("any", [Combiner::ANY; 2]),
+    ("all", [Combiner::ALL; 2]),
+    ("argmin", [Combiner::ARGMIN; 2]),
+    ("argmax", [Combiner::ARGMAX; 2]),
 ];
 
-/// How the reduction of this name combines, and whether it gives a position.
-pub fn reduction_named(name: &str) -> Option<(Reducer, bool)> {
-    let known = REDUCTIONS.iter().find(|(known, ..)| *known == name);
-    known.map(|&(_, reducer, gives_position)| (reducer, gives_position))
+/// How the reduction of this name combines, and whether it gives a position, not a value.
+pub fn reduction_named(name: &str) -> Option<([&'static Combiner; 2], bool)> {
+    let &(_, combiners) = REDUCTIONS.iter().find(|(known, _)| *known == name)?;
+    Some((combiners, [Combiner::ARGMIN, Combiner::ARGMAX].contains(&combiners[0])))
 }
 
 impl<'t> Body<'_, 't> {
@@ -40,9 +40,10 @@ impl<'t> Body<'_, 't> {
                 body.framed(FrameKind::Reduction, span, |body| value = body.value(element, hint)),
             )
         });
-        let ((reducer, gives_position), value) = (known?, value?);
+        let (([on_floats, on_others], gives_position), value) = (known?, value?);
         let ty = self.ir.ty(value);
-        let takes_truth = matches!(reducer, Reducer::Any | Reducer::All);
+        let combiner = if ty.scalar.is_float() { on_floats } else { on_others };
+        let takes_truth = [Combiner::ANY, Combiner::ALL].contains(&combiner);
         if takes_truth != (ty.scalar == Scalar::Bool) {
             let hint =
                 if takes_truth { "compare it with something" } else { "convert it with `as i32`" };
@@ -63,32 +64,39 @@ impl<'t> Body<'_, 't> {
         }
 
         let wide = if ty.scalar == Scalar::F16 { ty.with_scalar(Scalar::F32) } else { ty };
-        let identity = self.at(span).constant(reducer.identity(wide));
-        let accumulator =
-            self.ir.variable(if gives_position { "best" } else { &name.text }, identity);
         let position_ty = ty.with_scalar(Scalar::I32);
-        let nowhere = self.ir.integer(position_ty, Accumulation::NOWHERE);
-        let position = gives_position.then(|| self.ir.variable(&name.text, nowhere));
+        let fields = match gives_position {
+            true => &[("best", wide), (&name.text, position_ty)][..],
+            false => &[(name.text.as_str(), wide)],
+        };
+        let ir = self.at(span);
+        let declared = fields.iter().zip(combiner.identity()).map(|(&(name, ty), identity)| {
+            let empty = ir.constant(identity.constant(ty));
+            (ir.variable(name, empty), empty)
+        });
+        let (variables, empty): (Tuple<_>, Tuple<_>) = declared.unzip();
+        let (answer, nothing) = (variables[fields.len() - 1], empty[fields.len() - 1]);
         let step = self.ir.block(|ir| {
             ir.append(step);
             let value = ir.convert(value, wide.scalar);
-            let position = position.map(|object| (object, ir.splat(levels[0].index, ty.lanes)));
-            ir.run(Op::Accumulate(Accumulation { reducer, accumulator, value, position }));
+            let position = gives_position.then(|| ir.splat(levels[0].index, ty.lanes));
+            let values = [value].into_iter().chain(position).collect();
+            ir.run(Op::Accumulate(Accumulation { combiner, variables, values }));
         });
         let bounds = levels[0].bounds?;
         self.nest(levels, step, |_| ForKind::Reduction, |_| {})?;
 
-        let result = self.ir.read(position.unwrap_or(accumulator));
+        let result = self.ir.read(answer);
         if !gives_position {
             return Ok(self.ir.convert(result, ty.scalar));
         }
-        let is_empty = self.ir.compare(Comparison::Eq, result, nowhere);
+        let is_empty = self.ir.compare(Comparison::Eq, result, nothing);
         let none = self.ir.integer(position_ty, -1);
         let best = bounds.variable(&mut self.ir, result);
         Ok(self.ir.select(is_empty, none, best))
     }
 
-    fn reducer(&mut self, name: &Name) -> Checked<(Reducer, bool)> {
+    fn reducer(&mut self, name: &Name) -> Checked<([&'static Combiner; 2], bool)> {
         reduction_named(&name.text).ok_or_else(|| {
             let names = REDUCTIONS.map(|(name, ..)| name);
             let error =

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BinaryOp, Comparison, FunctionId, Object, Reducer, UnaryOp, Value};
+use super::{BinaryOp, Combiner, Comparison, FunctionId, Object, Tuple, UnaryOp, Value};
 use crate::builtin::{Builtin, Declaration};
 use crate::diagnostic::Span;
 use crate::signature::Fault;
@@ -148,24 +148,15 @@ pub enum Edge {
     Reflect,
 }
 
-/// One step of a reduction, inside its [`ForKind::Reduction`] loops.
+/// One step of a reduction, inside its [`ForKind::Reduction`] loops: joins `values` to `variables`.
 ///
-/// The accumulator is a variable declared before those loops, and nothing else in them touches it,
-/// so steps may be regrouped.
+/// The variables are declared before those loops, and nothing else in them touches them, so steps
+/// may be regrouped.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Accumulation {
-    pub reducer: Reducer,
-    pub accumulator: Object,
-    pub value: Value,
-    /// For `argmin` and `argmax`: the variable that holds where the best value is, and where this
-    /// one is, with an `i32` for each lane. A value wins if it is better, or is equal and earlier.
-    /// The variable starts as [`Self::NOWHERE`].
-    pub position: Option<(Object, Value)>,
-}
-
-impl Accumulation {
-    /// No loop variable reaches this, since ranges are half-open.
-    pub const NOWHERE: i32 = i32::MAX;
+    pub combiner: &'static Combiner,
+    pub variables: Tuple<Object>,
+    pub values: Tuple<Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -16,6 +16,7 @@
 //! | legalising | [`Op::Builtin`]: only [`Op::Native`] |
 
 mod builder;
+mod combiner;
 mod copy;
 pub mod eval;
 mod footprint;
@@ -29,13 +30,14 @@ mod verify;
 mod walk;
 
 pub use builder::Builder;
+pub use combiner::{Combiner, Identity, Tuple};
 pub use copy::Renaming;
 pub use function::{Function, FunctionId, Origin, Value, ValueData};
 pub use instruction::{
     Access, Accumulation, Block, Edge, For, ForKind, Hint, Index, Instruction, Lane, Op, Operand,
 };
 pub use object::{Object, ObjectData, ObjectKind};
-pub use operator::{BinaryOp, Comparison, Reducer, UnaryOp};
+pub use operator::{BinaryOp, Comparison, UnaryOp};
 
 use crate::diagnostic::Span;
 use crate::signature::Interface;

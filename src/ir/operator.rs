@@ -1,7 +1,5 @@
 //! The operators of the IR. All work lane by lane; [`super::eval`] gives their meaning.
 
-use crate::types::{Constant, Type};
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum UnaryOp {
     Neg,
@@ -38,17 +36,6 @@ pub enum Comparison {
     Ge,
 }
 
-/// How a reduction combines its elements. `argmin` and `argmax` are `Min` and `Max` with a position.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Reducer {
-    Sum,
-    Product,
-    Min,
-    Max,
-    Any,
-    All,
-}
-
 impl BinaryOp {
     /// The operator's sign, or for `Min` and `Max` the function's name.
     pub fn spelling(self) -> &'static str {
@@ -78,32 +65,6 @@ impl Comparison {
             Self::Le => "<=",
             Self::Gt => ">",
             Self::Ge => ">=",
-        }
-    }
-}
-
-impl Reducer {
-    pub fn operator(self) -> BinaryOp {
-        match self {
-            Self::Sum => BinaryOp::Add,
-            Self::Product => BinaryOp::Mul,
-            Self::Min => BinaryOp::Min,
-            Self::Max => BinaryOp::Max,
-            Self::Any => BinaryOp::Or,
-            Self::All => BinaryOp::And,
-        }
-    }
-
-    /// The result of reducing nothing.
-    pub fn identity(self, ty: Type) -> Constant {
-        match (self, ty.scalar.is_float()) {
-            (Self::Sum | Self::Any, _) => Constant::splat(ty, 0),
-            (Self::Product, true) => Constant::float(ty, 1.0),
-            (Self::Product, false) | (Self::All, _) => Constant::integer(ty, 1),
-            (Self::Min, true) => Constant::float(ty, f64::INFINITY),
-            (Self::Max, true) => Constant::float(ty, f64::NEG_INFINITY),
-            (Self::Min, false) => Constant::integer(ty, ty.scalar.limits().1),
-            (Self::Max, false) => Constant::integer(ty, ty.scalar.limits().0),
         }
     }
 }

@@ -212,13 +212,9 @@ impl<'f> Printer<'f> {
     }
 
     fn accumulation(&mut self, step: &Accumulation) -> String {
-        let reducer = format!("{:?}", step.reducer).to_lowercase();
-        let line =
-            format!("{} {reducer}= {}", self.object(step.accumulator), self.value(step.value));
-        match step.position {
-            Some((best, at)) => format!("{line}, {} = {}", self.object(best), self.value(at)),
-            None => line,
-        }
+        let variables = step.variables.iter().map(|&it| self.object(it)).join(", ");
+        let values = step.values.iter().map(|&it| self.value(it)).join(", ");
+        format!("{variables} {}= {values}", step.combiner.name)
     }
 
     fn header(&mut self, repeat: &For) -> String {

@@ -213,8 +213,12 @@ impl<'f> Verifier<'f> {
             Op::Store(access, value) | Op::Stream(access, value) => {
                 self.access(access, true).and(self.moves(access, function.ty(*value)))?;
             }
-            Op::Accumulate(Accumulation { accumulator, value, position, .. }) => {
-                for (variable, value) in position.iter().chain([&(*accumulator, *value)]) {
+            Op::Accumulate(Accumulation { combiner, variables, values }) => {
+                let fields = combiner.identity().len();
+                ensure!([variables.len(), values.len()] == [fields; 2], "it has other fields");
+                let lanes = function.ty(values[0]).lanes;
+                for (variable, value) in variables.iter().zip(values) {
+                    ensure!(function.ty(*value).lanes == lanes, "its fields differ in lanes");
                     ensure!(function[*variable].is_variable(), "an accumulator is no variable");
                     self.has_type(*value, function[*variable].element)?;
                 }

@@ -4,8 +4,7 @@ use foldhash::HashSet;
 use smallvec::{SmallVec, smallvec};
 
 use super::{
-    Access, Accumulation, BinaryOp, Block, Edge, For, Function, Index, Instruction, Object, Op,
-    Operand, Value,
+    Access, BinaryOp, Block, Edge, For, Function, Index, Instruction, Object, Op, Operand, Value,
 };
 use crate::builtin::Effect;
 
@@ -36,9 +35,7 @@ macro_rules! parts {
                 Op::Store(access, value) | Op::Stream(access, value) => {
                     place(access).chain([value]).collect()
                 }
-                Op::Accumulate(Accumulation { value, position, .. }) => {
-                    position.$iter().map(|(_, at)| at).chain([value]).collect()
-                }
+                Op::Accumulate(step) => step.values.$iter().collect(),
                 Op::Builtin(_, operands) | Op::Native(_, operands) | Op::Call(_, operands) => {
                     let values = operands.$iter().flat_map(|operand| match operand {
                         Operand::Value(value) => Parts::from_iter([value]),
@@ -66,9 +63,7 @@ macro_rules! parts {
                 | Op::Stream(Access { object, .. }, _)
                 | Op::Store(Access { object, .. }, _) => smallvec![object],
                 Op::Swap(pair) => pair.$iter().collect(),
-                Op::Accumulate(Accumulation { accumulator, position, .. }) => {
-                    position.$iter().map(|(object, _)| object).chain([accumulator]).collect()
-                }
+                Op::Accumulate(step) => step.variables.$iter().collect(),
                 Op::Builtin(_, operands) | Op::Native(_, operands) | Op::Call(_, operands) => {
                     let objects = operands.$iter().filter_map(|operand| match operand {
                         Operand::Object(object) | Operand::Element(Access { object, .. }) => {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::machine::Item;
 use super::program::{Program, Slot, Step};
-use crate::ir::{Instruction, Op, Reducer, eval};
+use crate::ir::{BinaryOp, Identity, Instruction, Op, eval};
 
 /// `items` all wait at `line`, and are in the order of their linear ids.
 pub fn meet(program: &Program, line: usize, items: &mut [Item]) {
@@ -45,22 +45,17 @@ fn linear_id(item: &Item, ids: &[Slot], size: [i32; 3]) -> usize {
 /// `function` is `any`, `all`, or a shape and an operator, such as `scan_inclusive_add`.
 fn combine(function: &str, to: Slot, values: &[u64]) -> Vec<u64> {
     let (shape, operator) = function.rsplit_once('_').unwrap_or(("reduce", function));
-    let reducer = match operator {
-        "add" => Reducer::Sum,
-        "min" => Reducer::Min,
-        "max" => Reducer::Max,
-        "any" => Reducer::Any,
-        "all" => Reducer::All,
+    let op = match operator {
+        "add" => BinaryOp::Add,
+        "min" => BinaryOp::Min,
+        "max" => BinaryOp::Max,
+        "any" => BinaryOp::Or,
+        "all" => BinaryOp::And,
         _ => unreachable!("`{function}` is no group function"),
     };
-    let mut totals = vec![reducer.identity(to.ty).lanes()[0], values[0]];
+    let mut totals = vec![Identity::of(op).constant(to.ty).lanes()[0], values[0]];
     for &value in &values[1..] {
-        totals.extend(eval::binary(
-            reducer.operator(),
-            to.ty.scalar,
-            totals[totals.len() - 1],
-            value,
-        ));
+        totals.extend(eval::binary(op, to.ty.scalar, totals[totals.len() - 1], value));
     }
     match shape {
         "scan_exclusive" => totals,

@@ -4,9 +4,7 @@ use super::fault;
 use super::machine::{Item, Machine};
 use super::program::{Frame, Slot};
 use crate::error::Result;
-use crate::ir::{
-    Accumulation, Comparison, Index, Instruction, Object, ObjectKind, Op, Reducer, eval,
-};
+use crate::ir::{Accumulation, Index, Instruction, Object, ObjectKind, Op, Tuple, eval};
 use crate::signature::Fault;
 use crate::types::{Constant, Scalar};
 
@@ -138,30 +136,26 @@ fn chosen_lane(registers: &[u64], frame: &Frame, lane: Index, vector: Slot) -> R
 
 fn accumulate(registers: &mut [u64], frame: &Frame, step: &Accumulation) {
     let variable = |object| frame.home(object).scalars.expect("an accumulator is a variable");
-    let (total, value) = (variable(step.accumulator), frame.slot(step.value));
-    let scalar = value.ty.scalar;
-    for lane in 0..value.lanes() {
-        let (so_far, next) = (registers[total + lane], registers[value.at + lane]);
-        registers[total + lane] = match (step.position, frame.home(step.accumulator).wide) {
-            (Some((best, here)), _) => {
-                let (best, here) = (variable(best) + lane, registers[frame.slot(here).at + lane]);
-                let holds = |comparison| eval::compare(comparison, scalar, next, so_far);
-                let better =
-                    if step.reducer == Reducer::Min { Comparison::Lt } else { Comparison::Gt };
-                let is_earlier = (here as i32) < (registers[best] as i32);
-                if !(holds(better) || holds(Comparison::Eq) && is_earlier) {
-                    continue;
-                }
-                registers[best] = here;
-                next
-            }
-            (None, Some(wide)) => {
-                let sum = f64::from_bits(registers[wide + lane]) + scalar.decode_float(next);
-                registers[wide + lane] = sum.to_bits();
-                scalar.encode_float(sum)
-            }
-            (None, None) => eval::binary(step.reducer.operator(), scalar, so_far, next)
-                .expect("no reduction divides"),
-        };
+    let first = frame.slot(step.values[0]);
+    if let Some(wide) = frame.home(step.variables[0]).wide {
+        let (total, scalar) = (variable(step.variables[0]), first.ty.scalar);
+        for lane in 0..first.lanes() {
+            let next = scalar.decode_float(registers[first.at + lane]);
+            let sum = f64::from_bits(registers[wide + lane]) + next;
+            registers[wide + lane] = sum.to_bits();
+            registers[total + lane] = scalar.encode_float(sum);
+        }
+        return;
+    }
+    for lane in 0..first.lanes() {
+        let fields = step.variables.iter().zip(&step.values).map(|(&total, &value)| {
+            let value = frame.slot(value);
+            let [so_far, next] = [variable(total), value.at].map(|at| registers[at + lane]);
+            ((value.ty.scalar, so_far), (value.ty.scalar, next))
+        });
+        let (so_far, next): (Tuple<_>, Tuple<_>) = fields.unzip();
+        for (&total, bits) in step.variables.iter().zip(step.combiner.evaluate(&so_far, &next)) {
+            registers[variable(total) + lane] = bits;
+        }
     }
 }

@@ -7,9 +7,7 @@ use itertools::Itertools;
 use super::Subject;
 use super::flatten::flatten;
 use crate::diagnostic::Span;
-use crate::ir::{
-    Accumulation, Function, Instruction, Object, ObjectKind, Op, Operand, Reducer, Value,
-};
+use crate::ir::{Combiner, Function, Instruction, Object, ObjectKind, Op, Operand, Value};
 use crate::types::{FloatMode, Formula, Scalar, Type};
 
 /// The entry point starts at the first line.
@@ -169,8 +167,9 @@ impl<'m> Program<'m> {
             objects.push(Home { handle: self.reserve(1), scalars, wide: None });
         }
         for instruction in function.body.walk().filter(|_| float != FloatMode::Strict) {
-            if let Op::Accumulate(Accumulation { reducer: Reducer::Sum, accumulator, .. }) =
-                instruction.op
+            if let Op::Accumulate(step) = &instruction.op
+                && step.combiner == Combiner::SUM
+                && let [accumulator] = step.variables[..]
                 && let Type { scalar: Scalar::F32, lanes } = function[accumulator].element
             {
                 objects[accumulator.index()].wide = Some(self.reserve(lanes.into()));

@@ -1,6 +1,8 @@
 //! Writes out short inner loops, such as the taps of a stencil.
 
-use crate::ir::{Block, Builder, For, ForKind, Function, Instruction, Op, Reducer, Renaming};
+use crate::ir::{
+    BinaryOp, Block, Builder, Combiner, For, ForKind, Function, Instruction, Op, Renaming,
+};
 use crate::transform::accumulate::open_reductions;
 use crate::types::FloatMode;
 
@@ -40,21 +42,21 @@ fn short_trip_count(function: &Function, repeat: &For) -> Option<u32> {
 /// Sums the terms of an unrolled reduction among themselves before adding them to the total, so
 /// that the rows of a stencil do not wait for one another.
 fn add_up_apart(builder: &mut Builder, unrolled: Block) {
-    let sum = open_reductions(&unrolled).into_iter().find(|step| step.reducer == Reducer::Sum);
+    let sum = open_reductions(&unrolled).into_iter().find(|step| step.combiner == Combiner::SUM);
     let mut subtotal = None;
     for instruction in unrolled.instructions {
         match (&instruction, &sum) {
             (Instruction { op: Op::Accumulate(step), .. }, Some(sum))
-                if step.accumulator == sum.accumulator =>
+                if step.variables == sum.variables =>
             {
-                let add = |before| builder.binary(Reducer::Sum.operator(), before, step.value);
-                subtotal = Some(subtotal.map_or(step.value, add));
+                let add = |before| builder.binary(BinaryOp::Add, before, step.values[0]);
+                subtotal = Some(subtotal.map_or(step.values[0], add));
             }
             _ => builder.push(instruction),
         }
     }
     if let Some((mut step, subtotal)) = sum.zip(subtotal) {
-        step.value = subtotal;
+        step.values[0] = subtotal;
         builder.run(Op::Accumulate(step));
     }
 }

@@ -1,14 +1,15 @@
 //! The steps of reductions: when they may be regrouped, how, and what they finally become.
 
+use std::array;
+
 use foldhash::HashSet;
 use itertools::Itertools;
 
 use crate::builtin::Effect;
 use crate::ir::{
-    Accumulation, BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Object, ObjectKind,
-    Op, Reducer, Renaming, Value,
+    Accumulation, Block, Builder, Combiner, For, ForKind, Function, Object, Op, Renaming, Value,
 };
-use crate::types::{Constant, FloatMode, Type};
+use crate::types::{FloatMode, Type};
 
 /// Replaces every accumulation with a read, an operation and an assignment.
 pub fn lower_accumulations(function: &mut Function) {
@@ -16,29 +17,26 @@ pub fn lower_accumulations(function: &mut Function) {
         let Op::Accumulate(step) = instruction.op else { return builder.push(instruction) };
         let partial = Partial::of(&step);
         let so_far = partial.read(builder);
-        let element: Vec<_> =
-            [step.value].into_iter().chain(step.position.map(|(_, at)| at)).collect();
-        for (variable, value) in
-            partial.variables().zip(partial.combine(builder, &so_far, &element))
-        {
+        let joined = partial.combine(builder, &so_far, &step.values);
+        for (variable, value) in partial.variables().zip(joined) {
             builder.assign(variable, value);
         }
     });
 }
 
-/// One step of each reduction whose accumulator is declared outside `block`.
+/// One step of each reduction whose variables are declared outside `block`.
 pub fn open_reductions(block: &Block) -> Vec<Accumulation> {
     let outer: HashSet<_> = block.free_objects().into_iter().collect();
     let steps = block.walk().filter_map(|instruction| match &instruction.op {
-        Op::Accumulate(step) if outer.contains(&step.accumulator) => Some(step.clone()),
+        Op::Accumulate(step) if outer.contains(&step.variables[0]) => Some(step.clone()),
         _ => None,
     });
-    steps.unique_by(|step| step.accumulator).collect()
+    steps.unique_by(|step| step.variables[0]).collect()
 }
 
 /// The variables of [`open_reductions`].
 pub fn accumulators(block: &Block) -> Vec<Object> {
-    open_reductions(block).iter().flat_map(|step| Partial::of(step).variables()).collect()
+    open_reductions(block).into_iter().flat_map(|step| step.variables).collect()
 }
 
 /// Whether a loop is a reduction whose iterations may run in any order and grouping.
@@ -48,8 +46,7 @@ pub fn may_regroup(function: &Function, repeat: &For, float: FloatMode) -> bool 
     }
     let steps = open_reductions(&repeat.body);
     let rounds = |step: &Accumulation| {
-        matches!(step.reducer, Reducer::Sum | Reducer::Product)
-            && function.ty(step.value).scalar.is_float()
+        step.combiner.rounds(&step.values.iter().map(|&value| function.ty(value)).collect_vec())
     };
     let (own, outer) = (accumulators(&repeat.body), repeat.body.free_objects());
     let is_ordered = |op: &Op| {
@@ -63,40 +60,43 @@ pub fn may_regroup(function: &Function, repeat: &For, float: FloatMode) -> bool 
 /// Where a reduction, or a share of one, keeps its result so far.
 #[derive(Clone, Copy, Debug)]
 pub struct Partial {
-    pub reducer: Reducer,
-    pub accumulator: Object,
-    pub position: Option<Object>,
+    pub combiner: &'static Combiner,
+    variables: [Option<Object>; Combiner::MOST_FIELDS],
 }
 
 impl Partial {
     pub fn of(step: &Accumulation) -> Self {
-        let position = step.position.map(|(variable, _)| variable);
-        Self { reducer: step.reducer, accumulator: step.accumulator, position }
+        Self::new(step.combiner, step.variables.iter().copied())
     }
 
-    /// The accumulator, then the position if there is one.
+    fn new(combiner: &'static Combiner, mut variables: impl Iterator<Item = Object>) -> Self {
+        Self { combiner, variables: array::from_fn(|_| variables.next()) }
+    }
+
+    /// One for each field of the result.
     pub fn variables(self) -> impl Iterator<Item = Object> {
-        [self.accumulator].into_iter().chain(self.position)
+        self.variables.into_iter().flatten()
+    }
+
+    /// The type of the first field. The others have as many lanes.
+    pub fn ty(self, function: &Function) -> Type {
+        function[self.variables[0].expect("a result has a field")].element
     }
 
     /// Declares another share of the same reduction, with nothing in it yet.
     pub fn fresh(self, builder: &mut Builder) -> Self {
-        self.fresh_as(builder, builder[self.accumulator].element)
+        self.fresh_as(builder, self.ty(builder))
     }
 
-    /// As [`Self::fresh`], with another number of lanes.
+    /// As [`Self::fresh`], with as many lanes as `ty` has.
     pub fn fresh_as(self, builder: &mut Builder, ty: Type) -> Self {
-        let mut declare = |like: Object, initial| {
-            let (name, initial) = (builder[like].name.clone(), builder.constant(initial));
-            builder.array(name, ObjectKind::Private, builder.ty(initial), &[], Some(initial))
-        };
-        let nowhere =
-            Constant::integer(Type::I32.with_lanes(ty.lanes), Accumulation::NOWHERE.into());
-        Self {
-            reducer: self.reducer,
-            accumulator: declare(self.accumulator, self.reducer.identity(ty)),
-            position: self.position.map(|position| declare(position, nowhere)),
-        }
+        let variables = self.variables().zip(self.combiner.identity()).map(|(like, identity)| {
+            let (name, ty) =
+                (builder[like].name.clone(), builder[like].element.with_lanes(ty.lanes));
+            let initial = builder.constant(identity.constant(ty));
+            builder.variable(name, initial)
+        });
+        Self::new(self.combiner, variables)
     }
 
     /// Makes copies of code accumulate into `share` instead.
@@ -111,21 +111,7 @@ impl Partial {
 
     /// Joins two results of the form that [`Self::read`] gives.
     pub fn combine(self, builder: &mut Builder, so_far: &[Value], next: &[Value]) -> Vec<Value> {
-        let compares = builder.ty(next[0]).scalar.is_float() || self.position.is_some();
-        let better = match self.reducer {
-            Reducer::Min if compares => Comparison::Lt,
-            Reducer::Max if compares => Comparison::Gt,
-            reducer => return vec![builder.binary(reducer.operator(), so_far[0], next[0])],
-        };
-        // The result so far is never NaN, so one comparison skips NaN, and costs less than `fmax`.
-        let mut wins = builder.compare(better, next[0], so_far[0]);
-        if self.position.is_some() {
-            let ties = builder.compare(Comparison::Eq, next[0], so_far[0]);
-            let is_earlier = builder.compare(Comparison::Lt, next[1], so_far[1]);
-            let wins_tie = builder.binary(BinaryOp::And, ties, is_earlier);
-            wins = builder.binary(BinaryOp::Or, wins, wins_tie);
-        }
-        next.iter().zip(so_far).map(|(&next, &so_far)| builder.select(wins, next, so_far)).collect()
+        self.combiner.emit(builder, so_far, next)
     }
 
     /// Joins the lanes of a result.
@@ -142,10 +128,9 @@ impl Partial {
     /// Takes in what [`Self::read`] gave for another share.
     pub fn add(self, builder: &mut Builder, share: &[Value]) {
         builder.run(Op::Accumulate(Accumulation {
-            reducer: self.reducer,
-            accumulator: self.accumulator,
-            value: share[0],
-            position: self.position.map(|variable| (variable, share[1])),
+            combiner: self.combiner,
+            variables: self.variables().collect(),
+            values: share.into(),
         }));
     }
 }

@@ -31,7 +31,7 @@ pub fn deepen(function: &mut Function, lanes: u8, depth: u32) {
 
 fn is_tile_loop(function: &Function, repeat: &For, lanes: u8) -> bool {
     let steps = open_reductions(&repeat.body);
-    let wide = steps.iter().filter(|step| function.ty(step.value).lanes == lanes);
+    let wide = steps.iter().filter(|step| function.ty(step.values[0]).lanes == lanes);
     repeat.step == 1 && is_straight(function, &repeat.body) && wide.count() >= LEAST_ACCUMULATORS
 }
 

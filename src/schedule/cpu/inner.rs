@@ -111,7 +111,7 @@ impl Inner {
         let reductions = open_reductions(&repeat.body);
         let count = function.trip_count(repeat);
         let copies = self.unroll.unwrap_or(if reductions.is_empty() { 1 } else { 2 });
-        if reductions.iter().any(|step| function.ty(step.value).is_vector()) {
+        if reductions.iter().any(|step| function.ty(step.values[0]).is_vector()) {
             let jammed = (
                 Step { lanes: 1, copies: copies * 2, is_spread: false },
                 OVERHEAD + otherwise * trips_of(function, repeat),

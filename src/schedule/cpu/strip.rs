@@ -165,7 +165,7 @@ fn wide_loop(builder: &mut Builder, mut strip: For, body: &Block, step: Step, al
     let mut body = Renaming::replacing(strip.index, index).duplicate(builder, body);
     let reductions = open_reductions(&body).iter().map(Partial::of).collect_vec();
     let shares = reductions.iter().map(|whole| {
-        let ty = builder[whole.accumulator].element;
+        let ty = whole.ty(builder);
         let ty = ty.with_lanes(ty.lanes * step.lanes);
         (0..step.copies).map(|_| whole.fresh_as(builder, ty)).collect_vec()
     });

@@ -72,7 +72,7 @@ fn innermost(repeat: &For) -> &For {
 
 /// Where in a reduction's body its next range is, if that is all that accumulates there.
 fn next_range(repeat: &For) -> Option<usize> {
-    let own = open_reductions(&repeat.body).iter().map(|step| step.accumulator).collect_vec();
+    let own = open_reductions(&repeat.body).iter().map(|step| step.variables[0]).collect_vec();
     let accumulates = |instruction: &Instruction| {
         instruction.walk().flat_map(|i| i.op.objects()).any(|o| own.contains(o))
     };

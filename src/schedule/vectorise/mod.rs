@@ -184,24 +184,19 @@ impl Vectoriser<'_, '_> {
     }
 
     fn accumulate(&mut self, step: &Accumulation) {
-        let (ty, lanes) = (self.builder.ty(step.value), self.lanes);
-        for component in 0..ty.lanes {
-            let mut active = |value, otherwise: Constant| {
-                let (value, otherwise) =
-                    (self.component(value, component), self.builder.constant(otherwise));
-                self.mask.map_or(value, |mask| self.builder.select(mask, value, otherwise))
-            };
-            let value = active(step.value, step.reducer.identity(ty.with_lanes(lanes)));
-            let nowhere =
-                Constant::integer(Type::I32.with_lanes(lanes), Accumulation::NOWHERE.into());
-            let position = step.position.map(|(variable, at)| (variable, active(at, nowhere)));
-            let own = |object| self.objects[&object][usize::from(component)];
-            self.builder.run(Op::Accumulate(Accumulation {
-                reducer: step.reducer,
-                accumulator: own(step.accumulator),
-                value,
-                position: position.map(|(variable, at)| (own(variable), at)),
-            }));
+        for component in 0..self.builder.ty(step.values[0]).lanes {
+            // A lane that is masked off adds the identity.
+            let values = step.values.iter().zip(step.combiner.identity()).map(|(&value, empty)| {
+                let value = self.component(value, component);
+                let Some(mask) = self.mask else { return value };
+                let empty = empty.constant(self.builder.ty(value));
+                let empty = self.builder.constant(empty);
+                self.builder.select(mask, value, empty)
+            });
+            let values = values.collect();
+            let own = |variable| self.objects[variable][usize::from(component)];
+            let variables = step.variables.iter().map(own).collect();
+            self.builder.run(Op::Accumulate(Accumulation { variables, values, ..*step }));
         }
     }
 

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 
 use super::replace;
 use crate::builtin::Kind;
-use crate::ir::BinaryOp::{self, Add, Div, Max, Min, Mul, Sub};
+use crate::ir::BinaryOp::{self, Add, And, Div, Max, Min, Mul, Or, Sub};
 use crate::ir::{
-    Access, Builder, Comparison, Edge, Instruction, Kernel, Object, ObjectKind, Op, Reducer, Value,
+    Access, Builder, Comparison, Edge, Identity, Instruction, Kernel, Object, ObjectKind, Op, Value,
 };
 use crate::types::Type;
 
@@ -55,17 +55,17 @@ impl Group {
         b.store(at(cells, item), arguments[0]);
         b.barrier();
         let (shape, operator) = name.rsplit_once('_').unwrap_or(("reduce", name));
-        let reducer = match operator {
-            "add" => Reducer::Sum,
-            "min" => Reducer::Min,
-            "max" => Reducer::Max,
-            "any" => Reducer::Any,
-            _ => Reducer::All,
+        let op = match operator {
+            "add" => Add,
+            "min" => Min,
+            "max" => Max,
+            "any" => Or,
+            _ => And,
         };
         let result = match shape {
             _ if name == "broadcast" => self.broadcast(b, cells, &arguments[1..]),
-            "reduce" => self.reduce(b, reducer.operator(), cells, item),
-            _ => self.scan(b, reducer, cells, item, shape == "scan_inclusive"),
+            "reduce" => self.reduce(b, op, cells, item),
+            _ => self.scan(b, op, cells, item, shape == "scan_inclusive"),
         };
         // No work-item may refill the cells while another still reads them.
         b.barrier();
@@ -116,12 +116,12 @@ impl Group {
     fn scan(
         &mut self,
         b: &mut Builder,
-        reducer: Reducer,
+        op: BinaryOp,
         cells: Object,
         item: Value,
         is_inclusive: bool,
     ) -> Value {
-        let (op, ty) = (reducer.operator(), b[cells].element);
+        let ty = b[cells].element;
         let totals = self.array(b, "group_rows", ty, self.rows);
         first_items(b, item, self.rows, |b| {
             let start = b.exact_by(Mul, item, self.width);
@@ -151,7 +151,7 @@ impl Group {
             let previous = b.exact_by(Sub, item, 1);
             up_to(b, previous)
         };
-        b.choose(has_items_before, before, |b| b.constant(reducer.identity(ty)))
+        b.choose(has_items_before, before, |b| b.constant(Identity::of(op).constant(ty)))
     }
 }
 

@@ -20,8 +20,8 @@ pub fn remove(function: &mut Function) {
 
 fn is_plain_write(op: &Op) -> bool {
     match op {
-        // Finding the best position reads the best value.
-        Op::Accumulate(step) => step.position.is_none(),
+        // One field of a tuple may be worked out from another.
+        Op::Accumulate(step) => step.variables.len() == 1,
         _ => matches!(op, Op::Declare { .. } | Op::Store(..)),
     }
 }

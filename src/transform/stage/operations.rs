@@ -26,7 +26,7 @@ fn own(function: &Function, instruction: &Instruction) -> i64 {
     let value = match &instruction.op {
         Op::Binary(..) => instruction.result,
         Op::Builtin(builtin, _) if builtin.effect() == Effect::Pure => instruction.result,
-        Op::Accumulate(step) => Some(step.value),
+        Op::Accumulate(step) => Some(step.values[0]),
         _ => None,
     };
     value
