@@ -127,7 +127,7 @@ impl Compiler {
     }
 
     fn lower(&self, checked: &Checked) -> Result<Bundle> {
-        self.options.bundle(None, |options| {
+        self.options.bundle(&[], |options| {
             let refuse = |refusal| Error::rejection(&checked.sources, &[refusal]);
             let mut lowered = checked.lower(options).map_err(refuse)?;
             checked.shorten_paths(&mut lowered.signature, options);

@@ -96,7 +96,7 @@ fn lower(text: &str) {
         Ok(checked) => checked,
         Err(rejected) => return render(&rejected.sources, &rejected.diagnostics),
     };
-    match options.bundle(None, |options| checked.lower(options).map(|it| it.build(Forms::Source))) {
+    match options.bundle(&[], |options| checked.lower(options).map(|it| it.build(Forms::Source))) {
         Ok(bundle) => assert_eq!(Bundle::from_bytes(&bundle.to_bytes()), Ok(bundle)),
         Err(refusal) => render(&checked.sources, &[refusal]),
     }

@@ -71,6 +71,7 @@ fn parameter_name(function: &Function, parameter: &Operand) -> String {
             Symbol::Name(name) => name.clone(),
             Symbol::Stride { stride, of } => format!("{of}_stride{stride}"),
             Symbol::Offset { offset_of } => format!("{offset_of}_offset"),
+            Symbol::Alignment { alignment_of } => format!("{alignment_of}_alignment"),
         },
         (None, _) => "size".into(),
     }

@@ -11,11 +11,11 @@ use sha2::{Digest, Sha256};
 
 use super::{Build, Bundle, Driver};
 use crate::error::{Error, Result, bail, error};
-use crate::signature::{self, Signature};
+use crate::signature::{self, DeviceTest, Signature};
 
 /// As in PNG, these bytes change if the file passes through a text-mode transfer.
 const MAGIC: &[u8; 8] = b"\x89QNB\r\n\x1a\n";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const HEADER_BYTES: usize = MAGIC.len() + size_of::<u32>() + 2 * size_of::<u64>();
 const CHECKSUM_BYTES: usize = 32;
 
@@ -112,6 +112,8 @@ struct Manifest {
 /// A [`Build`] whose pieces of code are ranges of the file's code section.
 #[derive(Serialize, Deserialize)]
 struct StoredBuild {
+    /// Version 1 has none: its builds are for whole targets.
+    devices: Option<DeviceTest>,
     signature: Signature,
     source: Range<usize>,
     spirv: StoredFunctions,
@@ -141,7 +143,8 @@ impl StoredBuild {
             driver: driver.clone(),
             functions: store_all(functions),
         });
-        Self { signature: build.signature.clone(), source, spirv, binaries: binaries.collect() }
+        let (devices, signature) = (Some(build.devices.clone()), build.signature.clone());
+        Self { devices, signature, source, spirv, binaries: binaries.collect() }
     }
 
     fn load(self, code: &[u8]) -> Result<Build> {
@@ -158,6 +161,7 @@ impl StoredBuild {
             .into_iter()
             .map(|stored| Ok((stored.driver, load_all(stored.functions)?)));
         Ok(Build {
+            devices: self.devices.unwrap_or_else(|| self.signature.profile.devices()),
             signature: self.signature,
             source: String::from_utf8(load(self.source)?)
                 .map_err(|_| damaged("its OpenCL C is not UTF-8"))?,
@@ -170,20 +174,20 @@ impl StoredBuild {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::types::{FloatMode, Target};
+    use crate::types::{FloatMode, Profile};
     use pretty_assertions::assert_eq;
 
     fn bundle() -> Bundle {
-        let build = |target| {
+        let build = |profile| {
             let float = FloatMode::Strict;
-            let signature = Signature { version: 1, target, float, entries: Vec::new() };
-            Build::new(signature, format!("// Function: k\n// for {target:?}\n"))
+            let signature = Signature { version: 2, profile, float, entries: Vec::new() };
+            Build::new(signature, format!("// Function: k\n// for {profile}\n"))
         };
-        let mut gpu = build(Target::Gpu);
+        let mut gpu = build(Profile::Gpu);
         gpu.spirv.insert("k".into(), vec![3, 2, 0x23, 7]);
         let driver = Driver { platform: "p".into(), device: "d".into(), version: "1".into() };
         gpu.binaries.insert(driver, [("k".into(), vec![0xff; 5])].into());
-        Bundle { builds: vec![build(Target::Cpu), gpu], tuning: "tuned".into() }
+        Bundle { builds: vec![build(Profile::Cpu), gpu], tuning: "tuned".into() }
     }
 
     fn refusal(bytes: &[u8]) -> String {
@@ -201,7 +205,10 @@ mod tests {
         let bundle = include_bytes!("../../tests/lit/bundle/inputs/version1.qnb");
         let json = include_str!("../../tests/lit/bundle/inputs/version1.json");
         let signature: Signature = serde_json::from_str(json).unwrap();
-        assert_eq!(Bundle::from_bytes(bundle).unwrap().build_for(Target::Cpu).signature, signature);
+        assert_eq!(
+            Bundle::from_bytes(bundle).unwrap().build_for(Profile::Cpu).signature,
+            signature
+        );
     }
 
     #[test]
@@ -229,8 +236,8 @@ mod tests {
         assert!(refusal(&bytes[..100]).contains("truncated: expected"));
         bytes[HEADER_BYTES] ^= 1;
         assert!(refusal(&bytes).contains("checksum"));
-        bytes[MAGIC.len()] = 2;
-        assert!(refusal(&bytes).contains("version 2, which is newer"));
+        bytes[MAGIC.len()] = 3;
+        assert!(refusal(&bytes).contains("version 3, which is newer"));
         assert!(refusal(b"kernel k() {}").starts_with("not a Quern bundle"));
         assert!(refusal(&wrap(br#"{"tuning":"","builds":[]}"#, &[])).contains("no builds"));
     }

@@ -14,9 +14,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::signature::Signature;
+use crate::signature::{DeviceTest, Signature};
 use crate::split::{DEFAULT_DELIMITER, split_source};
-use crate::types::Target;
+use crate::types::Profile;
 
 /// A compiled program: its signatures, and its kernels in every form that a driver may want.
 ///
@@ -31,15 +31,16 @@ use crate::types::Target;
 /// ```
 #[derive(Clone, PartialEq)]
 pub struct Bundle {
-    /// Never empty, and at most one for each target.
+    /// Never empty. A device gets the first that is for it, or else the very first.
     pub(crate) builds: Vec<Build>,
     /// The text of the tuning that chose the schedules, or empty. Kept as a record only.
     pub(crate) tuning: String,
 }
 
-/// A program as scheduled for one target.
+/// A program as scheduled for one profile.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Build {
+    pub devices: DeviceTest,
     pub signature: Signature,
     /// OpenCL C, with each kernel function under a [`DEFAULT_DELIMITER`] line.
     pub source: String,
@@ -66,9 +67,28 @@ impl Bundle {
         self.builds[0].signature.entries.iter().map(|entry| entry.interface.name.as_str())
     }
 
-    /// The build for `target`, or else another, since code for either target runs on both.
-    pub(crate) fn build_for(&self, target: Target) -> &Build {
-        self.builds.iter().find(|build| build.signature.target == target).unwrap_or(&self.builds[0])
+    /// Puts the builds in the order that devices should try them. The last of each target also
+    /// takes the devices of that target that no profile was made for.
+    pub(crate) fn new(mut builds: Vec<Build>, tuning: String) -> Self {
+        builds
+            .sort_by_key(|it| Profile::ALL.iter().position(|&known| known == it.signature.profile));
+        for target in builds.chunk_by_mut(|a, b| a.general() == b.general()) {
+            let last = target.last_mut().expect("a chunk is not empty");
+            last.devices = last.general().devices();
+        }
+        Self { builds, tuning }
+    }
+
+    /// The position of the build for a device that `passes` tests.
+    pub(crate) fn choose(&self, passes: impl Fn(&DeviceTest) -> bool) -> usize {
+        self.builds.iter().position(|build| passes(&build.devices)).unwrap_or(0)
+    }
+
+    /// The build of `profile`, or else the nearest, since code for any profile runs anywhere.
+    pub(crate) fn build_for(&self, profile: Profile) -> &Build {
+        let exact = self.builds.iter().find(|build| build.signature.profile == profile);
+        let kindred = || self.builds.iter().rfind(|build| build.general() == profile.general());
+        exact.or_else(kindred).unwrap_or(&self.builds[0])
     }
 }
 
@@ -80,14 +100,19 @@ impl fmt::Debug for Bundle {
 
 impl From<Build> for Bundle {
     fn from(build: Build) -> Self {
-        Self { builds: vec![build], tuning: String::new() }
+        Self::new(vec![build], String::new())
     }
 }
 
 impl Build {
     /// A build with OpenCL C only.
     pub fn new(signature: Signature, source: String) -> Self {
-        Self { signature, source, spirv: BTreeMap::new(), binaries: BTreeMap::new() }
+        let devices = signature.profile.devices();
+        Self { devices, signature, source, spirv: BTreeMap::new(), binaries: BTreeMap::new() }
+    }
+
+    fn general(&self) -> Profile {
+        self.signature.profile.general()
     }
 
     /// The OpenCL C that builds `function` and no other kernel.

@@ -8,7 +8,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::Failure;
-use super::launch::{Effort, LaunchFlags, Session, WithoutDevice, Workload};
+use super::launch::{Effort, LaunchFlags, Session, Timing, VariantFlag, WithoutDevice, Workload};
 use crate::runtime::StageTime;
 use crate::signature::Step;
 
@@ -24,6 +24,8 @@ pub struct Bench {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    variant: VariantFlag,
     #[command(flatten)]
     launch: LaunchFlags,
 }
@@ -58,31 +60,50 @@ impl Bench {
         let session = Session::open(&self.launch, WithoutDevice::Fail)?;
         let (least, most) = self.runs.map_or((5, 10_000), |runs| (runs.get(), runs.get()));
         let effort = Effort { least, most, time: Duration::from_secs(1) };
-        let mut operations = None;
-        let (timing, stages, results) = match &session.device {
-            Some(device) => {
-                let (kernel, resident) =
-                    (session.kernel(device)?, session.workload.upload(device)?);
-                let timing = resident.time(&kernel, effort)?;
-                operations = count_operations(&kernel.entry().steps, &session.workload);
+        let mut reports = Vec::new();
+        if let Some(device) = &session.device {
+            session.run_variants(device, &self.variant, false, |kernel, resident| {
+                let timing = effort.measure(|| resident.run(kernel))?;
+                let operations = count_operations(&kernel.entry().steps, &session.workload);
                 let briefly = Effort { least: 1, most, time: effort.time / 5 };
-                (timing, resident.time_stages(&kernel, briefly)?, resident.results()?)
+                let stages = resident.time_stages(kernel, briefly)?;
+                reports.push(Report::new(&session, &timing, operations, stages));
+                Ok(())
+            })?;
+        } else {
+            self.variant.note_unused()?;
+            let mut results = Vec::new();
+            let timing = effort.measure(|| {
+                let start = Instant::now();
+                results = session.interpret(&mut io::sink())?;
+                Ok::<_, Failure>(start.elapsed())
+            })?;
+            session.conclude(&results, false)?;
+            reports.push(Report::new(&session, &timing, None, Vec::new()));
+        }
+        let mut out = io::stdout().lock();
+        for report in reports {
+            if self.json {
+                serde_json::to_writer(&mut out, &report).map_err(io::Error::from)?;
+                writeln!(out)?;
+            } else {
+                report.write(&mut out)?;
             }
-            None => {
-                let mut results = Vec::new();
-                let timing = effort.measure(|| {
-                    let start = Instant::now();
-                    results = session.interpret(&mut io::sink())?;
-                    Ok::<_, Failure>(start.elapsed())
-                })?;
-                (timing, Vec::new(), results)
-            }
-        };
-        session.conclude(&results, false)?;
+        }
+        Ok(())
+    }
+}
 
+impl<'a> Report<'a> {
+    fn new(
+        session: &'a Session,
+        timing: &Timing,
+        operations: Option<f64>,
+        stages: Vec<StageTime>,
+    ) -> Self {
         let (bytes, nanoseconds) =
             (session.workload.bytes(), timing.median().as_nanos().max(1) as f64);
-        let report = Report {
+        Self {
             kernel: &session.subject.interface().name,
             device: session.device.as_ref().map_or("reference", |device| &device.info().name),
             runs: timing.runs(),
@@ -93,17 +114,9 @@ impl Bench {
             gb_per_s: bytes as f64 / nanoseconds,
             gflop_per_s: operations.map(|operations| operations / nanoseconds),
             stages: stages.into_iter().map(Into::into).collect(),
-        };
-        let mut out = io::stdout().lock();
-        if self.json {
-            serde_json::to_writer(&mut out, &report).map_err(io::Error::from)?;
-            return Ok(writeln!(out)?);
         }
-        Ok(report.write(&mut out)?)
     }
-}
 
-impl Report<'_> {
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let Self { kernel, device, runs, median_ms, min_ms, max_ms, gb_per_s, .. } = self;
         writeln!(out, "{kernel} on {device}")?;

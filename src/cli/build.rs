@@ -64,7 +64,7 @@ enum Emit {
     Spv,
     /// The signature
     Json,
-    /// A .qnb file, with the signatures and the code for every target
+    /// A .qnb file, with the signatures and the code for each profile
     #[value(alias = "qnb")]
     Bundle,
     /// A header for C and C++
@@ -154,6 +154,7 @@ impl Build {
         if matches!(kind, Emit::Bundle | Emit::C | Emit::Python | Emit::Rust | Emit::RustMethods) {
             return self.package(kind, checked, options);
         }
+        self.compile.profile()?;
         if kind == Emit::Ir && !self.dump_signature {
             return Ok(checked.module.to_string().into());
         }
@@ -170,7 +171,7 @@ impl Build {
         })
     }
 
-    /// The kinds that hold a build for every target, unless one is named.
+    /// The kinds that hold a build for each profile.
     fn package(
         &self,
         kind: Emit,
@@ -179,7 +180,7 @@ impl Build {
     ) -> Result<Vec<u8>, Failure> {
         let forms =
             if matches!(kind, Emit::Bundle | Emit::Rust) { Forms::All } else { Forms::Source };
-        let mut bundle = options.bundle(self.compile.target, |options| {
+        let mut bundle = options.bundle(&self.compile.all_profiles(), |options| {
             self.lower(checked, options).map(|lowered| lowered.build(forms))
         })?;
         if self.precompile && self.devices.is_empty() {

@@ -40,7 +40,7 @@ impl Devices {
     }
 }
 
-fn describe(device: &DeviceInfo) -> [(&'static str, String); 11] {
+fn describe(device: &DeviceInfo) -> [(&'static str, String); 12] {
     let answer = |has| if has { "yes" } else { "no" }.to_owned();
     let has = |name| device.provides(name);
     let kind = match device.kind {
@@ -58,6 +58,7 @@ fn describe(device: &DeviceInfo) -> [(&'static str, String); 11] {
     let shared = if device.shares_host_memory { ", shared with the host" } else { "" };
     [
         ("kind", format!("{kind}, {} compute units", device.compute_units)),
+        ("profile", device.profile().to_string()),
         ("platform", device.platform.clone()),
         ("version", device.version.clone()),
         ("driver", device.driver_version.clone()),

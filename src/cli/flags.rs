@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
+use super::Failure;
 use crate::compile::{Options, Tuning};
-use crate::types::{FloatMode, Target};
+use crate::types::{FloatMode, Profile, Target};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Compiling")]
@@ -26,9 +27,13 @@ pub struct CompileFlags {
     /// 0 gives each iteration its own work-item, with no scheduling
     #[arg(short = 'O', value_name = "LEVEL", default_value = "1", value_parser = choice(LEVELS))]
     schedule: std::primitive::bool,
-    /// The family of devices to schedule for [default: cpu, or the device's when running]
-    #[arg(long, value_parser = choice(TARGETS))]
-    pub target: Option<Target>,
+    /// The devices to schedule for. Repeat it for a bundle or bindings that hold several
+    /// [default: cpu, both cpu and gpu where several fit, or the device's when running]
+    #[arg(long = "profile", value_name = "PROFILE", value_parser = profile())]
+    pub profiles: Vec<Profile>,
+    /// The same, for any CPU or any GPU
+    #[arg(long, value_parser = choice(TARGETS), conflicts_with = "profiles")]
+    target: Option<Target>,
     /// Add variants in which an extent or an `i32` parameter is a constant
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment::<i32>)]
     specialize: Vec<(String, i32)>,
@@ -43,6 +48,21 @@ const LEVELS: &[(&str, bool)] = &[("0", false), ("1", true)];
 const TARGETS: &[(&str, Target)] = &[("cpu", Target::Cpu), ("gpu", Target::Gpu)];
 
 impl CompileFlags {
+    /// Those that were asked for, by either flag.
+    pub fn all_profiles(&self) -> Vec<Profile> {
+        self.profiles.iter().copied().chain(self.target.map(Profile::from)).collect()
+    }
+
+    /// As [`Self::all_profiles`], for a command that has use for only one.
+    pub fn profile(&self) -> Result<Option<Profile>, Failure> {
+        match self.all_profiles()[..] {
+            [] => Ok(None),
+            [only] => Ok(Some(only)),
+            _ => Err(Failure::Usage("only a bundle or bindings can hold several profiles".into())),
+        }
+    }
+
+    /// For the first profile.
     pub fn options(&self) -> Options {
         Options {
             defines: self.defines.clone(),
@@ -50,7 +70,7 @@ impl CompileFlags {
             float: self.float,
             unchecked: self.unchecked,
             unscheduled: !self.schedule,
-            profile: self.target.unwrap_or_default().into(),
+            profile: self.all_profiles().first().copied().unwrap_or_default(),
             specialize: self.specialize.clone(),
             tuning: self.tuning.clone().unwrap_or_default(),
             entry: None,
@@ -64,6 +84,12 @@ pub fn choice<T: Copy + Send + Sync>(
 ) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(words.iter().map(|(word, _)| word)).map(move |chosen| {
         words.iter().find(|(word, _)| *word == chosen).expect("only listed words get here").1
+    })
+}
+
+fn profile() -> impl TypedValueParser<Value = Profile> {
+    PossibleValuesParser::new(Profile::ALL.map(Profile::name)).map(|chosen| {
+        Profile::ALL.into_iter().find(|it| it.name() == chosen).expect("only listed words get here")
     })
 }
 

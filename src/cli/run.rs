@@ -4,7 +4,7 @@ use std::io;
 
 use clap::Args;
 
-use super::launch::{LaunchFlags, Session, WithoutDevice};
+use super::launch::{LaunchFlags, Session, VariantFlag, WithoutDevice, dry_run};
 use super::{Failure, signature};
 
 /// Run an entry point, and print or save its outputs
@@ -12,11 +12,20 @@ use super::{Failure, signature};
 #[command(after_help = "Examples:
   quern run matmul.qn -i a=2x2xf32=1,2,3,4 -i 'b=[[5 6][7 8]]'
   quern run brighten.qn -i gain=1.5 -i p=@photo.jpg -o result=@bright.png
-  quern run blur.qn -i x=37x61xf32=random --verify")]
+  quern run blur.qn -i x=37x61xf32=random --verify
+  quern run blur.qn -i x=4096x4096xf32 --profile nvidia --dry-run")]
 pub struct Run {
     /// Print the signatures first. With no --input, do nothing more
     #[arg(long)]
     dump_signature: bool,
+    /// Print each stage's variants and launch sizes. Shapes will do, and no device is needed
+    #[arg(long, conflicts_with_all = ["verify", "outputs", "expectations"])]
+    dry_run: bool,
+    /// Print the dry run as one JSON object
+    #[arg(long, requires = "dry_run")]
+    json: bool,
+    #[command(flatten)]
+    variant: VariantFlag,
     #[command(flatten)]
     launch: LaunchFlags,
 }
@@ -29,17 +38,20 @@ impl Run {
                 return Ok(());
             }
         }
-        let session = Session::open(&self.launch, WithoutDevice::UseReference)?;
-        let results = match &session.device {
-            Some(device) => {
-                let (kernel, resident) =
-                    (session.kernel(device)?, session.workload.upload(device)?);
-                resident.call(&kernel).launch()?;
-                device.wait()?;
-                resident.results()?
-            }
-            None => session.interpret(&mut io::stdout())?,
+        if self.dry_run {
+            return dry_run::run(&self.launch, &self.variant, self.json);
+        }
+        let without_device = match self.variant.is_given() {
+            true => WithoutDevice::Fail,
+            false => WithoutDevice::UseReference,
         };
-        session.conclude(&results, true)
+        let session = Session::open(&self.launch, without_device)?;
+        match &session.device {
+            Some(device) => session.run_variants(device, &self.variant, true, |_, _| Ok(())),
+            None => {
+                self.variant.note_unused()?;
+                session.conclude(&session.interpret(&mut io::stdout())?, true)
+            }
+        }
     }
 }

@@ -9,6 +9,7 @@ use super::flags::CompileFlags;
 use super::kind::Kind;
 use super::{Failure, files, source};
 use crate::bundle::Bundle;
+use crate::compile::Options;
 use crate::reflect;
 use crate::signature::{Signature, text};
 
@@ -21,9 +22,15 @@ pub fn dump(path: &Path, flags: &CompileFlags) -> Result<(), Failure> {
         Kind::Quern => {
             let options = flags.options();
             let checked = source::check(path, files::text(path, bytes)?, &options)?;
-            let mut signature = source::lower(&checked, &options)?.signature;
-            checked.shorten_paths(&mut signature, &options);
-            return dump_signatures([&signature]);
+            let mut profiles = flags.all_profiles();
+            profiles.extend(profiles.is_empty().then_some(options.profile));
+            let signatures = profiles.into_iter().unique().map(|profile| {
+                let options = Options { profile, ..options.clone() };
+                let mut signature = source::lower(&checked, &options)?.signature;
+                checked.shorten_paths(&mut signature, &options);
+                Ok::<_, Failure>(signature)
+            });
+            return dump_signatures(&signatures.collect::<Result<Vec<_>, _>>()?);
         }
         Kind::Bundle => return dump_bundle(&Bundle::from_bytes(&bytes).map_err(|it| refuse(&it))?),
         Kind::OpenCl => {
@@ -47,7 +54,7 @@ pub fn dump_bundle(bundle: &Bundle) -> Result<(), Failure> {
     dump_signatures(bundle.builds.iter().map(|build| &build.signature))
 }
 
-/// They are those of one program, for different targets.
+/// They are those of one program, for different profiles.
 pub fn dump_signatures<'a>(
     signatures: impl IntoIterator<Item = &'a Signature>,
 ) -> Result<(), Failure> {

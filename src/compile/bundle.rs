@@ -9,7 +9,7 @@ use super::{Checked, Lowered, Options};
 use crate::bundle::{Build, Bundle};
 use crate::diagnostic::{FileId, Location};
 use crate::signature::Signature;
-use crate::types::Target;
+use crate::types::Profile;
 
 /// The forms of code that a bundle gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,19 +20,19 @@ pub enum Forms {
 }
 
 impl Options {
-    /// A bundle of what `build` makes of these options for `target`, or else for every target.
+    /// A bundle of what `build` makes of these options for each profile. With none, it is for any
+    /// CPU and any GPU.
     pub fn bundle<E>(
         &self,
-        target: Option<Target>,
+        profiles: &[Profile],
         build: impl Fn(&Self) -> Result<Build, E>,
     ) -> Result<Bundle, E> {
-        let targets = target.map_or(vec![Target::Cpu, Target::Gpu], |only| vec![only]);
-        let builds = targets
-            .into_iter()
-            .map(|target| build(&Self { profile: target.into(), ..self.clone() }));
+        let profiles = if profiles.is_empty() { &[Profile::Cpu, Profile::Gpu] } else { profiles };
+        let builds =
+            profiles.iter().unique().map(|&profile| build(&Self { profile, ..self.clone() }));
         let tuning =
             if self.tuning.results.is_empty() { String::new() } else { self.tuning.to_json() };
-        Ok(Bundle { builds: builds.try_collect()?, tuning })
+        Ok(Bundle::new(builds.try_collect()?, tuning))
     }
 }
 

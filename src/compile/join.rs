@@ -9,8 +9,7 @@ use crate::signature::{self, Signature};
 
 /// Each kernel keeps the name that it asked for, if OpenCL C allows it and no earlier one has it.
 pub fn join(entries: Vec<LoweredEntry>, &Options { profile, float, .. }: &Options) -> Lowered {
-    let target = profile.target();
-    let signature = Signature { version: signature::VERSION, target, float, entries: Vec::new() };
+    let signature = Signature { version: signature::VERSION, profile, float, entries: Vec::new() };
     let mut lowered = Lowered { signature, kernels: Vec::new(), choices: Vec::new() };
     let mut taken = HashSet::new();
     for LoweredEntry { mut entry, mut kernels, choices } in entries {

@@ -103,6 +103,8 @@ fn mistakes(function: &Function, interface: &mut Interface) -> Vec<Diagnostic> {
 impl Checked {
     /// Schedules the entry points. Only a schedule that cannot be followed is an error.
     pub fn lower(&self, options: &Options) -> Result<Lowered, Diagnostic> {
+        let options =
+            &Options { tuning: options.tuning.for_profile(options.profile), ..options.clone() };
         let entries = self.module.entries.iter().map(|entry| &entry.interface).zip(&self.inlined);
         let wanted =
             entries.filter(|(it, _)| options.entry.as_ref().is_none_or(|name| *name == it.name));

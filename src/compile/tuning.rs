@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::ir::Hint;
-use crate::types::{Formula, Operator, Target};
+use crate::types::{Formula, Operator, Profile, Target};
 
 /// The version of the format that this release writes.
 const VERSION: u32 = 1;
@@ -22,6 +22,8 @@ pub struct Tuned {
     pub entry: String,
     pub device: String,
     pub target: Target,
+    /// What was scheduled for. A result without one serves every profile of its target.
+    pub profile: Option<Profile>,
     /// The least and greatest value of each extent.
     pub sizes: BTreeMap<String, [i32; 2]>,
     /// The settings of each stage that was improved, by its number.
@@ -54,11 +56,22 @@ impl Tuning {
         serde_json::to_string_pretty(&file).expect("tuning is plain data") + "\n"
     }
 
-    /// Adds a result, in place of any for the same entry point, device and sizes.
+    /// The results that serve `profile`. A target's general profile takes all of that target's,
+    /// so that a default bundle gains from tuning on any device.
+    pub fn for_profile(&self, profile: Profile) -> Self {
+        let serves = |tuned: &&Tuned| {
+            tuned.target == profile.target()
+                && (profile == profile.general() || tuned.profile.is_none_or(|it| it == profile))
+        };
+        Self { results: self.results.iter().filter(serves).cloned().collect() }
+    }
+
+    /// Adds a result, in place of any for the same entry point, device, profile and sizes.
     pub fn record(&mut self, tuned: Tuned) {
         self.results.retain(|old| {
             (&old.entry, &old.device, old.target, &old.sizes)
                 != (&tuned.entry, &tuned.device, tuned.target, &tuned.sizes)
+                || old.profile.is_some_and(|profile| Some(profile) != tuned.profile)
         });
         self.results.insert(0, tuned);
     }
@@ -104,6 +117,20 @@ mod tests {
             [[0, 0], [1, 1], [2, 2], [3, 5], [6, 11]]
         );
         assert_eq!(Tuned::size_class(i32::MAX), [3 << 29, i32::MAX]);
+    }
+
+    #[test]
+    fn a_result_serves_its_profile_and_the_general_one_or_else_its_whole_target() {
+        let served = |profile: &str| {
+            let result =
+                r#""entry": "f", "device": "d", "sizes": {}, "stages": {}, "target": "gpu""#;
+            let file = format!(r#"{{"version": 1, "results": [{{{result}{profile}}}]}}"#);
+            let tuning = Tuning::parse(&file).unwrap();
+            [Profile::Amd, Profile::Gpu, Profile::Nvidia, Profile::Cpu]
+                .map(|profile| tuning.for_profile(profile).results.len())
+        };
+        assert_eq!(served(r#", "profile": "amd""#), [1, 1, 0, 0]);
+        assert_eq!(served(""), [1, 1, 1, 0]);
     }
 
     #[test]

@@ -53,7 +53,8 @@ pub fn bind(interface: &Interface, given: &[Given<'_>]) -> Result<Binding> {
     });
     let arguments = arguments.try_collect()?;
     overlap::check(interface, given)?;
-    Ok(Binding { names: names.values, arguments })
+    let alignments = given.iter().map(Given::alignment).collect();
+    Ok(Binding { names: names.values, arguments, alignments })
 }
 
 /// Checks that an array can be the texels of an image whose reads give `element`.

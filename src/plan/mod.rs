@@ -7,16 +7,18 @@
 mod bind;
 mod map;
 mod overlap;
+mod scope;
 mod steps;
 mod survey;
 
 pub use bind::{bind, check_image, evaluate_extent, explain, image_formats};
+pub use scope::Scope;
 pub use steps::{Launch, Operand, Visitor, walk};
 pub use survey::decisive_names;
 
 use std::collections::BTreeMap;
 
-use crate::types::{Constant, Layout, Sampler, View};
+use crate::types::{Constant, Layout, Sampler, Symbol, View};
 
 /// What the caller supplies for one parameter.
 #[derive(Clone, Copy, Debug)]
@@ -31,12 +33,12 @@ pub enum Given<'a> {
     Array(&'a View, Place),
 }
 
-/// Where a view's buffer lies, so that overlaps can be found.
+/// Where a view's buffer lies, so that overlaps and alignment can be found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Place {
     /// Equal for buffers that are parts of one allocation.
     pub allocation: usize,
-    /// The buffer's first byte within that allocation.
+    /// The buffer's first byte, counted from a fully aligned address at or before that allocation.
     pub start: usize,
 }
 
@@ -48,6 +50,8 @@ pub struct Binding {
     pub names: BTreeMap<String, i64>,
     /// One for each parameter.
     pub arguments: Vec<Bound>,
+    /// For each parameter, the value of [`Symbol::Alignment`].
+    pub alignments: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,6 +79,19 @@ pub struct Elements {
     pub extents: Vec<usize>,
     pub strides: Vec<isize>,
     pub offset: usize,
+}
+
+impl Given<'_> {
+    /// What has yet to be allocated, or is empty, is fully aligned.
+    fn alignment(&self) -> usize {
+        let address = match self {
+            Self::Array(view, at) if !view.is_empty() => {
+                at.start + view.offset * view.scalar.size()
+            }
+            _ => 0,
+        };
+        1 << (address | Symbol::FULL_ALIGNMENT).trailing_zeros()
+    }
 }
 
 impl Bound {

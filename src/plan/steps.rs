@@ -1,32 +1,29 @@
 //! From a bound entry point's steps to the dispatches that run it.
 
-use std::collections::BTreeMap;
-
-use super::bind::{evaluate_extent, explain};
 use super::survey::parameter_passed;
-use super::{Binding, Bound, Elements};
-use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::signature::{Argument, Dispatch, Entry, Scratch, Source, Stage, Step, Variant};
-use crate::types::{Formula, Scalar, Symbol, View, Width};
+use super::{Binding, Scope};
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::signature::{Argument, Dispatch, Entry, Source, Stage, Step, Variant};
+use crate::types::{Scalar, Width};
 
 /// Chooses a variant for each stage, and shows `visitor` each dispatch that has work to do.
 ///
 /// Returns the bytes that each [`Operand::Scratch`] needs. A stage loop can make any number of
 /// dispatches, so they are not collected; walking again gives the same ones.
 pub fn walk(entry: &Entry, binding: &Binding, visitor: &mut impl Visitor) -> Result<Vec<usize>> {
-    let mut walk = Walk {
-        entry,
-        binding,
-        stages: entry.stages(),
-        variables: BTreeMap::new(),
-        scratch: Vec::new(),
-    };
+    let scope = Scope::new(&entry.interface, binding);
+    let mut walk = Walk { entry, stages: entry.stages(), scope };
     walk.steps(&entry.steps, visitor)?;
-    Ok(walk.scratch.iter().map(|slot| slot.bytes).collect())
+    Ok(walk.scope.scratch_bytes())
 }
 
 /// The device's part in a [`walk`].
 pub trait Visitor {
+    /// Sees a stage, by its position in [`Entry::stages`], before its variant is chosen.
+    fn enter(&mut self, _stage: usize, _scope: &Scope<'_>) -> Result<()> {
+        Ok(())
+    }
+
     /// Checks that the device can run a dispatch. An [`ErrorKind::Unsupported`] passes the stage
     /// on to its next variant.
     fn admit(&mut self, dispatch: &Dispatch) -> Result<()>;
@@ -60,85 +57,65 @@ pub enum Operand {
     FaultRecord,
 }
 
-struct Walk<'a, 'b> {
+struct Walk<'a> {
     entry: &'a Entry,
-    binding: &'b Binding,
     stages: Vec<&'a Stage>,
-    /// The variables of the stage loops that the walk is in.
-    variables: BTreeMap<&'a str, i64>,
-    scratch: Vec<Slot<'a>>,
+    scope: Scope<'a>,
 }
 
-/// A scratch tensor as last allocated, and the most bytes that it ever took.
-struct Slot<'a> {
-    name: &'a str,
-    elements: Elements,
-    bytes: usize,
-}
-
-impl<'a> Walk<'a, '_> {
+impl<'a> Walk<'a> {
     fn steps(&mut self, steps: &'a [Step], visitor: &mut impl Visitor) -> Result<()> {
         for step in steps {
             match step {
-                Step::Allocate(scratch) => self.allocate(scratch)?,
-                Step::Swap { tensors } => self.swap(tensors)?,
+                Step::Allocate(scratch) => drop(self.scope.allocate(scratch)?),
+                Step::Swap { tensors } => self.scope.swap(tensors)?,
                 Step::Stage(stage) => self.stage(stage, visitor)?,
                 Step::Repeat { variable, start, end, steps } => {
                     let bound =
-                        |formula| self.evaluate(formula, Width::I32, "a stage loop's range");
-                    let (range, outer) = (bound(start)?..bound(end)?, self.variables.clone());
+                        |formula| self.scope.evaluate(formula, Width::I32, "a stage loop's range");
+                    let (range, outer) = (bound(start)?..bound(end)?, self.scope.variables.clone());
                     for value in range {
-                        self.variables.insert(variable, value);
+                        self.scope.variables.insert(variable, value);
                         self.steps(steps, visitor)?;
                     }
-                    self.variables = outer;
+                    self.scope.variables = outer;
                 }
             }
         }
         Ok(())
     }
 
-    fn allocate(&mut self, Scratch { name, element, extents }: &'a Scratch) -> Result<()> {
-        let extent = |formula| evaluate_extent(name, formula, &|symbol| self.value_of(symbol));
-        let extents = extents.iter().map(extent).collect::<Result<Vec<_>>>()?;
-        let view = View::packed(element.scalar, [&extents[..], &[element.lanes.into()]].concat())
-            .map_err(|error| error.about(format_args!("scratch `{name}`")))?;
-        let elements =
-            Elements { strides: view.strides[..extents.len()].into(), extents, offset: 0 };
-        let bytes = view.len() * element.scalar.size();
-        match self.scratch.iter_mut().find(|slot| slot.name == name) {
-            Some(slot) => *slot = Slot { name, elements, bytes: bytes.max(slot.bytes) },
-            None => self.scratch.push(Slot { name, elements, bytes }),
-        }
-        Ok(())
-    }
-
-    fn swap(&mut self, [a, b]: &'a [String; 2]) -> Result<()> {
-        let (Some(first), Some(second)) = (self.slot(a), self.slot(b)) else {
-            bail!(Program, "the signature swaps `{a}` and `{b}`, but does not allocate both");
-        };
-        (self.scratch[first].name, self.scratch[second].name) = (b, a);
-        Ok(())
-    }
-
     fn stage(&mut self, stage: &'a Stage, visitor: &mut impl Visitor) -> Result<()> {
         let here = |error: Error| error.at(&stage.location);
         for size in &stage.sizes {
-            self.evaluate(size, Width::I32, "a stage's size").map_err(here)?;
+            self.scope.evaluate(size, Width::I32, "a stage's size").map_err(here)?;
         }
-        let mut refusal = error!(Program, "no variant of `{}` fits these arguments", stage.label);
         let position = self.stages.iter().take_while(|&&it| !std::ptr::eq(it, stage)).count();
+        visitor.enter(position, &self.scope).map_err(here)?;
+        let mut refusal = None;
         for (choice, variant) in stage.variants.iter().enumerate() {
-            if !variant.conditions.iter().all(|condition| self.holds(condition)) {
+            if self.scope.unmet(variant).is_some() {
                 continue;
             }
             match self.variant([position, choice], variant, visitor) {
                 Ok(launches) => return launches.into_iter().try_for_each(|it| visitor.launch(it)),
-                Err(error) if error.kind() == ErrorKind::Unsupported => refusal = error,
+                Err(error) if error.kind() == ErrorKind::Unsupported => refusal = Some(error),
                 Err(error) => return Err(here(error)),
             }
         }
-        Err(here(refusal))
+        Err(here(refusal.unwrap_or_else(|| self.misfit(stage))))
+    }
+
+    /// Only a stage that has been cut down to a demanded variant can end with a condition.
+    fn misfit(&self, Stage { label, variants, .. }: &Stage) -> Error {
+        match variants.last().and_then(|last| Some((&last.name, self.scope.unmet(last)?))) {
+            Some((name, condition)) => error!(
+                Argument,
+                "the variant `{name}` needs `{condition}`, which does not hold{}",
+                self.scope.explain(condition)
+            ),
+            None => error!(Program, "the signature has no variant of `{label}`"),
+        }
     }
 
     fn variant(
@@ -147,15 +124,10 @@ impl<'a> Walk<'a, '_> {
         variant: &'a Variant,
         visitor: &mut impl Visitor,
     ) -> Result<Vec<Launch<'a>>> {
-        variant.scratch.iter().try_for_each(|scratch| self.allocate(scratch))?;
+        variant.scratch.iter().try_for_each(|scratch| self.scope.allocate(scratch).map(drop))?;
         let mut launches = Vec::new();
         for dispatch in &variant.dispatches {
-            let size = |formula| self.evaluate(formula, Width::I64, "a launch size");
-            let global = dispatch.global.iter().map(|formula| Ok(size(formula)?.max(0) as usize));
-            let global = global.collect::<Result<Vec<_>>>()?;
-            if global.contains(&0) {
-                continue;
-            }
+            let Some(global) = self.scope.global(dispatch)? else { continue };
             visitor.admit(dispatch)?;
             let operands = dispatch.arguments.iter().map(|it| self.operand(it));
             let operands = operands.collect::<Result<_>>()?;
@@ -169,63 +141,21 @@ impl<'a> Walk<'a, '_> {
             return Ok(Operand::Parameter(position));
         }
         Ok(match source {
-            Source::Named { name } => match self.slot(name) {
-                Some(slot) => Operand::Scratch(slot),
-                None => bail!(Program, "the signature passes `{name}`, which it does not declare"),
-            },
+            Source::Named { name } => Operand::Scratch(self.scope.slot(name)?),
             Source::Formula { formula, .. } if ty.starts_with("local ") => Operand::Local(
-                self.evaluate(formula, Width::I64, "a size of local memory")? as usize,
+                self.scope.evaluate(formula, Width::I64, "a size of local memory")? as usize,
             ),
             Source::Formula { formula, scalar: Scalar::I32 } => {
-                let value = self.evaluate(formula, Width::I64, "a kernel argument")?;
+                let value = self.scope.evaluate(formula, Width::I64, "a kernel argument")?;
                 let too_wide =
                     |_| error!(Argument, "`{formula}` is {value}, which overflows an i32");
                 Operand::I32(value.try_into().map_err(too_wide)?)
             }
             Source::Formula { formula, .. } => {
-                Operand::I64(self.evaluate(formula, Width::I64, "a kernel argument")?)
+                Operand::I64(self.scope.evaluate(formula, Width::I64, "a kernel argument")?)
             }
             Source::FaultRecord => Operand::FaultRecord,
         })
-    }
-
-    fn holds(&self, condition: &Formula) -> bool {
-        condition.evaluate(Width::I64, &|symbol| self.value_of(symbol)).is_ok_and(|it| it != 0)
-    }
-
-    fn evaluate(&self, formula: &Formula, width: Width, purpose: &str) -> Result<i64> {
-        let value_of = |symbol: &Symbol| self.value_of(symbol);
-        formula.evaluate(width, &value_of).map_err(|cause| {
-            error!(Argument, "in {purpose}, {cause}{}", explain(formula, &value_of))
-        })
-    }
-
-    fn value_of(&self, symbol: &Symbol) -> Option<i64> {
-        match symbol {
-            Symbol::Name(name) => {
-                self.variables.get(name.as_str()).or_else(|| self.binding.names.get(name)).copied()
-            }
-            Symbol::Stride { stride, of } => {
-                Some(*self.elements(of)?.strides.iter().nth_back(*stride)? as i64)
-            }
-            Symbol::Offset { offset_of } => Some(self.elements(offset_of)?.offset as i64),
-        }
-    }
-
-    fn elements(&self, name: &str) -> Option<&Elements> {
-        match self.parameter(name).map(|position| &self.binding.arguments[position]) {
-            Some(Bound::Tensor { elements, .. }) => Some(elements),
-            Some(_) => None,
-            None => Some(&self.scratch[self.slot(name)?].elements),
-        }
-    }
-
-    fn parameter(&self, name: &str) -> Option<usize> {
-        self.entry.interface.parameters.iter().position(|parameter| parameter.name == name)
-    }
-
-    fn slot(&self, name: &str) -> Option<usize> {
-        self.scratch.iter().position(|slot| slot.name == name)
     }
 }
 
@@ -233,8 +163,9 @@ impl<'a> Walk<'a, '_> {
 mod tests {
     use super::*;
     use crate::diagnostic::Location;
+    use crate::error::bail;
     use crate::signature::{EntryKind, Interface};
-    use crate::types::Operator;
+    use crate::types::{Formula, Operator};
     use pretty_assertions::assert_eq;
 
     /// A device that allows work-groups of up to `most` items.

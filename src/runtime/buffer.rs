@@ -12,7 +12,7 @@ use super::{Device, NO_EVENT, failed_to, unique_id};
 use crate::error::{Result, bail};
 use crate::plan::Place;
 use crate::tensor::{HostMemory, Tensor};
-use crate::types::{Scalar, View};
+use crate::types::{Scalar, Symbol, View};
 
 /// A tensor that stays on a device between launches.
 ///
@@ -113,6 +113,11 @@ impl Device {
         buffer.flags = MemFlags::from_bits_truncate(describe(&buffer.mem, ffi::CL_MEM_FLAGS)?);
         if let allocation @ 1.. = describe(&buffer.mem, ffi::CL_MEM_ASSOCIATED_MEMOBJECT)? {
             buffer.place = Place { allocation, start: describe(&buffer.mem, ffi::CL_MEM_OFFSET)? };
+        }
+        if buffer.flags.contains(cl::MEM_USE_HOST_PTR) {
+            // A sub-buffer's pointer has its origin added already.
+            let host: usize = describe(&buffer.mem, ffi::CL_MEM_HOST_PTR)?;
+            buffer.place.start += host.wrapping_sub(buffer.place.start) % Symbol::FULL_ALIGNMENT;
         }
         let (view, capacity) = (View::packed(scalar, shape.into())?, buffer.bytes / scalar.size());
         if view.len() > capacity {

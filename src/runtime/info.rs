@@ -11,8 +11,8 @@ use serde::Serialize;
 use super::failed_to;
 use crate::bundle::Driver;
 use crate::error::{Result, bail};
-use crate::signature::{Dispatch, Entry, ParameterKind};
-use crate::types::{Target, extension};
+use crate::signature::{DeviceTest, Dispatch, Entry, ParameterKind};
+use crate::types::{Profile, extension};
 
 /// An OpenCL device, and those of its properties that decide what Quern can run on it.
 ///
@@ -160,8 +160,16 @@ impl DeviceInfo {
         })
     }
 
-    pub(crate) fn target(&self) -> Target {
-        if self.kind == DeviceKind::Gpu { Target::Gpu } else { Target::Cpu }
+    pub(crate) fn profile(&self) -> Profile {
+        Profile::of_device(&|query| self.ask(query))
+    }
+
+    pub(crate) fn passes(&self, test: &DeviceTest) -> bool {
+        test.passes(&|query| self.ask(query))
+    }
+
+    fn ask(&self, query: u32) -> Option<Vec<u8>> {
+        cl::get_device_info_raw(self.id, query).ok()
     }
 
     pub(crate) fn driver(&self) -> Driver {

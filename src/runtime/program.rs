@@ -11,7 +11,7 @@ use super::{Cache, Device, DeviceInfo, Kernel};
 use crate::bundle::{Build, Bundle};
 use crate::error::{Result, bail, error};
 use crate::signature::{Dispatch, Entry};
-use crate::types::{FloatMode, Target, extension};
+use crate::types::{FloatMode, Profile, extension};
 
 /// Without the macro, PoCL 7.1 declares no image functions in this version of the language.
 const OPENCL_C_1_2: &str = "-cl-std=CL1.2 -D__opencl_c_images=1";
@@ -39,8 +39,8 @@ pub struct Program {
 pub struct LoadOptions {
     pub(crate) via: Via,
     pub(crate) cache: Option<Cache>,
-    /// Overrides the family that the device belongs to.
-    pub(crate) target: Option<Target>,
+    /// Chooses the build, whatever the device.
+    pub(crate) profile: Option<Profile>,
     /// Replaces the options that the driver would be given.
     pub(crate) driver_options: Option<String>,
     /// Holds every kernel, so that nothing more is built: see [`Device::build_together`].
@@ -73,7 +73,7 @@ impl Default for LoadOptions {
         Self {
             via: Via::Best,
             cache: Cache::standard(),
-            target: None,
+            profile: None,
             driver_options: None,
             prebuilt: None,
         }
@@ -104,10 +104,18 @@ impl Device {
         if options.via == Via::Spirv {
             self.info().check_takes_spirv()?;
         }
-        let build = bundle.build_for(options.target.unwrap_or(self.info().target())).clone();
+        let build = self.build_in(bundle, &options).clone();
         let entries = 0..build.signature.entries.len();
         let loaded = Arc::new(Loaded { device: self.clone(), build, options });
         Ok(Program { kernels: entries.map(|entry| Kernel::new(loaded.clone(), entry)).collect() })
+    }
+
+    /// The build that loading takes.
+    pub(crate) fn build_in<'b>(&self, bundle: &'b Bundle, options: &LoadOptions) -> &'b Build {
+        match options.profile {
+            Some(profile) => bundle.build_for(profile),
+            None => &bundle.builds[bundle.choose(|test| self.info().passes(test))],
+        }
     }
 
     /// Builds the kernels of many programs at once, from OpenCL C or SPIR-V.
@@ -134,21 +142,20 @@ impl Device {
     /// On PoCL 7 this sets the environment variable `POCL_BINARY_SPECIALIZE_WG` while it runs. As
     /// when PoCL is first opened, no C code on another thread should be reading the environment.
     pub fn precompile(&self, bundle: &mut Bundle) -> Result<()> {
-        let target = bundle.build_for(self.info().target()).signature.target;
-        for code in bundle.builds.iter_mut().filter(|code| code.signature.target == target) {
-            let mut binaries = std::collections::BTreeMap::new();
-            for entry in &code.signature.entries {
-                self.info().check_features(entry)?;
-                let options = driver_options(self.info(), code, entry, false);
-                let variants = entry.stages().into_iter().flat_map(|it| &it.variants);
-                for Dispatch { function, local, .. } in variants.flat_map(|it| &it.dispatches) {
-                    let program = build(self, Code::Source(&source_of(code, function)?), &options)?;
-                    let binary = binary_before_launch(self, &program, local.as_deref())?;
-                    binaries.insert(function.clone(), binary);
-                }
+        let chosen = bundle.choose(|test| self.info().passes(test));
+        let code = &mut bundle.builds[chosen];
+        let mut binaries = std::collections::BTreeMap::new();
+        for entry in &code.signature.entries {
+            self.info().check_features(entry)?;
+            let options = driver_options(self.info(), code, entry, false);
+            let variants = entry.stages().into_iter().flat_map(|it| &it.variants);
+            for Dispatch { function, local, .. } in variants.flat_map(|it| &it.dispatches) {
+                let program = build(self, Code::Source(&source_of(code, function)?), &options)?;
+                let binary = binary_before_launch(self, &program, local.as_deref())?;
+                binaries.insert(function.clone(), binary);
             }
-            code.binaries.insert(self.info().driver(), binaries);
         }
+        code.binaries.insert(self.info().driver(), binaries);
         Ok(())
     }
 }

@@ -4,14 +4,17 @@
 //! [`Entry`], a host binds its [`Interface`], then works through its [`Step`]s in order. Zeroing
 //! an output or a scratch tensor is an ordinary stage, so a host never fills anything.
 
+mod device;
 mod fault;
 mod interface;
 #[cfg(feature = "cli")]
 mod json;
+mod policy;
 mod step;
 #[cfg(feature = "compiler")]
 pub mod text;
 
+pub use device::{DeviceTest, Query};
 pub use fault::{FAULT_RECORD_WORDS, Fault, FaultSite};
 pub use interface::{
     EntryKind, Interface, Parameter, ParameterKind, Requirement, SamplerLimits, map_extent,
@@ -20,16 +23,17 @@ pub use step::{Argument, Dispatch, Scratch, Source, Stage, Step, Variant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::types::{FloatMode, Target};
+use crate::types::{FloatMode, Profile};
 
 /// The version of the JSON form that this release writes.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
-/// The entry points of one program, as scheduled for one target.
+/// The entry points of one program, as scheduled for one profile.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Signature {
     pub version: u32,
-    pub target: Target,
+    #[serde(alias = "target")]
+    pub profile: Profile,
     pub float: FloatMode,
     pub entries: Vec<Entry>,
 }

@@ -9,7 +9,7 @@ use super::{
     Step, Variant,
 };
 use crate::output::Outline;
-use crate::types::{Formula, Layout, Target};
+use crate::types::{Formula, Layout, Profile};
 
 /// Describes each entry point of one program, and how each of its `signatures` runs it.
 pub fn describe(signatures: &[&Signature]) -> String {
@@ -20,7 +20,7 @@ pub fn describe(signatures: &[&Signature]) -> String {
             write_interface(text, interface);
             for signature in signatures {
                 if let Some(entry) = signature.entries.get(position) {
-                    write_schedule(text, signature.target, entry);
+                    write_schedule(text, signature.profile, entry);
                 }
             }
         });
@@ -89,12 +89,12 @@ fn write_interface(text: &mut Outline, interface: &Interface) {
     }
 }
 
-fn write_schedule(text: &mut Outline, target: Target, entry: &Entry) {
-    let target = match target {
-        Target::Cpu => "cpu",
-        Target::Gpu => "gpu",
+fn write_schedule(text: &mut Outline, profile: Profile, entry: &Entry) {
+    let heading = match profile.general() {
+        target if target == profile => format!("target {target}"),
+        target => format!("target {target}, profile {profile}"),
     };
-    text.under(format!("target {target}"), |text| {
+    text.under(heading, |text| {
         write_steps(text, &entry.steps);
         for (site, number) in entry.faults.iter().zip(1..) {
             text.line(format!("fault {number} at {}: {}", site.location, site.fault.template()));

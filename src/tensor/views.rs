@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::Tensor;
 use crate::error::{Result, bail};
-use crate::types::{Layout, View};
+use crate::types::View;
 
 /// Views. Axes are numbered from 0 at the outermost, as they are written in a shape.
 impl<Memory: Clone> Tensor<Memory> {
@@ -115,12 +115,7 @@ impl<Memory: Clone> Tensor<Memory> {
     /// Labels the axes with roles, such as `NCHW`, so that binding can put them in the order that
     /// a parameter declares. A last axis that holds the lanes of vectors takes no letter.
     pub fn with_layout(&self, layout: &str) -> Result<Self> {
-        let layout: Layout = layout.parse()?;
-        let rank = self.shape().len();
-        if layout.rank() != rank && layout.rank() + 1 != rank {
-            bail!(Data, "layout {layout} has {} axes, but {} has {rank}", layout.rank(), self.view);
-        }
-        Ok(self.edit(|view| view.layout = Some(layout)))
+        Ok(self.with_view(self.view.labelled(layout)?))
     }
 
     /// Reorders the axes of a labelled tensor to follow another layout of the same letters.

@@ -23,6 +23,14 @@ pub enum Symbol {
     Stride { stride: usize, of: String },
     /// The scalars in a tensor's buffer before the element whose indices are all zero.
     Offset { offset_of: String },
+    /// The greatest power of two, up to [`Self::FULL_ALIGNMENT`], that divides the byte address of
+    /// that element.
+    Alignment { alignment_of: String },
+}
+
+impl Symbol {
+    /// OpenCL aligns the buffers that it allocates for its largest type.
+    pub const FULL_ALIGNMENT: usize = 128;
 }
 
 /// The operations of a [`Formula`]. Division truncates, and `&&` and `||` short-circuit.
@@ -259,6 +267,7 @@ impl fmt::Display for Symbol {
             Self::Name(name) => f.write_str(name),
             Self::Stride { stride, of } => write!(f, "{of}.stride{stride}"),
             Self::Offset { offset_of } => write!(f, "{offset_of}.offset"),
+            Self::Alignment { alignment_of } => write!(f, "{alignment_of}.alignment"),
         }
     }
 }

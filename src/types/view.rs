@@ -135,6 +135,15 @@ impl View {
         })
     }
 
+    /// The same view, whose axes have the roles that `layout` spells.
+    pub fn labelled(&self, layout: &str) -> Result<Self> {
+        let (layout, rank) = (layout.parse::<Layout>()?, self.shape.len());
+        if layout.rank() != rank && layout.rank() + 1 != rank {
+            bail!(Data, "layout {layout} has {} axes, but {self} has {rank}", layout.rank());
+        }
+        Ok(Self { layout: Some(layout), ..self.clone() })
+    }
+
     /// The view whose axis `i` is this one's `axes[i]`. Further axes stay where they are.
     pub fn permuted(&self, axes: &[usize]) -> Self {
         let order = || axes.iter().copied().chain(axes.len()..self.shape.len());

@@ -65,6 +65,20 @@ static inline quern_status quern_check_object(quern_call *call, const quern_decl
     return QUERN_OK;
 }
 
+/* Only the host's own memory can start anywhere. A sub-buffer's pointer includes its origin. */
+static inline uint64_t quern_start_of(cl_mem buffer) {
+    void *pointer = NULL;
+    size_t origin = 0;
+    cl_mem_flags flags = 0;
+    clGetMemObjectInfo(buffer, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
+    if (flags & CL_MEM_USE_HOST_PTR) {
+        clGetMemObjectInfo(buffer, CL_MEM_HOST_PTR, sizeof pointer, &pointer, NULL);
+        return (uintptr_t)pointer;
+    }
+    clGetMemObjectInfo(buffer, CL_MEM_OFFSET, sizeof origin, &origin, NULL);
+    return origin;
+}
+
 static inline quern_status quern_accept_tensor(quern_call *call, const quern_declaration *parameter,
                                                quern_operand *operand) {
     const quern_tensor *tensor = &operand->whole;
@@ -105,6 +119,8 @@ static inline quern_status quern_accept_tensor(quern_call *call, const quern_dec
         return QUERN_REFUSE(call, "`%s` reaches outside its buffer of %" PRIu64 " bytes", name,
                             (uint64_t)bytes);
     }
+    operand->address = quern_start_of(tensor->buffer) +
+                       (uint64_t)(tensor->offset * quern_scalar_size(tensor->scalar));
     return QUERN_OK;
 }
 

@@ -71,6 +71,7 @@ static inline quern_outcome quern_evaluate(const quern_call *call, const quern_f
                                            int bits) {
     quern_outcome result = {0, NULL, formula->text}, left, right;
     const quern_tensor *tensor;
+    uint64_t address;
     switch (formula->op) {
     case QUERN_CONSTANT: result.value = formula->left; return result;
     case QUERN_NAME:
@@ -82,6 +83,10 @@ static inline quern_outcome quern_evaluate(const quern_call *call, const quern_f
         result.value = tensor->strides[tensor->rank - 1 - formula->right];
         return result;
     case QUERN_OFFSET: result.value = call->operands[formula->left].elements.offset; return result;
+    case QUERN_ALIGNMENT:
+        address = call->operands[formula->left].address | QUERN_FULL_ALIGNMENT;
+        result.value = (int64_t)(address & (~address + 1));
+        return result;
     default: break;
     }
     left = quern_evaluate(call, &call->entry->formulas[formula->left], bits);

@@ -12,6 +12,7 @@
 #include <string.h>
 
 #define QUERN_MAP_RANK 6
+#define QUERN_FULL_ALIGNMENT 128
 #define QUERN_FAULT_WORDS 3
 #define QUERN_FAULT_RECORDS 64
 
@@ -31,6 +32,7 @@ typedef enum quern_operator {
     QUERN_NAME,     /* name number `left` */
     QUERN_STRIDE,   /* of operand `left`, along dimension `right` from the innermost */
     QUERN_OFFSET,   /* of operand `left` */
+    QUERN_ALIGNMENT, /* likewise */
     /* The rest apply to the formulas in rows `left` and `right`. */
     QUERN_ADD, QUERN_SUB, QUERN_MUL, QUERN_DIV, QUERN_REM, QUERN_CEIL_DIV, QUERN_CEIL_LOG2,
     QUERN_MIN, QUERN_MAX, QUERN_SHL, QUERN_SHR, QUERN_BIT_AND, QUERN_BIT_OR, QUERN_BIT_XOR,
@@ -181,6 +183,8 @@ typedef struct quern_operand {
     quern_tensor whole;
     /* As kernels index it: without an axis for lanes, and folded for a map. */
     quern_tensor elements;
+    /* The address of element zero, counted from some fully aligned one. */
+    uint64_t address;
     /* The most that a scratch tensor takes. */
     size_t bytes;
     quern_sampler sampler;

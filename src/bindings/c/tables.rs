@@ -12,11 +12,11 @@ use crate::signature::{
     Dispatch, Entry, EntryKind, Parameter, ParameterKind, Scratch, Source, Step, Variant,
     map_extent,
 };
-use crate::types::{Direction, Formula, MAX_RANK, Scalar, Symbol, Target, Type};
+use crate::types::{Direction, Formula, MAX_RANK, Profile, Scalar, Symbol, Type};
 
 /// Defines `entry`, and the tables that it points to, for the entry point at `position`.
 pub fn write_entry(code: &mut Outline, bundle: &Bundle, position: usize) {
-    let [cpu, gpu] = [Target::Cpu, Target::Gpu].map(|target| bundle.build_for(target));
+    let [cpu, gpu] = [Profile::Cpu, Profile::Gpu].map(|target| bundle.build_for(target));
     let interface = &cpu.signature.entries[position].interface;
     let mut tables = Tables::default();
     let coordinates = match interface.kind {
@@ -246,6 +246,9 @@ impl Tables {
             }
             Formula::Symbol(Symbol::Offset { offset_of }) => {
                 format!("QUERN_OFFSET, {}, 0", self.operand(offset_of))
+            }
+            Formula::Symbol(Symbol::Alignment { alignment_of }) => {
+                format!("QUERN_ALIGNMENT, {}, 0", self.operand(alignment_of))
             }
             Formula::Apply(operator, left, right) => {
                 format!("{}, {}, {}", constant(*operator), self.formula(left), self.formula(right))

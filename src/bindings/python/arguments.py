@@ -140,7 +140,18 @@ def _accept_tensor(parameter: _Json, given: Any) -> _Tensor:
     high = given.offset + sum(span for span in spans if span > 0) + dtype.itemsize
     if low < 0 or high > (size := _buffer_of(given).size):
         raise ArgumentError(f"`{name}` reaches outside its buffer of {size} bytes")
-    return _Tensor(extents, strides[:rank], int(given.offset) // dtype.itemsize)
+    offset = int(given.offset)
+    address = _start_of(_buffer_of(given)) + offset
+    return _Tensor(extents, strides[:rank], offset // dtype.itemsize, address)
+
+
+def _start_of(buffer: Any) -> int:
+    """Only the host's own memory can start anywhere. A sub-buffer's pointer includes its origin."""
+    if not isinstance(buffer, cl.MemoryObjectHolder):
+        return int(buffer.svm_ptr)
+    if buffer.flags & cl.mem_flags.USE_HOST_PTR:
+        return int(buffer.get_host_array((1,), np.dtype(np.uint8)).ctypes.data)
+    return int(buffer.offset)
 
 
 def _buffer_of(array: cla.Array) -> Any:

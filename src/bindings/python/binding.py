@@ -127,7 +127,8 @@ class _Binding:
         extents, folded = _fold(shape, strides, entry["coordinates"])
         self.names.update({f"result.dim{i}": extent for i, extent in enumerate(extents[::-1])})
         for parameter, its_strides in zip(parameters, folded, strict=True):
-            tensor = _Tensor(extents, its_strides, self.tensors[parameter["name"]].offset)
+            unfolded = self.tensors[parameter["name"]]
+            tensor = _Tensor(extents, its_strides, unfolded.offset, unfolded.address)
             self.names.describe(parameter["name"], tensor, _element(parameter)[1])
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from .errors import ArgumentError
 
 _Json: typing.TypeAlias = Any
+_FULL_ALIGNMENT = 128
 
 
 @dataclasses.dataclass
@@ -21,6 +22,8 @@ class _Tensor:
     extents: list[int]
     strides: list[int] = dataclasses.field(default_factory=list)
     offset: int = 0
+    # The byte address of element zero, counted from some fully aligned one.
+    address: int = 0
 
     def stride(self, axis: int, lanes: int) -> int:
         return self.strides[axis] if self.strides else math.prod(self.extents[axis + 1 :]) * lanes
@@ -63,6 +66,8 @@ def _text(formula: _Json, least_precedence: int = 0) -> str:
             return f"{name}.stride{dimension}"
         case {"offset_of": name}:
             return f"{name}.offset"
+        case {"alignment_of": name}:
+            return f"{name}.alignment"
         case ["ceil_log2", operand, _]:
             return f"ceil_log2({_text(operand)})"
         case [name, left, right]:
@@ -90,6 +95,9 @@ class _Names(dict[str, int]):
             return formula
         if not isinstance(formula, list):
             if (symbol := _text(formula)) not in self:
+                # A variant's conditions come before its scratch is described.
+                if symbol.endswith(".alignment"):
+                    return _FULL_ALIGNMENT
                 raise ArithmeticError(f"`{symbol}` has no value")
             return self[symbol]
         name, left = formula[0], self.evaluate(formula[1], bits)
@@ -137,3 +145,4 @@ class _Names(dict[str, int]):
             self[f"{name}.stride{dimension}"] = stride
             packed *= max(extent, 1)
         self[f"{name}.offset"] = 0 if is_empty else tensor.offset
+        self[f"{name}.alignment"] = math.gcd(tensor.address, _FULL_ALIGNMENT)

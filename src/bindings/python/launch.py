@@ -218,7 +218,7 @@ def _call(builds: list[_Build], name: str, queue: cl.CommandQueue | None, *argum
     on_device = {key: it for key, it in given.items() if isinstance(it, (cla.Array, cl.Image))}
     queue = _choose_queue(queue, on_device)
     target = "gpu" if queue.device.type & cl.device_type.GPU else "cpu"
-    build = next((it for it in builds if it.signature["target"] == target), builds[0])
+    build = next((it for it in builds if it.signature["profile"] == target), builds[0])
     entry = build.entries[name]
     offered = queue.device.extensions.split()
     if "cl_intel_subgroups" in offered:

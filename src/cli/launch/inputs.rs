@@ -7,12 +7,12 @@ use itertools::Itertools;
 
 use crate::cli::value;
 use crate::error::{Error, Result, bail};
-use crate::plan;
+use crate::plan::{self, Binding, Given, Place};
 use crate::signature::{Interface, Parameter, ParameterKind};
 use crate::tensor::files::Loaded;
 use crate::tensor::parse::{Text, element};
 use crate::tensor::{PrintMode, Tensor};
-use crate::types::{Constant, Direction, Layout, Sampler, Scalar, Type};
+use crate::types::{Constant, Direction, Layout, Sampler, Scalar, Type, View};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Arguments")]
@@ -41,11 +41,33 @@ pub enum Input {
     Value(Constant),
     Sampler(Sampler),
     Array(Tensor),
+    /// An array with no data, for a dry run.
+    Shape(View),
+}
+
+/// Whether what is in the arrays matters.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Data {
+    Needed,
+    Unused,
+}
+
+/// Checks one input for each parameter. No two share memory.
+pub fn bind(interface: &Interface, inputs: &[Input]) -> Result<Binding> {
+    let given = inputs.iter().enumerate().map(|(allocation, input)| match input {
+        Input::Nothing => Given::Nothing,
+        Input::Layout(layout) => Given::Layout(layout),
+        Input::Value(value) => Given::Value(value),
+        Input::Sampler(sampler) => Given::Sampler(*sampler),
+        Input::Array(tensor) => Given::Array(tensor.view(), Place { allocation, start: 0 }),
+        Input::Shape(view) => Given::Array(view, Place { allocation, start: 0 }),
+    });
+    plan::bind(interface, &given.collect_vec())
 }
 
 impl InputFlags {
     /// One input for each parameter.
-    pub fn read(&self, interface: &Interface) -> Result<Vec<Input>> {
+    pub fn read(&self, interface: &Interface, data: Data) -> Result<Vec<Input>> {
         let parameters = &interface.parameters;
         let names = parameters.iter().map(|parameter| parameter.name.as_str()).collect_vec();
         let inputs_first =
@@ -54,10 +76,37 @@ impl InputFlags {
         let layouts = assign("--layout", &self.layouts, &names, [])?;
         let each =
             parameters.iter().zip(values).zip(layouts).map(|((parameter, value), layout)| {
-                let input = value.map(|value| self.input(parameter, value)).transpose()?;
-                label(input.unwrap_or(Input::Nothing), parameter, layout)
+                let outline = (data == Data::Unused).then(|| self.outline(parameter, value));
+                let input = match (outline.flatten(), value) {
+                    (Some(input), _) => input,
+                    (None, Some(value)) => self.input(parameter, value)?,
+                    (None, None) => Input::Nothing,
+                };
+                label(input, parameter, layout)
             });
         each.collect()
+    }
+
+    /// An input that costs no memory: the shape of a tensor string that has no data of its own, or
+    /// any value for a missing one that no formula can name.
+    fn outline(&self, Parameter { kind, .. }: &Parameter, text: Option<&str>) -> Option<Input> {
+        let wanted = match *kind {
+            ParameterKind::Value { element } => {
+                let is_idle = text.is_none() && (element.is_vector() || element.scalar.is_float());
+                return is_idle.then(|| Input::Value(Constant::splat(element, 0)));
+            }
+            ParameterKind::Sampler { .. } => return None,
+            ParameterKind::Tensor { element, .. } | ParameterKind::Element { element } => {
+                element.scalar
+            }
+            ParameterKind::Image { element, .. } => element,
+        };
+        let (header, contents) = text?.split_once('=').unwrap_or((text?, "random"));
+        let (mut view, mode) = Text::new(header, "").header(header).ok()?;
+        if self.cast || (mode == PrintMode::Bytes && view.scalar.size() == wanted.size()) {
+            view = View::packed(wanted, view.shape).ok()?;
+        }
+        (contents.trim() == "random" && !has_no_header(text?)).then_some(Input::Shape(view))
     }
 
     pub fn input(&self, Parameter { name, kind, .. }: &Parameter, text: &str) -> Result<Input> {
@@ -179,6 +228,7 @@ fn label(input: Input, parameter: &Parameter, layout: Option<&str>) -> Result<In
             )
         }
         Input::Array(tensor) => tensor.with_layout(layout).map(Input::Array),
+        Input::Shape(view) => view.labelled(layout).map(Input::Shape),
         _ => layout.parse().map(Input::Layout),
     }
     .map_err(|error| error.about(format_args!("--layout {name}")))

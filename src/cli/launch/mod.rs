@@ -2,18 +2,23 @@
 //!
 //! Every mistake in the program or the arguments is found before a device is opened.
 
+pub mod dry_run;
 mod inputs;
 mod plain;
 mod results;
 mod subject;
 mod timing;
+mod variants;
 mod workload;
 
 pub use results::{ResultFlags, Results};
 pub use subject::Subject;
-pub use timing::Effort;
+pub use timing::{Effort, Timing};
+pub use variants::VariantFlag;
 pub use workload::{Resident, Workload};
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -25,7 +30,8 @@ use super::tune::store;
 use crate::bundle::Bundle;
 use crate::error::ErrorKind;
 use crate::runtime::{Device, Kernel, LoadOptions, Via};
-use inputs::InputFlags;
+use crate::types::Profile;
+use inputs::{Data, InputFlags};
 use plain::GridFlags;
 
 #[derive(Args, Clone)]
@@ -64,6 +70,8 @@ pub struct Session {
     pub device: Option<Device>,
     pub load_options: LoadOptions,
     judge: results::Judge,
+    /// What the reference device gave, for `--verify`.
+    reference: OnceCell<Results>,
 }
 
 /// What to do when no device is named and none is installed.
@@ -77,14 +85,14 @@ impl Session {
     pub fn open(flags: &LaunchFlags, without_device: WithoutDevice) -> Result<Self, Failure> {
         let mut load_options = LoadOptions {
             via: flags.via.unwrap_or_default(),
-            target: flags.compile.target,
+            profile: flags.compile.profile()?,
             ..LoadOptions::default()
         };
         load_options.cache.take_if(|_| flags.no_cache);
 
         let (mut subject, inputs, device) = match Subject::read(flags)? {
             subject::File::Quern(subject) => {
-                let inputs = flags.inputs.read(subject.interface())?;
+                let inputs = flags.inputs.read(subject.interface(), Data::Needed)?;
                 (subject, inputs, None)
             }
             // Only a driver can say what a plain kernel's parameters are.
@@ -110,16 +118,20 @@ impl Session {
         {
             options.tuning.results.append(&mut kept.results);
         }
-        Ok(Self { subject, workload, device, load_options, judge })
+        Ok(Self { subject, workload, device, load_options, judge, reference: OnceCell::new() })
     }
 
-    /// Compiles the entry point for a device, unless it is compiled already, and loads it.
-    pub fn kernel(&self, device: &Device) -> Result<Kernel, Failure> {
-        let LoadOptions { via, target, .. } = self.load_options;
-        if via == Via::Spirv {
+    /// The profile that was asked for, or else the device's own.
+    pub fn profile(&self, device: &Device) -> Profile {
+        self.load_options.profile.unwrap_or_else(|| device.info().profile())
+    }
+
+    /// Compiles the entry point for a device, unless it is compiled already.
+    fn bundle(&self, device: &Device) -> Result<Cow<'_, Bundle>, Failure> {
+        if self.load_options.via == Via::Spirv {
             device.info().check_takes_spirv()?;
         }
-        self.load(device, &*self.subject.bundle(target.unwrap_or(device.info().target()), via)?)
+        self.subject.bundle(self.profile(device), self.load_options.via)
     }
 
     /// Loads the entry point from any bundle that has it.
@@ -136,11 +148,20 @@ impl Session {
     /// Checks the results against `--expect` and `--verify`, and only then saves any. With
     /// `print`, it prints the others.
     pub fn conclude(&self, results: &Results, print: bool) -> Result<(), Failure> {
+        self.check(results)?;
+        self.judge.deliver(results, print)
+    }
+
+    fn check(&self, results: &Results) -> Result<(), Failure> {
         self.judge.check_expectations(results)?;
         if self.judge.flags.verify && self.device.is_some() {
-            self.compare(results, &self.interpret(&mut io::sink())?, "the reference device")?;
+            if self.reference.get().is_none() {
+                self.reference.set(self.interpret(&mut io::sink())?).ok();
+            }
+            let expected = self.reference.get().expect("it was just set");
+            self.compare(results, expected, "the reference device")?;
         }
-        self.judge.deliver(results, print)
+        Ok(())
     }
 
     /// Compares two sets of results within `--atol` and `--rtol`. `whose` names the expected ones.

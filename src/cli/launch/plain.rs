@@ -72,8 +72,8 @@ pub fn adopt(
     let kernel = &kernels[choose(&names, flags.kernel.as_deref(), &file)?];
     let (entry, inputs) = describe(kernel, flags, &file, via == Via::Spirv)?;
 
-    let (version, target, float) = (signature::VERSION, compile.profile.target(), compile.float);
-    let signature = Signature { version, target, float, entries: vec![entry] };
+    let (version, profile, float) = (signature::VERSION, compile.profile, compile.float);
+    let signature = Signature { version, profile, float, entries: vec![entry] };
     let mut build = Build::new(signature, String::new());
     options.via = via;
     match code {

@@ -10,10 +10,11 @@ use crate::bundle::Bundle;
 use crate::cli::kind::Kind;
 use crate::cli::{Failure, files, source};
 use crate::compile::{Checked, Forms, Options};
+use crate::error::{Result, error};
 use crate::reference;
 use crate::runtime::Via;
-use crate::signature::Interface;
-use crate::types::{FloatMode, Target};
+use crate::signature::{Entry, Interface, Signature};
+use crate::types::{FloatMode, Profile};
 
 /// `entry` is a position among the program's entry points.
 pub enum Subject {
@@ -58,6 +59,7 @@ impl Subject {
                 refuse_compile_flags(&flags.compile.options(), &name)?;
                 let bundle = Bundle::from_bytes(&bytes)
                     .map_err(|cause| Failure::Input(format!("cannot read `{name}`: {cause}")))?;
+                expect_profiles(&bundle, &flags.compile.profiles, &name)?;
                 let entry = choose(&bundle.entry_points().collect_vec(), wanted, &name)?;
                 return Ok(File::Quern(Self::Compiled { bundle, entry }));
             }
@@ -81,7 +83,16 @@ impl Subject {
         }
     }
 
-    pub(super) fn bundle(&self, target: Target, via: Via) -> Result<Cow<'_, Bundle>, Failure> {
+    /// Its entry point in a signature of [`Self::bundle`].
+    pub(super) fn entry_in<'s>(&self, signature: &'s mut Signature) -> Result<&'s mut Entry> {
+        let name = &self.interface().name;
+        let entry = signature.entries.iter_mut().find(|entry| entry.interface.name == *name);
+        entry.ok_or_else(|| {
+            error!(Program, "the bundle is damaged: one of its builds lacks `{name}`")
+        })
+    }
+
+    pub(super) fn bundle(&self, profile: Profile, via: Via) -> Result<Cow<'_, Bundle>, Failure> {
         match self {
             Self::Compiled { bundle, .. } => Ok(Cow::Borrowed(bundle)),
             Self::Source { .. } if via == Via::Spirv && !cfg!(feature = "llvm") => {
@@ -90,8 +101,7 @@ impl Subject {
                 ))
             }
             Self::Source { checked, options, .. } => {
-                let lowered =
-                    source::lower(checked, &Options { profile: target.into(), ..options.clone() })?;
+                let lowered = source::lower(checked, &Options { profile, ..options.clone() })?;
                 let forms = if via == Via::Spirv { Forms::All } else { Forms::Source };
                 Ok(Cow::Owned(lowered.build(forms).into()))
             }
@@ -107,6 +117,18 @@ impl Subject {
             entry: &module.entries[*entry],
             float: options.float,
         })
+    }
+}
+
+/// `--target` takes the nearest build, but `--profile` means that very one.
+fn expect_profiles(bundle: &Bundle, wanted: &[Profile], file: &str) -> Result<(), Failure> {
+    let held = bundle.builds.iter().map(|build| build.signature.profile).collect_vec();
+    match wanted.iter().find(|profile| !held.contains(profile)) {
+        Some(profile) => Err(Failure::Input(format!(
+            "`{file}` has no build for the profile `{profile}`; it has {}",
+            held.iter().map(|it| format!("`{it}`")).join(", ")
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -7,10 +7,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use itertools::{Itertools, izip};
 
 use super::Results;
-use super::inputs::Input;
+use super::inputs::{self, Input};
 use crate::cli::Failure;
 use crate::error::Result;
-use crate::plan::{self, Binding, Given, Place};
+use crate::plan::Binding;
 use crate::reference::{self, Observer};
 use crate::runtime::{Argument, Call, Device, DeviceTensor, Image, Kernel};
 use crate::signature::{Interface, Parameter, ParameterKind};
@@ -25,7 +25,7 @@ const QUIET_TIME: Duration = Duration::from_millis(500);
 pub struct Workload {
     parameters: Vec<Parameter>,
     inputs: Vec<Input>,
-    binding: Binding,
+    pub(super) binding: Binding,
 }
 
 /// A [`Workload`] in a device's memory, for any kernel with its interface.
@@ -47,14 +47,7 @@ impl Workload {
         mut inputs: Vec<Input>,
         saved: &[Option<Address>],
     ) -> Result<Self> {
-        let given = inputs.iter().enumerate().map(|(allocation, input)| match input {
-            Input::Nothing => Given::Nothing,
-            Input::Layout(layout) => Given::Layout(layout),
-            Input::Value(value) => Given::Value(value),
-            Input::Sampler(sampler) => Given::Sampler(*sampler),
-            Input::Array(tensor) => Given::Array(tensor.view(), Place { allocation, start: 0 }),
-        });
-        let binding = plan::bind(interface, &given.collect_vec())?;
+        let binding = inputs::bind(interface, &inputs)?;
         let parameters = interface.parameters.clone();
         for (parameter, input, bound, saved) in
             izip!(&parameters, &mut inputs, &binding.arguments, saved)
@@ -187,6 +180,18 @@ impl Resident<'_> {
         changed.try_for_each(|(position, _, before)| match self.array(position) {
             Array::Tensor(tensor) => tensor.write(before),
             Array::Image(image) => image.write(before),
+        })
+    }
+
+    /// Fills each `out` argument with noise, so that an earlier run's answers cannot linger.
+    pub(super) fn spoil(&self) -> Result<()> {
+        let mut fresh = self.workload.outputs().filter(|it| it.1.direction == Direction::Out);
+        fresh.try_for_each(|(position, _, zeros)| {
+            let noise = Tensor::random(zeros.scalar(), zeros.shape(), 0)?;
+            match self.array(position) {
+                Array::Tensor(tensor) => tensor.write(&noise),
+                Array::Image(image) => image.write(&noise),
+            }
         })
     }
 

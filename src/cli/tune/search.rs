@@ -61,17 +61,13 @@ impl<'a> Search<'a> {
         budget: Duration,
         interrupted: &'a AtomicBool,
     ) -> Result<Self, Failure> {
-        let target = session.load_options.target.unwrap_or(device.info().target());
+        let profile = session.profile(device);
         let style =
             ProgressStyle::with_template("tuning {wide_bar} {msg}").expect("the template is valid");
         Ok(Self {
             session,
             checked,
-            options: Options {
-                profile: target.into(),
-                tuning: Tuning::default(),
-                ..options.clone()
-            },
+            options: Options { profile, tuning: Tuning::default(), ..options.clone() },
             device,
             resident: session.workload.upload(device)?,
             start: Instant::now(),
@@ -90,6 +86,7 @@ impl<'a> Search<'a> {
             entry: self.session.subject.interface().name.clone(),
             device: self.device.info().name.clone(),
             target: self.options.profile.target(),
+            profile: Some(self.options.profile),
             sizes: sizes.collect(),
             stages: Default::default(),
         };

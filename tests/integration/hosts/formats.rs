@@ -16,7 +16,6 @@ fn signatures_satisfy_the_schema() {
     let project = Project::copy_of("tests/hosts");
     let mut validate = project.command("python3 validate.py");
     validate.arg(repository().join("docs/signature.schema.json"));
-    validate.arg(repository().join("tests/lit/bundle/inputs/version1.json"));
     for (number, build) in BUILDS.iter().enumerate() {
         project.run(&format!("{build} -o {number}.json"));
         validate.arg(format!("{number}.json"));

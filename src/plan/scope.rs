@@ -1,0 +1,120 @@
+//! What formulas can name at one point of a walk, and the scratch buffers behind those names.
+
+use std::collections::BTreeMap;
+
+use super::bind::{evaluate_extent, explain};
+use super::{Binding, Bound, Elements};
+use crate::error::{Result, bail, error};
+use crate::signature::{Dispatch, Interface, Scratch, Variant};
+use crate::types::{Formula, Symbol, View, Width};
+
+#[derive(Clone)]
+pub struct Scope<'a> {
+    interface: &'a Interface,
+    binding: &'a Binding,
+    /// The variables of the stage loops that the walk is in.
+    pub variables: BTreeMap<&'a str, i64>,
+    scratch: Vec<Slot<'a>>,
+}
+
+/// A scratch tensor as last allocated, and the most bytes that its buffer ever took.
+#[derive(Clone)]
+struct Slot<'a> {
+    name: &'a str,
+    elements: Elements,
+    bytes: usize,
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn new(interface: &'a Interface, binding: &'a Binding) -> Self {
+        Self { interface, binding, variables: BTreeMap::new(), scratch: Vec::new() }
+    }
+
+    /// Gives the bytes that the tensor takes.
+    pub fn allocate(&mut self, Scratch { name, element, extents }: &'a Scratch) -> Result<usize> {
+        let extent = |formula| evaluate_extent(name, formula, &|symbol| self.value_of(symbol));
+        let extents = extents.iter().map(extent).collect::<Result<Vec<_>>>()?;
+        let view = View::packed(element.scalar, [&extents[..], &[element.lanes.into()]].concat())
+            .map_err(|error| error.about(format_args!("scratch `{name}`")))?;
+        let elements =
+            Elements { strides: view.strides[..extents.len()].into(), extents, offset: 0 };
+        let bytes = view.len() * element.scalar.size();
+        match self.scratch.iter_mut().find(|slot| slot.name == name) {
+            Some(slot) => *slot = Slot { name, elements, bytes: bytes.max(slot.bytes) },
+            None => self.scratch.push(Slot { name, elements, bytes }),
+        }
+        Ok(bytes)
+    }
+
+    pub(super) fn swap(&mut self, [a, b]: &'a [String; 2]) -> Result<()> {
+        let (first, second) = (self.slot(a)?, self.slot(b)?);
+        (self.scratch[first].name, self.scratch[second].name) = (b, a);
+        Ok(())
+    }
+
+    /// The number of the buffer that holds a scratch tensor.
+    pub(super) fn slot(&self, name: &str) -> Result<usize> {
+        match self.scratch.iter().position(|slot| slot.name == name) {
+            Some(slot) => Ok(slot),
+            None => bail!(Program, "the signature uses `{name}`, which it does not allocate"),
+        }
+    }
+
+    /// The bytes that each buffer needs.
+    pub(super) fn scratch_bytes(&self) -> Vec<usize> {
+        self.scratch.iter().map(|slot| slot.bytes).collect()
+    }
+
+    /// The first condition that does not hold, as one with no value does not.
+    pub fn unmet<'v>(&self, variant: &'v Variant) -> Option<&'v Formula> {
+        variant.conditions.iter().find(|condition| {
+            !condition.evaluate(Width::I64, &|it| self.value_of(it)).is_ok_and(|it| it != 0)
+        })
+    }
+
+    /// The work-items of a dispatch, innermost first, unless it has none.
+    pub fn global(&self, dispatch: &Dispatch) -> Result<Option<Vec<usize>>> {
+        let size = |it| Ok(self.evaluate(it, Width::I64, "a launch size")?.max(0) as usize);
+        let global = dispatch.global.iter().map(size).collect::<Result<Vec<_>>>()?;
+        Ok(Some(global).filter(|global| !global.contains(&0)))
+    }
+
+    pub(super) fn evaluate(&self, formula: &Formula, width: Width, purpose: &str) -> Result<i64> {
+        formula
+            .evaluate(width, &|symbol| self.value_of(symbol))
+            .map_err(|cause| error!(Argument, "in {purpose}, {cause}{}", self.explain(formula)))
+    }
+
+    /// As [`explain`].
+    pub fn explain(&self, formula: &Formula) -> String {
+        explain(formula, &|symbol| self.value_of(symbol))
+    }
+
+    fn value_of(&self, symbol: &Symbol) -> Option<i64> {
+        match symbol {
+            Symbol::Name(name) => {
+                self.variables.get(name.as_str()).or_else(|| self.binding.names.get(name)).copied()
+            }
+            Symbol::Stride { stride, of } => {
+                Some(*self.elements(of)?.strides.iter().nth_back(*stride)? as i64)
+            }
+            Symbol::Offset { offset_of } => Some(self.elements(offset_of)?.offset as i64),
+            Symbol::Alignment { alignment_of } => {
+                let given = self.parameter(alignment_of).map(|at| self.binding.alignments[at]);
+                Some(given.unwrap_or(Symbol::FULL_ALIGNMENT) as i64)
+            }
+        }
+    }
+
+    fn elements(&self, name: &str) -> Option<&Elements> {
+        match self.parameter(name).map(|position| &self.binding.arguments[position]) {
+            Some(Bound::Tensor { elements, .. }) => Some(elements),
+            Some(_) => None,
+            None => Some(&self.scratch[self.slot(name).ok()?].elements),
+        }
+    }
+
+    fn parameter(&self, name: &str) -> Option<usize> {
+        self.interface.parameters.iter().position(|parameter| parameter.name == name)
+    }
+}

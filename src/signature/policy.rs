@@ -1,0 +1,76 @@
+//! All that Quern knows of devices and their drivers. Hosts get it as data, and know none of it.
+
+use ocl::ffi;
+
+use super::DeviceTest::{self, All, Any, AtLeast, Contains, Equals, HasBits};
+use crate::types::Profile;
+
+impl Profile {
+    /// The most particular profile of the device that gives these answers.
+    pub fn of_device(ask: &impl Fn(super::Query) -> Option<Vec<u8>>) -> Self {
+        Self::ALL.into_iter().find(|profile| profile.devices().passes(ask)).unwrap_or_default()
+    }
+
+    /// The devices that it was made for.
+    pub fn devices(self) -> DeviceTest {
+        const ARM: u64 = 0x13b5;
+        let kind = |bits| HasBits(ffi::CL_DEVICE_TYPE, bits);
+        let vendor = |id| Equals(ffi::CL_DEVICE_VENDOR_ID, id);
+        // Apple's and some phones' vendor numbers are not those of PCI.
+        let named = |part: &str| Contains(ffi::CL_DEVICE_NAME, part.into());
+        let built_for = |part: &str| Contains(ffi::CL_DEVICE_VERSION, part.into());
+        // AVX without AVX2 has eight lanes only for floats.
+        let lanes = |count| AtLeast(ffi::CL_DEVICE_NATIVE_VECTOR_WIDTH_INT, count);
+        let signs = match self {
+            // Simulators claim to be every kind of device at once.
+            Self::Gpu => {
+                return All(vec![kind(ffi::CL_DEVICE_TYPE_GPU), !kind(ffi::CL_DEVICE_TYPE_CPU)]);
+            }
+            Self::Cpu => return !Self::Gpu.devices(),
+            Self::Avx2 => vec![lanes(8)],
+            Self::Avx512 => vec![lanes(16)],
+            Self::Neon => vec![vendor(ARM), built_for("aarch64"), built_for("arm64")],
+            Self::Nvidia => vec![vendor(0x10de)],
+            Self::Amd => vec![vendor(0x1002), named("Radeon")],
+            Self::IntelGpu => vec![vendor(0x8086), named("Intel")],
+            Self::Adreno => vec![vendor(0x5143), named("Adreno")],
+            Self::Mali => vec![vendor(ARM), named("Mali")],
+        };
+        All(vec![self.general().devices(), Any(signs)])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use pretty_assertions::assert_eq;
+
+    fn profile(kind: u64, vendor: u32, name: &str, lanes: u32) -> &'static str {
+        let ask = |query| match query {
+            ffi::CL_DEVICE_TYPE => Some(kind.to_ne_bytes().into()),
+            ffi::CL_DEVICE_VENDOR_ID => Some(vendor.to_ne_bytes().into()),
+            ffi::CL_DEVICE_NAME => Some(format!("{name}\0").into()),
+            ffi::CL_DEVICE_NATIVE_VECTOR_WIDTH_INT => Some(lanes.to_ne_bytes().into()),
+            _ => None,
+        };
+        Profile::of_device(&ask).name()
+    }
+
+    #[test]
+    fn a_gpu_is_known_by_its_vendor_or_its_name() {
+        let gpu = |vendor, name| profile(ffi::CL_DEVICE_TYPE_GPU, vendor, name, 16);
+        assert_eq!(
+            [0x10de, 0x1002, 0x8086, 0x5143, 0x13b5, 0].map(|vendor| gpu(vendor, "")),
+            ["nvidia", "amd", "intel-gpu", "adreno", "mali", "gpu"]
+        );
+        assert_eq!(gpu(0xbf4d_3c4b, "QUALCOMM Adreno(TM)"), "adreno");
+    }
+
+    #[test]
+    fn a_cpu_is_known_by_its_vectors() {
+        let cpu = |vendor, lanes| profile(ffi::CL_DEVICE_TYPE_CPU, vendor, "Intel", lanes);
+        assert_eq!([4, 8, 16].map(|lanes| cpu(0x8086, lanes)), ["cpu", "avx2", "avx512"]);
+        assert_eq!(cpu(0x13b5, 4), "neon");
+        assert_eq!(profile(0xf, 0x042, "Oclgrind Simulator", 1), "cpu");
+    }
+}
