@@ -3,8 +3,8 @@
 //! The IR's loops count by one. A range with a `step` counts its turns from zero instead, and its
 //! variable is worked out from the count, so no later pass has to know about steps.
 //!
-//! A step that is no constant must be positive. It is used as `max(step, 1)`, which the analyses can
-//! see to be so.
+//! A step is kept as a direction and a positive size, since the analyses know nothing of a negative
+//! divisor. One that is no constant must be positive, and its size is `max(step, 1)`.
 
 use std::collections::HashSet;
 use std::mem;
@@ -34,17 +34,41 @@ pub struct Level {
 pub struct Bounds {
     pub start: Value,
     pub end: Value,
-    /// For a range with a `step`: its first value, and that step.
-    steps: Option<[Value; 2]>,
+    steps: Option<Steps>,
+}
+
+/// A range with a `step`, whose variable is `first ± index * size`.
+#[derive(Clone, Copy)]
+struct Steps {
+    first: Value,
+    size: Value,
+    is_downwards: bool,
 }
 
 impl Bounds {
     /// The value of the range's variable at an index, or at each lane of one.
     pub fn variable(&self, ir: &mut Builder, index: Value) -> Value {
-        let Some(steps) = self.steps else { return index };
-        let [first, step] = steps.map(|value| ir.splat(value, ir.ty(index).lanes));
-        let distance = ir.binary(BinaryOp::Mul, index, step);
-        ir.binary(BinaryOp::Add, first, distance)
+        let Some(Steps { first, size, is_downwards }) = self.steps else { return index };
+        let [first, size] = [first, size].map(|value| ir.splat(value, ir.ty(index).lanes));
+        let distance = ir.binary(BinaryOp::Mul, index, size);
+        ir.binary(if is_downwards { BinaryOp::Sub } else { BinaryOp::Add }, first, distance)
+    }
+}
+
+impl Steps {
+    fn new(ir: &mut Builder, first: Value, step: Value) -> Self {
+        match ir.as_integer(step) {
+            // No range is long enough to tell the least step from the next.
+            Some(step @ ..0) => {
+                Self { first, size: ir.i32((step as i32).saturating_neg()), is_downwards: true }
+            }
+            _ => Self { first, size: step, is_downwards: false },
+        }
+    }
+
+    /// The range's two ends, the lower first unless it is empty.
+    fn ends(self, end: Value) -> [Value; 2] {
+        if self.is_downwards { [end, self.first] } else { [self.first, end] }
     }
 }
 
@@ -82,8 +106,9 @@ impl<'t> Body<'_, 't> {
         let count = Formula::name(self.host_name(&format!("{}{suffix}", name.text)));
         let index = self.ir.launch(Type::I32, count.clone());
         let variable = bounds.ok().and_then(|bounds| bounds.steps).map_or(index, |steps| {
-            let [first, step] = steps.map(|value| self.known_at_launch(value));
-            self.ir.launch(Type::I32, first.apply(Operator::Add, count.apply(Operator::Mul, step)))
+            let [first, size] = [steps.first, steps.size].map(|it| self.known_at_launch(it));
+            let direction = if steps.is_downwards { Operator::Sub } else { Operator::Add };
+            self.ir.launch(Type::I32, first.apply(direction, count.apply(Operator::Mul, size)))
         });
         self.bind_value(name, Ok(variable), DefinitionKind::LoopVariable);
         (index, bounds)
@@ -92,15 +117,17 @@ impl<'t> Body<'_, 't> {
     fn launch_bounds(&mut self, range: &'t Range, what: &str) -> Checked<Bounds> {
         let (start, end, step) = self.parts(range, |body, part| body.launch_size(part, what))?;
         let Some(step) = step else { return Ok(Bounds { start, end, steps: None }) };
-        let [from, to, by] = [start, end, step].map(|value| self.known_at_launch(value));
+        let steps = Steps::new(&mut self.ir, start, step);
+        let [from, to] = steps.ends(end).map(|value| self.known_at_launch(value));
+        let by = self.known_at_launch(steps.size);
         // The host refuses a zero divisor, and thus a step that is not positive.
-        let [divisor, step] = [0, 1].map(|least| match by {
+        let [divisor, size] = [0, 1].map(|least| match by {
             Formula::Constant(_) => by.clone(),
             _ => by.clone().apply(Operator::Max, least),
         });
         let turns = to.apply(Operator::Sub, from).apply(Operator::CeilDiv, divisor);
-        let [turns, step] = [turns, step].map(|formula| self.ir.launch(Type::I32, formula));
-        Ok(Bounds { start: self.ir.i32(0), end: turns, steps: Some([start, step]) })
+        let [turns, size] = [turns, size].map(|formula| self.ir.launch(Type::I32, formula));
+        Ok(Bounds { start: self.ir.i32(0), end: turns, steps: Some(Steps { size, ..steps }) })
     }
 
     fn known_at_launch(&self, size: Value) -> Formula {
@@ -111,9 +138,10 @@ impl<'t> Body<'_, 't> {
         let (start, end, step) = self.parts(range, |body, part| body.typed(part, Type::I32))?;
         let Some(step) = step else { return Ok(Bounds { start, end, steps: None }) };
         let ir = self.at(range.span());
-        let (length, step) = (length(ir, start, end), positive(ir, step));
-        let turns = ir.builtin("ceil_div", Type::I32, &[length, step]);
-        Ok(Bounds { start: ir.i32(0), end: turns, steps: Some([start, step]) })
+        let steps = Steps::new(ir, start, step);
+        let (length, size) = (length(ir, steps.ends(end)), positive(ir, steps.size));
+        let turns = ir.ceil_div(length, size);
+        Ok(Bounds { start: ir.i32(0), end: turns, steps: Some(Steps { size, ..steps }) })
     }
 
     /// The start, the end and any step, each as `check` gives it.
@@ -188,7 +216,7 @@ impl<'t> Body<'_, 't> {
 }
 
 /// `end - start`, which must fit an `i32` with either sign.
-fn length(ir: &mut Builder, start: Value, end: Value) -> Value {
+fn length(ir: &mut Builder, [start, end]: [Value; 2]) -> Value {
     let [from, to] = [start, end].map(|value| ir.convert(value, Scalar::I64));
     let exact = ir.binary(BinaryOp::Sub, to, from);
     for (comparison, limit) in [(Comparison::Ge, -i32::MAX), (Comparison::Le, i32::MAX)] {

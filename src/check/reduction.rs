@@ -5,7 +5,7 @@ use super::jump::FrameKind;
 use super::literal::Hint;
 use super::{Checked, Reported, suggest};
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{Accumulation, Combiner, Comparison, ForKind, Op, Tuple, Value};
+use crate::ir::{Accumulation, Combiner, Comparison, ForKind, Identity, Op, Tuple, Value};
 use crate::syntax::tree::{Name, Reduction};
 use crate::types::Scalar;
 
@@ -70,12 +70,12 @@ impl<'t> Body<'_, 't> {
             false => &[(name.text.as_str(), wide)],
         };
         let ir = self.at(span);
-        let declared = fields.iter().zip(combiner.identity()).map(|(&(name, ty), identity)| {
+        let declare = |(&(name, ty), identity): (&(&str, _), Identity)| {
             let empty = ir.constant(identity.constant(ty));
-            (ir.variable(name, empty), empty)
-        });
-        let (variables, empty): (Tuple<_>, Tuple<_>) = declared.unzip();
-        let (answer, nothing) = (variables[fields.len() - 1], empty[fields.len() - 1]);
+            ir.variable(name, empty)
+        };
+        let variables: Tuple<_> = fields.iter().zip(combiner.identity()).map(declare).collect();
+        let answer = variables[fields.len() - 1];
         let step = self.ir.block(|ir| {
             ir.append(step);
             let value = ir.convert(value, wide.scalar);
@@ -90,7 +90,9 @@ impl<'t> Body<'_, 't> {
         if !gives_position {
             return Ok(self.ir.convert(result, ty.scalar));
         }
-        let is_empty = self.ir.compare(Comparison::Eq, result, nothing);
+        // No position is as great as the identity. This test of that also bounds the result.
+        let end = self.ir.splat(bounds.end, ty.lanes);
+        let is_empty = self.ir.compare(Comparison::Ge, result, end);
         let none = self.ir.integer(position_ty, -1);
         let best = bounds.variable(&mut self.ir, result);
         Ok(self.ir.select(is_empty, none, best))

@@ -186,6 +186,19 @@ impl<'f> Builder<'f> {
         self.exact(op, a, b)
     }
 
+    /// A quotient rounded up, for a positive divisor. The range analysis knows this form.
+    pub fn ceil_div(&mut self, a: Value, divisor: Value) -> Value {
+        if self.as_integer(divisor) == Some(1) {
+            return a;
+        }
+        let ty = self.ty(a);
+        let [quotient, rest] = [BinaryOp::Div, BinaryOp::Rem].map(|op| self.binary(op, a, divisor));
+        let zero = self.zero(ty);
+        let falls_short = self.compare(Comparison::Gt, rest, zero);
+        let carry = self.convert(falls_short, ty.scalar);
+        self.binary(BinaryOp::Add, quotient, carry)
+    }
+
     pub fn compare(&mut self, comparison: Comparison, a: Value, b: Value) -> Value {
         self.compute(self.ty(a).with_scalar(Scalar::Bool), Op::Compare(comparison, a, b))
     }

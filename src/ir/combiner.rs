@@ -92,6 +92,14 @@ impl Combiner {
         self.fields.iter().any(|(_, term)| term.rounds(types))
     }
 
+    /// Whether a field only ever holds its identity or what some element gave it.
+    pub fn picks(&self, field: usize) -> bool {
+        let (Select(_, a, b) | Binary(Min | Max, a, b)) = self.fields[field].1 else {
+            return false;
+        };
+        [a, b].iter().all(|term| [SoFar(field), Next(field)].contains(term))
+    }
+
     /// Appends the code that joins two tuples.
     pub fn emit(&self, builder: &mut Builder, so_far: &[Value], next: &[Value]) -> Vec<Value> {
         let mut known = HashMap::default();

@@ -1,19 +1,25 @@
 //! Removes the checks that cannot fail, and marks the arithmetic that cannot wrap.
 
+use foldhash::HashMap;
+
 use crate::analysis::range::{Condition, Polynomial, Purpose, Ranges};
-use crate::ir::{BinaryOp, Edge, Function, Index, Instruction, Op, Value};
+use crate::ir::{BinaryOp, Edge, For, Function, Index, Instruction, Op, Origin, Value};
 use crate::types::{Constant, Formula, Type};
 
 /// Proves what it can of one stage, in which the `given` formulas hold.
 ///
 /// With `settle` it may rely on launch conditions, which it returns. A branch whose outcome is known
-/// is left with a constant condition, for simplifying to remove.
+/// is left with a constant condition, for simplifying to remove. A loop's bound that the host
+/// can work out becomes a launch value, so that a schedule can depend on it.
 pub fn prove(function: &mut Function, given: &[Formula], settle: bool) -> Vec<Formula> {
     let truths = [0, 1].map(|truth| function.constant(Constant::integer(Type::BOOL, truth)));
     let ranges = Ranges::of_stage(function, given, settle);
     let mut prover = Proof { function, ranges, truths };
     let changes: Vec<_> = function.body.walk().map(|it| prover.improve(it)).collect();
     let conditions = prover.ranges.launch_conditions(given);
+    let bounds = prover.launch_bounds();
+    let bounds = bounds.into_iter().map(|(bound, it)| (bound, function.launch(Type::I32, it)));
+    let bounds: HashMap<_, _> = bounds.collect();
     let mut changes = changes.into_iter();
     function.body.walk_mut(
         &mut |instruction| match (changes.next().flatten(), &mut instruction.op) {
@@ -22,6 +28,11 @@ pub fn prove(function: &mut Function, given: &[Formula], settle: bool) -> Vec<Fo
                 Some(Change::Condition(known)),
                 Op::If { condition, .. } | Op::Check { condition, .. },
             ) => *condition = known,
+            (_, Op::For(For { start, end, .. })) => {
+                for bound in [start, end] {
+                    *bound = bounds.get(bound).copied().unwrap_or(*bound);
+                }
+            }
             _ => {}
         },
     );
@@ -90,6 +101,14 @@ impl Proof<'_> {
                 Some(Change::Op(op))
             }
         }
+    }
+
+    /// The bounds of loops that are computed, though only from what the host knows.
+    fn launch_bounds(&mut self) -> Vec<(Value, Formula)> {
+        let loops = self.function.body.walk().filter(|it| matches!(it.op, Op::For(_)));
+        let bounds = loops.flat_map(|it| it.op.values()).copied();
+        let computed = bounds.filter(|&bound| self.function[bound].origin == Origin::Computed);
+        computed.filter_map(|bound| Some((bound, self.ranges.formula(bound)?))).collect()
     }
 
     /// An edge mode is there to be used, so no launch condition is spent on ruling it out.

@@ -1,7 +1,7 @@
 //! What each operation makes of the forms of its operands.
 
 use super::demand::Demand;
-use super::{Condition, Context, Polynomial, Purpose, Ranges};
+use super::{Condition, Context, Meaning, Polynomial, Purpose, Ranges};
 use crate::ir::{BinaryOp, Comparison, Op, Operand, UnaryOp, Value};
 use crate::types::{Operator, Type};
 
@@ -113,6 +113,9 @@ impl Ranges<'_> {
         b: &Polynomial,
     ) -> Option<Polynomial> {
         let operator = match op {
+            BinaryOp::Add if let Some(quotient) = self.rounded_up(target, a, b) => {
+                return Some(quotient);
+            }
             BinaryOp::Add => return self.wrap(target, a + b),
             BinaryOp::Sub => return self.wrap(target, a - b),
             BinaryOp::Mul => return self.wrap(target, a * b),
@@ -129,6 +132,24 @@ impl Ranges<'_> {
             BinaryOp::Max => Operator::Max,
         };
         Some(self.prover.atoms.apply(operator, a, b))
+    }
+
+    /// Sees `a / b + (a % b > 0)` as one quotient, whose bounds are tighter than its parts give.
+    fn rounded_up(
+        &mut self,
+        target: Target,
+        quotient: &Polynomial,
+        carry: &Polynomial,
+    ) -> Option<Polynomial> {
+        let atoms = &mut self.prover.atoms;
+        let (quotient, carry) = (quotient.as_atom()?, carry.as_atom()?);
+        let Meaning::Apply(Operator::Div, a, b) = atoms[quotient].meaning.clone() else {
+            return None;
+        };
+        let falls_short = Condition::Natural(atoms.apply(Operator::Rem, &a, &b) - 1);
+        let is_carry = atoms[carry].meaning == Meaning::Choice(falls_short, 1.into(), 0.into());
+        (is_carry && self.prover.is_natural(target.context, &(&b - 1)))
+            .then(|| self.prover.atoms.apply(Operator::CeilDiv, &a, &b))
     }
 
     /// An atom's count is taken modulo 32, so for other widths it has to be small.

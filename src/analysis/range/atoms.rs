@@ -240,7 +240,7 @@ impl Atoms {
         Some(if negative.top().is_none() { a.apply(forwards, b) } else { b.apply(backwards, a) })
     }
 
-    fn formula(&self, value: &Polynomial) -> Option<Formula> {
+    pub(super) fn formula(&self, value: &Polynomial) -> Option<Formula> {
         let terms = value.terms().iter().sorted_by_key(|term| term.coefficient < 0);
         let mut sum = value.is_launch().then_some(Formula::Constant(0))?;
         for Term { atoms, coefficient } in terms {

@@ -9,7 +9,7 @@ use super::prover::{FRUGAL, GENEROUS};
 use super::variables::Guesses;
 use super::{Condition, Context, Polynomial, Ranges};
 use crate::builtin::Effect;
-use crate::ir::{Block, For, ForKind, Instruction, Object, Op, Value};
+use crate::ir::{Accumulation, Block, For, ForKind, Instruction, Object, Op, Value};
 use crate::types::{Formula, Operator, Scalar, Type};
 
 pub struct Flow<'a, 'f> {
@@ -20,6 +20,8 @@ pub struct Flow<'a, 'f> {
     /// The first value of each integer variable, and the present one where it is known.
     initial: HashMap<Object, Polynomial>,
     current: HashMap<Object, Polynomial>,
+    /// The results of reductions, which the data may keep far from their bounds.
+    reduced: HashSet<Object>,
     /// What each work-item function gives in each dimension of the launch around.
     work_items: HashMap<(&'static str, i128), Polynomial>,
 }
@@ -51,8 +53,8 @@ impl Numbering {
 
 impl<'a, 'f> Flow<'a, 'f> {
     pub fn new(ranges: &'a mut Ranges<'f>, guesses: &'a mut Guesses) -> Self {
-        let (loops, initial, current, work_items) = Default::default();
-        Self { ranges, guesses, loops, initial, current, work_items }
+        let (loops, initial, current, reduced, work_items) = Default::default();
+        Self { ranges, guesses, loops, initial, current, reduced, work_items }
     }
 
     /// Walks a sequence of stages. The host works out the ranges of each `forall` in 32 bits before
@@ -156,6 +158,7 @@ impl<'a, 'f> Flow<'a, 'f> {
             (Op::Store(place, value), _) if self.initial.contains_key(&place.object) => {
                 self.assign(place.object, *value, context);
             }
+            (Op::Accumulate(step), _) => self.accumulate(step, context),
             (Op::Load(place), Some(result)) if self.initial.contains_key(&place.object) => {
                 let form = self.read(place.object);
                 self.ranges.forms.insert((result, 0), form);
@@ -168,17 +171,25 @@ impl<'a, 'f> Flow<'a, 'f> {
                 self.ranges.forms.extend(known.map(|form| ((result, 0), form.clone())));
             }
             (op, result) => {
-                for &variable in &written {
-                    self.guesses
-                        .standing(variable)
-                        .into_iter()
-                        .for_each(|it| self.guesses.refute(variable, it));
-                }
+                written.iter().for_each(|&variable| self.guesses.refute_all(variable));
                 if let Some(result) = result {
                     self.ranges.evaluate(result, op, context);
                 }
             }
         }
+    }
+
+    /// A field that picks among values keeps to any trend that they all keep to.
+    fn accumulate(&mut self, step: &Accumulation, context: Context) {
+        for (field, (&variable, &value)) in step.variables.iter().zip(&step.values).enumerate() {
+            if step.combiner.picks(field) && self.initial.contains_key(&variable) {
+                self.assign(variable, value, context);
+            } else {
+                self.guesses.refute_all(variable);
+            }
+        }
+        self.forget(&step.variables);
+        self.reduced.extend(&step.variables);
     }
 
     fn assign(&mut self, variable: Object, value: Value, context: Context) {
@@ -203,6 +214,7 @@ impl<'a, 'f> Flow<'a, 'f> {
         let trends = self.guesses.rely_on(variable).into_iter();
         atoms[atom].facts =
             trends.map(|it| it.fact(&self.initial[&variable], &atom.into())).collect();
+        atoms[atom].is_loose = self.reduced.contains(&variable);
         self.current.insert(variable, atom.into());
         atom.into()
     }

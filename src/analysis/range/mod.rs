@@ -31,7 +31,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use crate::ir::{Function, Instruction, Op, Origin, Value};
-use crate::types::{Formula, Scalar, Symbol};
+use crate::types::{Formula, Operator, Scalar, Symbol};
 use demand::Demand;
 use flow::{Flow, Numbering};
 use interval::Interval;
@@ -208,6 +208,27 @@ impl<'f> Ranges<'f> {
             Some(condition) => condition.clone(),
             None => Condition::Natural(self.form(value) - 1),
         }
+    }
+
+    /// An `i32` as the host could work it out at every launch, even one that never reaches it.
+    pub fn formula(&mut self, value: Value) -> Option<Formula> {
+        let form = self.form(value);
+        let formula = self.prover.atoms.formula(&form)?;
+        let fits = self.fits(value);
+        (self.is_total(&formula) && self.prover.holds(Context::default(), &fits)).then_some(formula)
+    }
+
+    /// Whether no step of a formula can overflow 64 bits or divide by zero.
+    fn is_total(&mut self, formula: &Formula) -> bool {
+        let mut interval = |formula| {
+            let value = self.prover.atoms.polynomial(formula);
+            self.prover.atoms.interval(&value)
+        };
+        let (whole, limits) = (interval(formula), Interval::of(Scalar::I64));
+        let fits = whole.join(limits) == limits;
+        let Formula::Apply(operator, a, b) = formula else { return fits };
+        let divides = matches!(operator, Operator::Div | Operator::CeilDiv | Operator::Rem);
+        fits && (!divides || interval(b).least > 0) && self.is_total(a) && self.is_total(b)
     }
 
     /// The values that must not wrap for a polynomial to be what it would be without wrapping.

@@ -22,6 +22,9 @@ const fn largest_stride(demand: Demand) -> i128 {
 /// What overflow must leave of 32 bits for the launch values to fill.
 const LEAST_ROOM: i128 = 1 << 29;
 
+/// No condition asks that a launch value be as large as this.
+const VAST: i128 = 1 << 24;
+
 /// The most conditions that are each compared with all the others.
 const MAX_COMPARED: usize = 24;
 
@@ -142,8 +145,10 @@ impl Ranges<'_> {
         self.prover.is_natural(context, conclusion)
     }
 
+    /// Whether ordinary arguments could meet it. A sentinel's bound would ask for a vast extent.
     fn is_possible(&mut self, need: &Condition) -> bool {
-        self.prover.atoms.test(need).is_some()
+        !matches!(need, Condition::Natural(slack) if slack.constant() <= -VAST)
+            && self.prover.atoms.test(need).is_some()
             && !self.prover.holds(Context::default(), &!need.clone())
     }
 

@@ -55,6 +55,10 @@ impl Guesses {
         self.refuted.insert((variable, trend));
     }
 
+    pub fn refute_all(&mut self, variable: Object) {
+        self.standing(variable).into_iter().for_each(|trend| self.refute(variable, trend));
+    }
+
     /// Ends a walk, and tells whether its conclusions can be kept.
     pub fn have_stood(&mut self) -> bool {
         self.walks += 1;

@@ -169,6 +169,9 @@ fn ceil_div(b: &mut Builder, x: Value, y: Value) -> Value {
     {
         return b.launch(ty, dividend.apply(Operator::CeilDiv, divisor));
     }
+    if b.as_integer(y).is_some_and(|divisor| divisor > 0) {
+        return b.ceil_div(x, y);
+    }
     let quotient = b.binary(Div, x, y);
     let (whole, zero) = (b.binary(Mul, quotient, y), b.zero(ty));
     let mut falls_short = b.compare(Ne, whole, x);
