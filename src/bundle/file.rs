@@ -7,6 +7,7 @@ use std::path::Path;
 use std::{fmt, fs};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{Build, Bundle, Driver};
@@ -30,8 +31,7 @@ impl Bundle {
     /// As [`Self::load`], from the file's contents, such as `include_bytes!` gives.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let (manifest, code) = unwrap(bytes)?;
-        let manifest: Manifest = serde_json::from_slice(manifest)
-            .map_err(|error| damaged(format!("its manifest is malformed: {error}")))?;
+        let manifest: Manifest<Value> = serde_json::from_slice(manifest).map_err(malformed)?;
         if manifest.builds.is_empty() {
             return Err(damaged("it has no builds"));
         }
@@ -57,8 +57,12 @@ fn damaged(cause: impl fmt::Display) -> Error {
     error!(Program, "the bundle is damaged: {cause}")
 }
 
-fn check_version(found: u32, newest: u32) -> Result<()> {
-    if found > newest {
+fn malformed(cause: serde_json::Error) -> Error {
+    damaged(format!("its manifest is malformed: {cause}"))
+}
+
+fn check_version(found: u64, newest: u32) -> Result<()> {
+    if found > newest.into() {
         bail!(
             Program,
             "the bundle has format version {found}, which is newer than this release's {newest}: \
@@ -85,7 +89,7 @@ fn unwrap(bytes: &[u8]) -> Result<(&[u8], &[u8])> {
         bail!(Program, "not a Quern bundle: it does not start with a bundle's header");
     };
     let (version, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
-    check_version(u32::from_le_bytes(*version), VERSION)?;
+    check_version(u32::from_le_bytes(*version).into(), VERSION)?;
     let (manifest_length, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
     let (code_length, _) = rest.split_first_chunk().ok_or_else(cut_short)?;
     let [manifest_length, code_length] =
@@ -103,18 +107,19 @@ fn unwrap(bytes: &[u8]) -> Result<(&[u8], &[u8])> {
     Ok(checked[HEADER_BYTES..].split_at(manifest_length as usize))
 }
 
+/// A signature is read as plain JSON, since it may be of an earlier version.
 #[derive(Serialize, Deserialize)]
-struct Manifest {
+struct Manifest<S> {
     tuning: String,
-    builds: Vec<StoredBuild>,
+    builds: Vec<StoredBuild<S>>,
 }
 
 /// A [`Build`] whose pieces of code are ranges of the file's code section.
 #[derive(Serialize, Deserialize)]
-struct StoredBuild {
+struct StoredBuild<S> {
     /// Version 1 has none: its builds are for whole targets.
     devices: Option<DeviceTest>,
-    signature: Signature,
+    signature: S,
     source: Range<usize>,
     spirv: StoredFunctions,
     binaries: Vec<StoredBinaries>,
@@ -128,7 +133,7 @@ struct StoredBinaries {
 
 type StoredFunctions = BTreeMap<String, Range<usize>>;
 
-impl StoredBuild {
+impl StoredBuild<Signature> {
     fn store(build: &Build, code: &mut Vec<u8>) -> Self {
         let mut store = |bytes: &[u8]| {
             code.extend_from_slice(bytes);
@@ -146,9 +151,12 @@ impl StoredBuild {
         let (devices, signature) = (Some(build.devices.clone()), build.signature.clone());
         Self { devices, signature, source, spirv, binaries: binaries.collect() }
     }
+}
 
+impl StoredBuild<Value> {
     fn load(self, code: &[u8]) -> Result<Build> {
-        check_version(self.signature.version, signature::VERSION)?;
+        check_version(self.signature["version"].as_u64().unwrap_or(0), signature::VERSION)?;
+        let signature = Signature::from_json(self.signature).map_err(malformed)?;
         let load = |range: Range<usize>| {
             let bytes = code.get(range).ok_or_else(|| damaged("its manifest points outside it"));
             bytes.map(<[u8]>::to_vec)
@@ -161,8 +169,8 @@ impl StoredBuild {
             .into_iter()
             .map(|stored| Ok((stored.driver, load_all(stored.functions)?)));
         Ok(Build {
-            devices: self.devices.unwrap_or_else(|| self.signature.profile.devices()),
-            signature: self.signature,
+            devices: self.devices.unwrap_or_else(|| signature.profile.devices()),
+            signature,
             source: String::from_utf8(load(self.source)?)
                 .map_err(|_| damaged("its OpenCL C is not UTF-8"))?,
             spirv: load_all(self.spirv)?,
@@ -204,7 +212,7 @@ mod tests {
     fn the_version_1_signature_opens_as_the_one_in_its_bundle() {
         let bundle = include_bytes!("../../tests/lit/bundle/inputs/version1.qnb");
         let json = include_str!("../../tests/lit/bundle/inputs/version1.json");
-        let signature: Signature = serde_json::from_str(json).unwrap();
+        let signature = Signature::from_json(json.parse().unwrap()).unwrap();
         assert_eq!(
             Bundle::from_bytes(bundle).unwrap().build_for(Profile::Cpu).signature,
             signature

@@ -131,3 +131,31 @@ impl Build {
         self.binaries.get(driver)?.get(function).map(Vec::as_slice)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::FloatMode;
+    use pretty_assertions::assert_eq;
+
+    /// What a device takes if it passes the tests of just these profiles.
+    fn taken(held: &[Profile], device: &[Profile]) -> Profile {
+        let build = |&profile| {
+            let signature =
+                Signature { version: 2, profile, float: FloatMode::Default, entries: vec![] };
+            Build::new(signature, String::new())
+        };
+        let bundle = Bundle::new(held.iter().map(build).collect(), String::new());
+        let chosen = bundle.choose(|test| device.iter().any(|profile| profile.devices() == *test));
+        bundle.builds[chosen].signature.profile
+    }
+
+    #[test]
+    fn a_device_takes_its_own_build_or_else_one_of_its_target_or_else_any() {
+        use Profile::*;
+        assert_eq!(taken(&[Cpu, Avx2, Gpu], &[Avx512, Avx2, Cpu]), Avx2);
+        assert_eq!(taken(&[Cpu, Gpu, Mali], &[Mali, Gpu]), Mali);
+        assert_eq!(taken(&[Cpu, Nvidia, Mali], &[Amd, Gpu]), Nvidia);
+        assert_eq!(taken(&[Mali], &[Cpu]), Mali);
+    }
+}

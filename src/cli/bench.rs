@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::Failure;
 use super::launch::{Effort, LaunchFlags, Session, Timing, VariantFlag, WithoutDevice, Workload};
 use crate::runtime::StageTime;
-use crate::signature::Step;
+use crate::signature::{Condition, Step};
 
 /// Time an entry point, with its data already on the device
 #[derive(Args)]
@@ -146,6 +146,14 @@ impl From<StageTime> for StageReport {
 fn count_operations(steps: &[Step], workload: &Workload) -> Option<f64> {
     let counts = steps.iter().map(|step| match step {
         Step::Allocate(_) | Step::Swap { .. } => Some(0.0),
+        Step::Loop { .. } | Step::Break { .. } => None,
+        Step::If { condition, then, otherwise } => {
+            let Condition::Formula(formula) = condition else { return None };
+            count_operations(
+                if workload.evaluate(formula)? != 0 { then } else { otherwise },
+                workload,
+            )
+        }
         Step::Stage(stage) => Some(workload.evaluate(stage.operations.as_ref()?)? as f64),
         Step::Repeat { start, end, steps, .. } => {
             let trips = (workload.evaluate(end)? - workload.evaluate(start)?).max(0);

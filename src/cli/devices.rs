@@ -7,6 +7,7 @@ use indicatif::HumanBytes;
 
 use super::Failure;
 use crate::runtime::{DeviceInfo, DeviceKind};
+use crate::signature::Need;
 use crate::types::extension;
 
 /// List the devices that kernels can run on
@@ -42,7 +43,7 @@ impl Devices {
 
 fn describe(device: &DeviceInfo) -> [(&'static str, String); 12] {
     let answer = |has| if has { "yes" } else { "no" }.to_owned();
-    let has = |name| device.provides(name);
+    let has = |name| device.passes(&Need::extension(name).test);
     let kind = match device.kind {
         DeviceKind::Gpu => "GPU",
         DeviceKind::Cpu => "CPU",

@@ -7,7 +7,9 @@ use super::{Choice, Options};
 use crate::diagnostic::{Diagnostic, Sources, Span};
 use crate::ir::{Function, Kernel};
 use crate::schedule::{Scheduled, Work};
-use crate::signature::{self, Argument, Dispatch, EntryKind, Interface, Step, Variant};
+use crate::signature::{
+    self, Argument, Dispatch, DriverOption, EntryKind, Interface, Lifetime, Need, Step, Variant,
+};
 use crate::transform::stage::{Part, split_stages};
 use crate::transform::{self, Faults};
 use crate::types::{FloatMode, Formula, Operator};
@@ -55,14 +57,29 @@ pub fn entry(
     let steps = finisher.steps(parts);
     let Finisher { faults, kernels, choices, .. } = finisher;
     let extensions = kernels.iter().flat_map(Kernel::extensions).map(String::from);
-    let entry = signature::Entry {
+    let mut entry = signature::Entry {
         interface: interface.clone(),
+        needs: Need::of_interface(interface),
         steps,
         faults: faults.sites(sources),
         builtins: kernels.iter().flat_map(Kernel::builtin_classes).sorted().dedup().collect(),
         extensions: extensions.sorted().dedup().collect(),
     };
+    hoist_needs(&mut entry);
     Ok(LoweredEntry { entry, kernels, choices })
+}
+
+/// What every variant of a stage needs, the entry point needs, so a host can refuse it at once.
+fn hoist_needs(entry: &mut signature::Entry) {
+    let unavoidable = entry.stages().into_iter().flat_map(|stage| {
+        let is_shared = |need: &&Need| stage.variants.iter().all(|it| it.needs.contains(need));
+        stage.variants.iter().flat_map(|variant| &variant.needs).filter(is_shared)
+    });
+    let needs = entry.needs.iter().chain(unavoidable).unique().cloned().collect_vec();
+    for variant in entry.stages_mut().into_iter().flat_map(|stage| &mut stage.variants) {
+        variant.needs.retain(|need| !needs.contains(need));
+    }
+    entry.needs = needs;
 }
 
 /// Schedules every stage. `given` holds whenever they run, and `stages` counts them.
@@ -122,7 +139,7 @@ struct Finisher<'a> {
 impl Finisher<'_> {
     fn steps(&mut self, parts: Vec<Part<Planned>>) -> Vec<Step> {
         let steps = parts.into_iter().map(|part| match part {
-            Part::Allocate(scratch) => Step::Allocate(scratch),
+            Part::Allocate(scratch) => Step::Allocate(scratch.in_buffer(Lifetime::Call)),
             Part::Swap(tensors) => Step::Swap { tensors },
             Part::Stage(stage) => Step::Stage(self.stage(stage)),
             Part::Repeat { variable, start, end, parts } => {
@@ -140,6 +157,9 @@ impl Finisher<'_> {
             1 => self.entry.to_owned(),
             _ => format!("{}_stage{number}", self.entry),
         };
+        let last = ways.last().into_iter().flat_map(|way| &way.scheduled.works);
+        let unavoidable =
+            last.flat_map(|it| it.kernel.extensions()).map(Need::extension).collect_vec();
         let mut variants = Vec::<Variant>::new();
         for Way { name, mut scheduled } in ways {
             let stem = if variants.is_empty() { stem.clone() } else { format!("{stem}_{name}") };
@@ -150,9 +170,11 @@ impl Finisher<'_> {
                 account: std::mem::take(&mut scheduled.account),
             });
             let variant = self.variant(name, &stem, scheduled);
-            // A device can still refuse a variant for the size of its work-groups.
+            // A device can still refuse a variant for its needs, or the size of its work-groups.
             let mut groups = variant.dispatches.iter().flat_map(|it| it.local.iter().flatten());
-            let always_runs = variant.conditions.is_empty() && groups.all(|&size| size == 1);
+            let always_runs = variant.conditions.is_empty()
+                && groups.all(|&size| size == 1)
+                && variant.needs.iter().all(|need| unavoidable.contains(need));
             variants.push(variant);
             if always_runs {
                 break;
@@ -163,7 +185,7 @@ impl Finisher<'_> {
 
     fn variant(&mut self, name: String, stem: &str, scheduled: Scheduled) -> Variant {
         let Scheduled { works, scratch, mut conditions, assumptions, .. } = scheduled;
-        let mut dispatches = Vec::new();
+        let (mut dispatches, first) = (Vec::new(), self.kernels.len());
         for Work { role, mut kernel, global } in works {
             let fault_record = transform::guard(&mut kernel, &mut self.faults);
             conditions.extend(transform::flatten(&mut kernel.function, assumptions));
@@ -187,6 +209,15 @@ impl Finisher<'_> {
         }
         let conditions =
             conditions.into_iter().filter(|it| it.as_constant().is_none_or(|holds| holds == 0));
-        Variant { name, conditions: conditions.unique().collect(), scratch, dispatches }
+        let extensions =
+            self.kernels[first..].iter().flat_map(Kernel::extensions).unique().collect_vec();
+        Variant {
+            name,
+            conditions: conditions.unique().collect(),
+            needs: extensions.iter().map(|name| Need::extension(name)).collect(),
+            options: DriverOption::for_kernels(self.float, &extensions),
+            scratch: scratch.into_iter().map(|it| it.in_buffer(Lifetime::Variant)).collect(),
+            dispatches,
+        }
     }
 }

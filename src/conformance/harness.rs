@@ -1,7 +1,7 @@
 //! Runs one generated program on the reference device and on a real one.
 
 #[path = "../../tests/support/drivers.rs"]
-mod drivers;
+pub mod drivers;
 
 use std::collections::BTreeMap;
 use std::env;

@@ -6,5 +6,6 @@
 mod calls;
 mod edges;
 mod harness;
+mod hosts;
 mod images;
 mod tolerance;

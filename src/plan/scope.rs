@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::bind::{evaluate_extent, explain};
 use super::{Binding, Bound, Elements};
 use crate::error::{Result, bail, error};
-use crate::signature::{Dispatch, Interface, Scratch, Variant};
+use crate::signature::{Allocation, Dispatch, Entry, Interface, Lifetime, Scratch, Step, Variant};
 use crate::types::{Formula, Symbol, View, Width};
 
 #[derive(Clone)]
@@ -14,24 +16,38 @@ pub struct Scope<'a> {
     binding: &'a Binding,
     /// The variables of the stage loops that the walk is in.
     pub variables: BTreeMap<&'a str, i64>,
+    /// First the buffers that last for the call, numbered alike whichever branches a walk takes,
+    /// and then those that variants share.
     scratch: Vec<Slot<'a>>,
+    lasting: usize,
 }
 
 /// A scratch tensor as last allocated, and the most bytes that its buffer ever took.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Slot<'a> {
-    name: &'a str,
-    elements: Elements,
+    name: Option<&'a str>,
+    elements: Option<Elements>,
     bytes: usize,
 }
 
 impl<'a> Scope<'a> {
-    pub(super) fn new(interface: &'a Interface, binding: &'a Binding) -> Self {
-        Self { interface, binding, variables: BTreeMap::new(), scratch: Vec::new() }
+    pub(super) fn new(entry: &'a Entry, binding: &'a Binding) -> Self {
+        let allocations = entry.all_steps().into_iter().flat_map(|step| match step {
+            Step::Allocate(allocation) => vec![allocation],
+            Step::Stage(stage) => stage.variants.iter().flat_map(|it| &it.scratch).collect(),
+            _ => Vec::new(),
+        });
+        let names =
+            allocations.filter(|it| it.lifetime == Lifetime::Call).map(|it| &*it.tensor.name);
+        let scratch =
+            names.unique().map(|it| Slot { name: Some(it), ..Slot::default() }).collect_vec();
+        let (interface, lasting) = (&entry.interface, scratch.len());
+        Self { interface, binding, variables: BTreeMap::new(), scratch, lasting }
     }
 
     /// Gives the bytes that the tensor takes.
-    pub fn allocate(&mut self, Scratch { name, element, extents }: &'a Scratch) -> Result<usize> {
+    pub fn allocate(&mut self, allocation: &'a Allocation) -> Result<usize> {
+        let Scratch { name, element, extents } = &allocation.tensor;
         let extent = |formula| evaluate_extent(name, formula, &|symbol| self.value_of(symbol));
         let extents = extents.iter().map(extent).collect::<Result<Vec<_>>>()?;
         let view = View::packed(element.scalar, [&extents[..], &[element.lanes.into()]].concat())
@@ -39,22 +55,30 @@ impl<'a> Scope<'a> {
         let elements =
             Elements { strides: view.strides[..extents.len()].into(), extents, offset: 0 };
         let bytes = view.len() * element.scalar.size();
-        match self.scratch.iter_mut().find(|slot| slot.name == name) {
-            Some(slot) => *slot = Slot { name, elements, bytes: bytes.max(slot.bytes) },
-            None => self.scratch.push(Slot { name, elements, bytes }),
-        }
+        let holding = |name| self.scratch.iter().position(|slot| slot.name == name);
+        let at =
+            holding(Some(name.as_str())).or_else(|| holding(None)).unwrap_or(self.scratch.len());
+        self.scratch.resize_with(self.scratch.len().max(at + 1), Slot::default);
+        let most = bytes.max(self.scratch[at].bytes);
+        self.scratch[at] = Slot { name: Some(name), elements: Some(elements), bytes: most };
         Ok(bytes)
+    }
+
+    /// Frees the buffers of the tensors whose lifetime is one variant.
+    pub(super) fn end_variant(&mut self) {
+        self.scratch[self.lasting..].iter_mut().for_each(|slot| slot.name = None);
     }
 
     pub(super) fn swap(&mut self, [a, b]: &'a [String; 2]) -> Result<()> {
         let (first, second) = (self.slot(a)?, self.slot(b)?);
-        (self.scratch[first].name, self.scratch[second].name) = (b, a);
+        (self.scratch[first].name, self.scratch[second].name) =
+            (Some(b.as_str()), Some(a.as_str()));
         Ok(())
     }
 
     /// The number of the buffer that holds a scratch tensor.
     pub(super) fn slot(&self, name: &str) -> Result<usize> {
-        match self.scratch.iter().position(|slot| slot.name == name) {
+        match self.scratch.iter().position(|it| it.name == Some(name) && it.elements.is_some()) {
             Some(slot) => Ok(slot),
             None => bail!(Program, "the signature uses `{name}`, which it does not allocate"),
         }
@@ -110,7 +134,7 @@ impl<'a> Scope<'a> {
         match self.parameter(name).map(|position| &self.binding.arguments[position]) {
             Some(Bound::Tensor { elements, .. }) => Some(elements),
             Some(_) => None,
-            None => Some(&self.scratch[self.slot(name).ok()?].elements),
+            None => self.scratch[self.slot(name).ok()?].elements.as_ref(),
         }
     }
 

@@ -3,15 +3,18 @@
 use super::survey::parameter_passed;
 use super::{Binding, Scope};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::signature::{Argument, Dispatch, Entry, Source, Stage, Step, Variant};
-use crate::types::{Scalar, Width};
+use crate::signature::{Argument, Condition, Dispatch, Entry, Source, Stage, Step, Variant};
+use crate::types::{Formula, Scalar, Width};
 
 /// Chooses a variant for each stage, and shows `visitor` each dispatch that has work to do.
 ///
 /// Returns the bytes that each [`Operand::Scratch`] needs. A stage loop can make any number of
 /// dispatches, so they are not collected; walking again gives the same ones.
+///
+/// A rehearsal takes both arms of each branch on a flag, and one pass
+/// of each loop that has no range. That meets every launch and every size that a real run can.
 pub fn walk(entry: &Entry, binding: &Binding, visitor: &mut impl Visitor) -> Result<Vec<usize>> {
-    let scope = Scope::new(&entry.interface, binding);
+    let scope = Scope::new(entry, binding);
     let mut walk = Walk { entry, stages: entry.stages(), scope };
     walk.steps(&entry.steps, visitor)?;
     Ok(walk.scope.scratch_bytes())
@@ -26,9 +29,21 @@ pub trait Visitor {
 
     /// Checks that the device can run a dispatch. An [`ErrorKind::Unsupported`] passes the stage
     /// on to its next variant.
-    fn admit(&mut self, dispatch: &Dispatch) -> Result<()>;
+    fn admit(&mut self, _variant: &Variant, _dispatch: &Dispatch) -> Result<()> {
+        Ok(())
+    }
 
     fn launch(&mut self, launch: Launch<'_>) -> Result<()>;
+
+    /// Whether nothing is being run, so that no flag can be read.
+    fn is_rehearsing(&self) -> bool {
+        true
+    }
+
+    /// Waits, and reads the flag in a scratch buffer. After a fault there is none to be had.
+    fn read(&mut self, _scratch: usize) -> Result<Option<bool>> {
+        Ok(None)
+    }
 }
 
 /// A dispatch with its formulas evaluated.
@@ -64,25 +79,79 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn steps(&mut self, steps: &'a [Step], visitor: &mut impl Visitor) -> Result<()> {
+    /// Gives the number of loops that remain to be left, as do the three below.
+    fn steps(&mut self, steps: &'a [Step], visitor: &mut impl Visitor) -> Result<u32> {
         for step in steps {
-            match step {
-                Step::Allocate(scratch) => drop(self.scope.allocate(scratch)?),
-                Step::Swap { tensors } => self.scope.swap(tensors)?,
-                Step::Stage(stage) => self.stage(stage, visitor)?,
+            let leaving = match step {
+                Step::Allocate(scratch) => self.scope.allocate(scratch).map(|_| 0)?,
+                Step::Swap { tensors } => self.scope.swap(tensors).map(|()| 0)?,
+                Step::Stage(stage) => self.stage(stage, visitor).map(|()| 0)?,
                 Step::Repeat { variable, start, end, steps } => {
-                    let bound =
-                        |formula| self.scope.evaluate(formula, Width::I32, "a stage loop's range");
-                    let (range, outer) = (bound(start)?..bound(end)?, self.scope.variables.clone());
-                    for value in range {
-                        self.scope.variables.insert(variable, value);
-                        self.steps(steps, visitor)?;
-                    }
-                    self.scope.variables = outer;
+                    self.repeat(variable, [start, end], steps, visitor)?
                 }
+                Step::Loop { steps } => self.until_broken(steps, visitor)?,
+                Step::Break { loops } => *loops,
+                Step::If { condition, then, otherwise } => {
+                    self.branch(condition, [then, otherwise], visitor)?
+                }
+            };
+            if leaving > 0 {
+                return Ok(leaving);
             }
         }
-        Ok(())
+        Ok(0)
+    }
+
+    fn repeat(
+        &mut self,
+        variable: &'a str,
+        [start, end]: [&Formula; 2],
+        steps: &'a [Step],
+        visitor: &mut impl Visitor,
+    ) -> Result<u32> {
+        let bound = |formula| self.scope.evaluate(formula, Width::I32, "a stage loop's range");
+        let (range, outer) = (bound(start)?..bound(end)?, self.scope.variables.clone());
+        let mut leaving = 0;
+        for value in range {
+            self.scope.variables.insert(variable, value);
+            leaving = self.steps(steps, visitor)?;
+            if leaving > 0 {
+                break;
+            }
+        }
+        self.scope.variables = outer;
+        Ok(leaving.saturating_sub(1))
+    }
+
+    fn until_broken(&mut self, steps: &'a [Step], visitor: &mut impl Visitor) -> Result<u32> {
+        loop {
+            let leaving = self.steps(steps, visitor)?;
+            if leaving > 0 || visitor.is_rehearsing() {
+                return Ok(leaving.saturating_sub(1));
+            }
+        }
+    }
+
+    fn branch(
+        &mut self,
+        condition: &Condition,
+        [then, otherwise]: [&'a [Step]; 2],
+        visitor: &mut impl Visitor,
+    ) -> Result<u32> {
+        let holds = match condition {
+            Condition::Formula(it) => {
+                Some(self.scope.evaluate(it, Width::I64, "a condition")? != 0)
+            }
+            Condition::Flag { flag } => {
+                let scratch = self.scope.slot(flag)?;
+                if visitor.is_rehearsing() {
+                    return Ok(self.steps(then, visitor)?.min(self.steps(otherwise, visitor)?));
+                }
+                visitor.read(scratch)?
+            }
+        };
+        holds
+            .map_or(Ok(u32::MAX), |holds| self.steps(if holds { then } else { otherwise }, visitor))
     }
 
     fn stage(&mut self, stage: &'a Stage, visitor: &mut impl Visitor) -> Result<()> {
@@ -97,7 +166,9 @@ impl<'a> Walk<'a> {
             if self.scope.unmet(variant).is_some() {
                 continue;
             }
-            match self.variant([position, choice], variant, visitor) {
+            let planned = self.variant([position, choice], variant, visitor);
+            self.scope.end_variant();
+            match planned {
                 Ok(launches) => return launches.into_iter().try_for_each(|it| visitor.launch(it)),
                 Err(error) if error.kind() == ErrorKind::Unsupported => refusal = Some(error),
                 Err(error) => return Err(here(error)),
@@ -128,7 +199,7 @@ impl<'a> Walk<'a> {
         let mut launches = Vec::new();
         for dispatch in &variant.dispatches {
             let Some(global) = self.scope.global(dispatch)? else { continue };
-            visitor.admit(dispatch)?;
+            visitor.admit(variant, dispatch)?;
             let operands = dispatch.arguments.iter().map(|it| self.operand(it));
             let operands = operands.collect::<Result<_>>()?;
             launches.push(Launch { stage, variant: choice, dispatch, operands, global });
@@ -165,7 +236,7 @@ mod tests {
     use crate::diagnostic::Location;
     use crate::error::bail;
     use crate::signature::{EntryKind, Interface};
-    use crate::types::{Formula, Operator};
+    use crate::types::Operator;
     use pretty_assertions::assert_eq;
 
     /// A device that allows work-groups of up to `most` items.
@@ -175,7 +246,7 @@ mod tests {
     }
 
     impl Visitor for Recorder {
-        fn admit(&mut self, dispatch: &Dispatch) -> Result<()> {
+        fn admit(&mut self, _: &Variant, dispatch: &Dispatch) -> Result<()> {
             match dispatch.local.as_deref() {
                 Some(&[size]) if size > self.most => bail!(Unsupported, "{size} is too many"),
                 _ => Ok(()),
@@ -199,7 +270,14 @@ mod tests {
                 local,
                 local_bytes: 0,
             };
-            Variant { name: name.into(), conditions, scratch: vec![], dispatches: vec![dispatch] }
+            Variant {
+                name: name.into(),
+                conditions,
+                needs: vec![],
+                options: vec![],
+                scratch: vec![],
+                dispatches: vec![dispatch],
+            }
         };
         let is_odd = Formula::name("pass").apply(Operator::Rem, 2);
         let variants = vec![variant("wide", 256, vec![is_odd]), variant("narrow", 64, vec![])];
@@ -216,8 +294,14 @@ mod tests {
             vec![Step::Repeat { variable: "pass".into(), start: 0.into(), end: 4.into(), steps }];
         let (name, doc, kind) = ("f".into(), "".into(), EntryKind::Kernel);
         let interface = Interface { name, doc, kind, parameters: vec![], requirements: vec![] };
-        let entry =
-            Entry { interface, steps, faults: vec![], builtins: vec![], extensions: vec![] };
+        let entry = Entry {
+            interface,
+            needs: vec![],
+            steps,
+            faults: vec![],
+            builtins: vec![],
+            extensions: vec![],
+        };
         let mut recorder = Recorder { most, launched: Vec::new() };
         walk(&entry, &crate::plan::bind(&entry.interface, &[])?, &mut recorder)?;
         Ok(recorder.launched)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::signature::{Entry, Interface, ParameterKind, Source, Step};
+use crate::signature::{Condition, Entry, Interface, ParameterKind, Source, Step};
 use crate::types::{Formula, Symbol};
 
 /// The names whose values a plan depends on. Any other parameter is only handed to the kernels,
@@ -11,7 +11,7 @@ pub fn decisive_names(entry: &Entry) -> BTreeSet<&str> {
     let interface = &entry.interface;
     let mut formulas: Vec<_> = interface.requirements.iter().map(|it| &it.condition).collect();
     formulas.extend(interface.parameters.iter().flat_map(|parameter| parameter.kind.extents()));
-    gather(&entry.steps, interface, &mut formulas);
+    entry.all_steps().into_iter().for_each(|step| gather(step, interface, &mut formulas));
     let names = formulas.into_iter().flat_map(Formula::symbols).filter_map(|symbol| match symbol {
         Symbol::Name(name) => Some(name.as_str()),
         _ => None,
@@ -31,29 +31,25 @@ pub(super) fn parameter_passed(source: &Source, interface: &Interface) -> Option
     })
 }
 
-fn gather<'a>(steps: &'a [Step], interface: &Interface, formulas: &mut Vec<&'a Formula>) {
-    for step in steps {
-        match step {
-            Step::Allocate(scratch) => formulas.extend(&scratch.extents),
-            Step::Swap { .. } => {}
-            Step::Repeat { start, end, steps, .. } => {
-                formulas.extend([start, end]);
-                gather(steps, interface, formulas);
+fn gather<'a>(step: &'a Step, interface: &Interface, formulas: &mut Vec<&'a Formula>) {
+    match step {
+        Step::Allocate(scratch) => formulas.extend(&scratch.tensor.extents),
+        Step::Repeat { start, end, .. } => formulas.extend([start, end]),
+        Step::If { condition: Condition::Formula(formula), .. } => formulas.push(formula),
+        Step::If { .. } | Step::Swap { .. } | Step::Loop { .. } | Step::Break { .. } => {}
+        Step::Stage(stage) => {
+            formulas.extend(&stage.sizes);
+            for variant in &stage.variants {
+                formulas.extend(&variant.conditions);
+                formulas.extend(variant.scratch.iter().flat_map(|it| &it.tensor.extents));
             }
-            Step::Stage(stage) => {
-                formulas.extend(&stage.sizes);
-                for variant in &stage.variants {
-                    formulas.extend(&variant.conditions);
-                    formulas.extend(variant.scratch.iter().flat_map(|scratch| &scratch.extents));
-                }
-                for dispatch in stage.variants.iter().flat_map(|variant| &variant.dispatches) {
-                    formulas.extend(&dispatch.global);
-                    formulas.extend(dispatch.arguments.iter().filter_map(|it| match &it.source {
-                        source if parameter_passed(source, interface).is_some() => None,
-                        Source::Formula { formula, .. } => Some(formula),
-                        _ => None,
-                    }));
-                }
+            for dispatch in stage.variants.iter().flat_map(|variant| &variant.dispatches) {
+                formulas.extend(&dispatch.global);
+                formulas.extend(dispatch.arguments.iter().filter_map(|it| match &it.source {
+                    source if parameter_passed(source, interface).is_some() => None,
+                    Source::Formula { formula, .. } => Some(formula),
+                    _ => None,
+                }));
             }
         }
     }

@@ -45,7 +45,8 @@ impl Function {
     }
 
     pub fn check_group(&self, dispatch: &Dispatch, info: &DeviceInfo) -> Result<()> {
-        info.check_group(dispatch, self.max_group_size, self.local_bytes)
+        let most = self.max_group_size.min(info.max_group_size);
+        info.check_group(dispatch, most, self.local_bytes.max(dispatch.local_bytes))
     }
 
     /// Sets an argument, unless `identity` is that of its current value.

@@ -11,8 +11,8 @@ use serde::Serialize;
 use super::failed_to;
 use crate::bundle::Driver;
 use crate::error::{Result, bail};
-use crate::signature::{DeviceTest, Dispatch, Entry, ParameterKind};
-use crate::types::{Profile, extension};
+use crate::signature::{DeviceTest, Dispatch, DriverOption, Need};
+use crate::types::Profile;
 
 /// An OpenCL device, and those of its properties that decide what Quern can run on it.
 ///
@@ -112,12 +112,6 @@ impl DeviceInfo {
         self.extensions.iter().any(|extension| extension == name)
     }
 
-    /// Whether it has an extension that a signature lists, or another that serves as well.
-    pub(crate) fn provides(&self, name: &str) -> bool {
-        self.has_extension(name)
-            || (name == extension::SUB_GROUPS && self.has_extension("cl_intel_subgroups"))
-    }
-
     pub(super) fn of(id: DeviceId) -> Result<Self> {
         // SAFETY: the driver gave this handle.
         let platform_id =
@@ -180,23 +174,20 @@ impl DeviceInfo {
         }
     }
 
-    pub(super) fn rounds_division_correctly(&self) -> bool {
-        query::<u64>(self.id, ffi::CL_DEVICE_SINGLE_FP_CONFIG)
-            .is_ok_and(|bits| bits & ffi::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0)
+    /// The words of those options that apply to this device, and to this form of code.
+    pub(super) fn options(&self, options: &[DriverOption], is_spirv: bool) -> String {
+        let applies = |it: &&DriverOption| !(it.source_only && is_spirv) && self.passes(&it.when);
+        options.iter().filter(applies).map(|option| &option.text).join(" ")
     }
 
-    /// Refuses an entry point that needs a feature which the device lacks.
-    pub(super) fn check_features(&self, entry: &Entry) -> Result<()> {
-        let name = &entry.interface.name;
-        let mut kinds = entry.interface.parameters.iter().map(|parameter| &parameter.kind);
-        if !self.images && kinds.any(|kind| matches!(kind, ParameterKind::Image { .. })) {
-            bail!(Unsupported, "`{name}` needs images, which {self} lacks");
+    /// Refuses code of the entry point `name` that needs what the device lacks.
+    pub(super) fn check_needs(&self, name: &str, needs: &[Need]) -> Result<()> {
+        match needs.iter().find(|need| !self.passes(&need.test)) {
+            Some(Need { what, .. }) => {
+                bail!(Unsupported, "`{name}` needs {what}, which {self} lacks")
+            }
+            None => Ok(()),
         }
-        if let Some(lacking) = entry.extensions.iter().find(|it| !self.provides(it)) {
-            let need = extension::purpose(lacking);
-            bail!(Unsupported, "`{name}` needs {need} ({lacking}), which {self} lacks");
-        }
-        Ok(())
     }
 
     /// Refuses a dispatch whose work-group is too large, given the most items that it may have

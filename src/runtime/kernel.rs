@@ -202,7 +202,15 @@ impl<'a> Call<'a> {
         grow(scratch, &plan.scratch_bytes, device)?;
         let record = plan.can_fault.then(|| faults.record(device, sites)).transpose()?;
         observe(None)?;
-        plan.each_command(loaded, entry, functions, |function, command| {
+        let is_set = |buffer: &Buffer| {
+            let mut word = [0; size_of::<i32>()];
+            buffer.read(device.queue(), 0, &mut word).map(|()| i32::from_ne_bytes(word) != 0)
+        };
+        let read = |slot: usize| match record.map(is_set).transpose()? {
+            Some(true) => Ok(None),
+            _ => is_set(&scratch[slot]).map(Some),
+        };
+        plan.each_command(loaded, entry, functions, &read, |function, command| {
             for (index, operand) in command.operands.iter().enumerate() {
                 let mut set_buffer = |buffer: &Buffer| {
                     function.set(index, Some(buffer.id), ArgVal::mem(&buffer.mem))

@@ -9,7 +9,7 @@ use super::function::{Function, Grid};
 use super::program::Loaded;
 use crate::error::{Result, bail};
 use crate::plan::{self, Binding, Given, Launch, Operand, Visitor};
-use crate::signature::{Dispatch, Entry};
+use crate::signature::{Condition, Dispatch, Entry, Step, Variant};
 use crate::types::{Layout, Sampler, Type, View};
 
 /// Beyond this many, the commands of a stage loop are worked out afresh as they are enqueued.
@@ -19,6 +19,7 @@ pub struct Prepared {
     /// One for each parameter.
     traits: Vec<Traits>,
     binding: Binding,
+    /// Absent if there are too many, or if they depend on data.
     commands: Option<Vec<Command>>,
     /// The view of each output that must be allocated, by the position of its parameter.
     pub allocate: Vec<Option<Arc<View>>>,
@@ -62,7 +63,11 @@ impl Prepared {
     ) -> Result<Self> {
         let given = arguments.iter().map(Kind::given).collect_vec();
         let binding = plan::bind(&entry.interface, &given)?;
-        let (mut commands, mut can_fault) = (Some(Vec::new()), false);
+        let waits = |step| {
+            matches!(step, &Step::Loop { .. } | &Step::If { condition: Condition::Flag { .. }, .. })
+        };
+        let mut commands = (!entry.all_steps().into_iter().any(waits)).then(Vec::new);
+        let mut can_fault = false;
         let keep = |_: &mut Function, command: Command| {
             can_fault |= command.operands.contains(&Operand::FaultRecord);
             commands.take_if(|kept| kept.len() == MOST_KEPT);
@@ -71,7 +76,8 @@ impl Prepared {
             }
             Ok(())
         };
-        let scratch_bytes = walk(loaded, entry, &binding, functions, keep)?;
+        let mut builder = Builder { loaded, entry, functions, each: keep, read: None };
+        let scratch_bytes = plan::walk(entry, &binding, &mut builder)?;
         scratch_bytes.iter().try_for_each(|&bytes| loaded.device.check_size(bytes))?;
 
         let decisive = plan::decisive_names(entry);
@@ -118,13 +124,15 @@ impl Prepared {
         loaded: &Loaded,
         entry: &Entry,
         functions: &mut Vec<Function>,
+        read: ReadFlag<'_>,
         mut run: impl FnMut(&mut Function, &Command) -> Result<()>,
     ) -> Result<()> {
         match &self.commands {
             Some(kept) => kept.iter().try_for_each(|it| run(&mut functions[it.function], it)),
             None => {
-                let run = |function: &mut Function, command| run(function, &command);
-                walk(loaded, entry, &self.binding, functions, run).map(drop)
+                let each = |function: &mut Function, command| run(function, &command);
+                let mut builder = Builder { loaded, entry, functions, each, read: Some(read) };
+                plan::walk(entry, &self.binding, &mut builder).map(drop)
             }
         }
     }
@@ -136,40 +144,43 @@ fn first_in(allocation: usize, arguments: &[Kind<'_>]) -> usize {
     arguments.iter().take_while(is_elsewhere).count()
 }
 
-fn walk(
-    loaded: &Loaded,
-    entry: &Entry,
-    binding: &Binding,
-    functions: &mut Vec<Function>,
-    each: impl FnMut(&mut Function, Command) -> Result<()>,
-) -> Result<Vec<usize>> {
-    plan::walk(entry, binding, &mut Builder { loaded, entry, functions, each })
-}
+/// As [`Visitor::read`].
+type ReadFlag<'a> = &'a dyn Fn(usize) -> Result<Option<bool>>;
 
 struct Builder<'a, F> {
     loaded: &'a Loaded,
     entry: &'a Entry,
     functions: &'a mut Vec<Function>,
     each: F,
+    /// Absent in a rehearsal.
+    read: Option<ReadFlag<'a>>,
 }
 
 impl<F> Builder<'_, F> {
-    fn function(&mut self, dispatch: &Dispatch) -> Result<usize> {
-        if let Some(built) = self.functions.iter().position(|it| it.name == dispatch.function) {
-            return Ok(built);
-        }
-        let program = self.loaded.program_for(self.entry, &dispatch.function)?;
-        self.functions.push(Function::new(&program, dispatch, self.loaded.device.info())?);
-        Ok(self.functions.len() - 1)
+    fn built(&self, dispatch: &Dispatch) -> Option<usize> {
+        self.functions.iter().position(|it| it.name == dispatch.function)
     }
 }
 
 impl<F: FnMut(&mut Function, Command) -> Result<()>> Visitor for Builder<'_, F> {
-    fn admit(&mut self, dispatch: &Dispatch) -> Result<()> {
+    fn admit(&mut self, variant: &Variant, dispatch: &Dispatch) -> Result<()> {
         let info = self.loaded.device.info();
+        if let Some(built) = self.built(dispatch) {
+            return self.functions[built].check_group(dispatch, info);
+        }
+        info.check_needs(&self.entry.interface.name, &variant.needs)?;
         info.check_group(dispatch, info.max_group_size, dispatch.local_bytes)?;
-        let function = self.function(dispatch)?;
-        self.functions[function].check_group(dispatch, info)
+        let program = self.loaded.program_for(&dispatch.function, &variant.options)?;
+        self.functions.push(Function::new(&program, dispatch, info)?);
+        self.admit(variant, dispatch)
+    }
+
+    fn is_rehearsing(&self) -> bool {
+        self.read.is_none()
+    }
+
+    fn read(&mut self, scratch: usize) -> Result<Option<bool>> {
+        self.read.map_or(Ok(None), |read| read(scratch))
     }
 
     fn launch(&mut self, launch: Launch<'_>) -> Result<()> {
@@ -183,7 +194,7 @@ impl<F: FnMut(&mut Function, Command) -> Result<()>> Visitor for Builder<'_, F> 
             global: [0, 1, 2].map(|i| global.get(i).copied().unwrap_or(1)),
             local: dispatch.local.as_ref().map(local),
         };
-        let function = self.function(dispatch)?;
+        let function = self.built(dispatch).expect("it was admitted");
         let command = Command { stage, variant, function, operands, grid };
         (self.each)(&mut self.functions[function], command)
     }

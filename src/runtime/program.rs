@@ -10,11 +10,8 @@ use super::build::{Code, binary_before_launch, build, build_cached};
 use super::{Cache, Device, DeviceInfo, Kernel};
 use crate::bundle::{Build, Bundle};
 use crate::error::{Result, bail, error};
-use crate::signature::{Dispatch, Entry};
-use crate::types::{FloatMode, Profile, extension};
-
-/// Without the macro, PoCL 7.1 declares no image functions in this version of the language.
-const OPENCL_C_1_2: &str = "-cl-std=CL1.2 -D__opencl_c_images=1";
+use crate::signature::{Dispatch, DriverOption};
+use crate::types::{FloatMode, Profile};
 
 /// The entry points of a [`Bundle`], ready to launch on one device.
 ///
@@ -41,8 +38,6 @@ pub struct LoadOptions {
     pub(crate) cache: Option<Cache>,
     /// Chooses the build, whatever the device.
     pub(crate) profile: Option<Profile>,
-    /// Replaces the options that the driver would be given.
-    pub(crate) driver_options: Option<String>,
     /// Holds every kernel, so that nothing more is built: see [`Device::build_together`].
     pub(crate) prebuilt: Option<cl::Program>,
 }
@@ -70,13 +65,7 @@ pub(super) struct Loaded {
 
 impl Default for LoadOptions {
     fn default() -> Self {
-        Self {
-            via: Via::Best,
-            cache: Cache::standard(),
-            profile: None,
-            driver_options: None,
-            prebuilt: None,
-        }
+        Self { via: Via::Best, cache: Cache::standard(), profile: None, prebuilt: None }
     }
 }
 
@@ -128,15 +117,15 @@ impl Device {
     ) -> Result<cl::Program> {
         match via {
             Via::Spirv => build(self, Code::Spirv(code), options),
-            _ => build(
-                self,
-                Code::Source(&String::from_utf8_lossy(code)),
-                &format!("{OPENCL_C_1_2} -w {options}"),
-            ),
+            _ => {
+                let usual = DriverOption::for_kernels(FloatMode::Default, &[""; 0]);
+                let options = format!("{} {options}", self.info().options(&usual, false));
+                build(self, Code::Source(&String::from_utf8_lossy(code)), &options)
+            }
         }
     }
 
-    /// Builds every variant of every entry point, and adds the driver's binaries to the bundle.
+    /// Builds every variant whose needs the device meets, and adds the driver's binaries to the bundle.
     /// A device with the same name and driver release then loads it without compiling.
     ///
     /// On PoCL 7 this sets the environment variable `POCL_BINARY_SPECIALIZE_WG` while it runs. As
@@ -145,14 +134,18 @@ impl Device {
         let chosen = bundle.choose(|test| self.info().passes(test));
         let code = &mut bundle.builds[chosen];
         let mut binaries = std::collections::BTreeMap::new();
+        let info = self.info();
         for entry in &code.signature.entries {
-            self.info().check_features(entry)?;
-            let options = driver_options(self.info(), code, entry, false);
+            info.check_needs(&entry.interface.name, &entry.needs)?;
             let variants = entry.stages().into_iter().flat_map(|it| &it.variants);
-            for Dispatch { function, local, .. } in variants.flat_map(|it| &it.dispatches) {
-                let program = build(self, Code::Source(&source_of(code, function)?), &options)?;
-                let binary = binary_before_launch(self, &program, local.as_deref())?;
-                binaries.insert(function.clone(), binary);
+            for variant in variants.filter(|it| it.needs.iter().all(|need| info.passes(&need.test)))
+            {
+                let options = info.options(&variant.options, false);
+                for Dispatch { function, local, .. } in &variant.dispatches {
+                    let program = build(self, Code::Source(&source_of(code, function)?), &options)?;
+                    let binary = binary_before_launch(self, &program, local.as_deref())?;
+                    binaries.insert(function.clone(), binary);
+                }
             }
         }
         code.binaries.insert(self.info().driver(), binaries);
@@ -167,7 +160,7 @@ impl Program {
             let names = self.kernels.iter().map(|kernel| format!("`{}`", kernel.name())).join(", ");
             bail!(Argument, "there is no entry point `{name}`; the program has {names}");
         };
-        kernel.device().info().check_features(kernel.entry())?;
+        kernel.device().info().check_needs(name, &kernel.entry().needs)?;
         Ok(kernel.clone())
     }
 }
@@ -179,17 +172,14 @@ impl fmt::Debug for Program {
 }
 
 impl Loaded {
-    /// A built program that holds one function of `entry`.
-    pub fn program_for(&self, entry: &Entry, function: &str) -> Result<cl::Program> {
+    /// A built program that holds one function.
+    pub fn program_for(&self, function: &str, rules: &[DriverOption]) -> Result<cl::Program> {
         let Self { device, build: code, options } = self;
         if let Some(program) = &options.prebuilt {
             return Ok(program.clone());
         }
         let (info, via) = (device.info(), options.via);
-        let flags = |is_spirv| match &options.driver_options {
-            Some(given) => given.clone(),
-            None => driver_options(info, code, entry, is_spirv),
-        };
+        let flags = |is_spirv| info.options(rules, is_spirv);
         if via == Via::Best
             && let Some(binary) = code.binary_of(function, &info.driver())
             && let Ok(program) = build(device, Code::Binary(binary), &flags(false))
@@ -239,27 +229,4 @@ impl DeviceInfo {
 fn source_of(code: &Build, function: &str) -> Result<String> {
     code.source_of(function)
         .ok_or_else(|| error!(Program, "the bundle has no code for `{function}`"))
-}
-
-fn driver_options(info: &DeviceInfo, code: &Build, entry: &Entry, is_spirv: bool) -> String {
-    let mut options = Vec::new();
-    if !is_spirv {
-        // Drivers declare the sub-group functions only for their newest language.
-        let needs_newest = entry.extensions.iter().any(|name| name == extension::SUB_GROUPS);
-        options.push(match info.version.strip_prefix("OpenCL ").and_then(|it| it.chars().next()) {
-            Some('3') if needs_newest => "-cl-std=CL3.0",
-            Some('2') if needs_newest => "-cl-std=CL2.0",
-            _ => OPENCL_C_1_2,
-        });
-        // Some print their warnings, which are not the user's business.
-        options.push("-w");
-    }
-    match code.signature.float {
-        FloatMode::Strict if info.rounds_division_correctly() => {
-            options.push("-cl-fp32-correctly-rounded-divide-sqrt");
-        }
-        FloatMode::Fast => options.push("-cl-mad-enable"),
-        _ => {}
-    }
-    options.join(" ")
 }

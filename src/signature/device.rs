@@ -22,7 +22,26 @@ pub enum DeviceTest {
     Not(Box<Self>),
 }
 
+/// Something without which a device cannot run some code.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Need {
+    /// For a message: `f64 (cl_khr_fp64)`.
+    pub what: String,
+    pub test: DeviceTest,
+}
+
+/// Words for `clBuildProgram`, on the devices that pass a test.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DriverOption {
+    pub text: String,
+    pub when: DeviceTest,
+    /// Whether it is left out for SPIR-V.
+    pub source_only: bool,
+}
+
 impl DeviceTest {
+    pub const ALWAYS: Self = Self::All(Vec::new());
+
     /// `ask` gives the bytes of a driver's answer.
     pub fn passes(&self, ask: &impl Fn(Query) -> Option<Vec<u8>>) -> bool {
         let number = |query| {

@@ -2,24 +2,28 @@
 //!
 //! This is the only bridge from the compiler to the runtime and to generated bindings. To run an
 //! [`Entry`], a host binds its [`Interface`], then works through its [`Step`]s in order. Zeroing
-//! an output or a scratch tensor is an ordinary stage, so a host never fills anything.
+//! an output or a scratch tensor is an ordinary stage, so a host never fills anything. What it
+//! must ask of a device is data too, which `policy` writes.
 
 mod device;
 mod fault;
 mod interface;
 #[cfg(feature = "cli")]
 mod json;
+mod migrate;
 mod policy;
 mod step;
 #[cfg(feature = "compiler")]
 pub mod text;
 
-pub use device::{DeviceTest, Query};
+pub use device::{DeviceTest, DriverOption, Need, Query};
 pub use fault::{FAULT_RECORD_WORDS, Fault, FaultSite};
 pub use interface::{
     EntryKind, Interface, Parameter, ParameterKind, Requirement, SamplerLimits, map_extent,
 };
-pub use step::{Argument, Dispatch, Scratch, Source, Stage, Step, Variant};
+pub use step::{
+    Allocation, Argument, Condition, Dispatch, Lifetime, Scratch, Source, Stage, Step, Variant,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +36,6 @@ pub const VERSION: u32 = 2;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Signature {
     pub version: u32,
-    #[serde(alias = "target")]
     pub profile: Profile,
     pub float: FloatMode,
     pub entries: Vec<Entry>,
@@ -43,12 +46,14 @@ pub struct Signature {
 pub struct Entry {
     #[serde(flatten)]
     pub interface: Interface,
+    /// What a device must have, whichever variants run.
+    pub needs: Vec<Need>,
     pub steps: Vec<Step>,
     /// The places that can fault. The fault record holds a position in this list, plus one.
     pub faults: Vec<FaultSite>,
     /// The classes of built-in function that the emitted code calls, sorted.
     pub builtins: Vec<String>,
-    /// The OpenCL extensions that the device must have, sorted.
+    /// The OpenCL extensions that any of that code uses, sorted. It is only for reports.
     pub extensions: Vec<String>,
 }
 
@@ -57,8 +62,17 @@ impl Entry {
         self.steps.iter_mut().flat_map(Step::stages_mut).collect()
     }
 
-    /// Every stage once, in the order of the source, those within stage loops included.
+    /// Every stage once, in the order of the source, those within loops and branches included.
     pub fn stages(&self) -> Vec<&Stage> {
-        self.steps.iter().flat_map(Step::stages).collect()
+        let stages = self.all_steps().into_iter().filter_map(|step| match step {
+            Step::Stage(stage) => Some(stage),
+            _ => None,
+        });
+        stages.collect()
+    }
+
+    /// Each step, before those within it.
+    pub fn all_steps(&self) -> Vec<&Step> {
+        self.steps.iter().flat_map(Step::with_inner).collect()
     }
 }

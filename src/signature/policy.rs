@@ -2,12 +2,13 @@
 
 use ocl::ffi;
 
-use super::DeviceTest::{self, All, Any, AtLeast, Contains, Equals, HasBits};
-use crate::types::Profile;
+use super::DeviceTest::{self, All, Any, AtLeast, Contains, Equals, HasBits, HasWord};
+use super::{DriverOption, Interface, Need, ParameterKind, Query};
+use crate::types::{FloatMode, Profile, extension};
 
 impl Profile {
     /// The most particular profile of the device that gives these answers.
-    pub fn of_device(ask: &impl Fn(super::Query) -> Option<Vec<u8>>) -> Self {
+    pub fn of_device(ask: &impl Fn(Query) -> Option<Vec<u8>>) -> Self {
         Self::ALL.into_iter().find(|profile| profile.devices().passes(ask)).unwrap_or_default()
     }
 
@@ -40,6 +41,64 @@ impl Profile {
     }
 }
 
+impl Need {
+    /// An extension, or another that serves as well.
+    pub fn extension(name: &str) -> Self {
+        let listed = |name: &str| HasWord(ffi::CL_DEVICE_EXTENSIONS, name.into());
+        let test = match name {
+            extension::SUB_GROUPS => Any(vec![listed(name), listed("cl_intel_subgroups")]),
+            _ => listed(name),
+        };
+        Self { what: format!("{} ({name})", extension::purpose(name)), test }
+    }
+
+    /// What the parameters need, whichever code runs.
+    pub fn of_interface(interface: &Interface) -> Vec<Self> {
+        let mut kinds = interface.parameters.iter().map(|parameter| &parameter.kind);
+        let has_images = kinds.any(|kind| matches!(kind, ParameterKind::Image { .. }));
+        let images = Self { what: "images".into(), test: AtLeast(ffi::CL_DEVICE_IMAGE_SUPPORT, 1) };
+        has_images.then_some(images).into_iter().collect()
+    }
+}
+
+impl DriverOption {
+    /// For OpenCL C on every device.
+    pub fn for_source(text: impl Into<String>) -> Self {
+        Self { text: text.into(), when: DeviceTest::ALWAYS, source_only: true }
+    }
+
+    /// All that Quern's own kernels are built with.
+    pub fn for_kernels(float: FloatMode, extensions: &[impl AsRef<str>]) -> Vec<Self> {
+        // Without the macro, PoCL 7.1 declares no image functions in this version of the language.
+        let mut options = vec![Self::for_source("-cl-std=CL1.2 -D__opencl_c_images=1")];
+        // Drivers declare the sub-group functions only for their newest language.
+        if extensions.iter().any(|name| name.as_ref() == extension::SUB_GROUPS) {
+            let version = |major| Contains(ffi::CL_DEVICE_VERSION, format!("OpenCL {major}."));
+            options[0].when = !Any(vec![version(2), version(3)]);
+            options.extend([2, 3].map(|major| Self {
+                when: version(major),
+                ..Self::for_source(format!("-cl-std=CL{major}.0"))
+            }));
+        }
+        // Some print their warnings, which are not the user's business.
+        options.push(Self::for_source("-w"));
+        options.extend(Self::for_floats(float));
+        options
+    }
+
+    pub fn for_floats(float: FloatMode) -> Option<Self> {
+        let (text, when) = match float {
+            FloatMode::Strict => (
+                "-cl-fp32-correctly-rounded-divide-sqrt",
+                HasBits(ffi::CL_DEVICE_SINGLE_FP_CONFIG, ffi::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
+            ),
+            FloatMode::Default => return None,
+            FloatMode::Fast => ("-cl-mad-enable", DeviceTest::ALWAYS),
+        };
+        Some(Self { text: text.into(), when, source_only: false })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -64,6 +123,18 @@ mod tests {
             ["nvidia", "amd", "intel-gpu", "adreno", "mali", "gpu"]
         );
         assert_eq!(gpu(0xbf4d_3c4b, "QUALCOMM Adreno(TM)"), "adreno");
+    }
+
+    #[test]
+    fn sub_groups_get_the_newest_language_and_only_that() {
+        let options = DriverOption::for_kernels(FloatMode::Fast, &[extension::SUB_GROUPS]);
+        let on = |version: &str| {
+            let chosen = options.iter().filter(|it| it.when.passes(&|_| Some(version.into())));
+            itertools::join(chosen.map(|it| &it.text), " ")
+        };
+        assert_eq!(on("OpenCL 1.2 CUDA"), "-cl-std=CL1.2 -D__opencl_c_images=1 -w -cl-mad-enable");
+        assert_eq!(on("OpenCL 2.1 AMD-APP"), "-cl-std=CL2.0 -w -cl-mad-enable");
+        assert_eq!(on("OpenCL 3.0 PoCL"), "-cl-std=CL3.0 -w -cl-mad-enable");
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{DriverOption, Need};
 use crate::diagnostic::Location;
 use crate::types::{Formula, Scalar, Type};
 
@@ -10,7 +11,7 @@ use crate::types::{Formula, Scalar, Type};
 #[serde(tag = "step", rename_all = "snake_case")]
 pub enum Step {
     /// Provides a temporary tensor. Its extents are evaluated in 32 bits and cannot be negative.
-    Allocate(Scratch),
+    Allocate(Allocation),
     Stage(Stage),
     /// Exchanges the buffers of two scratch tensors, which always have the same type and extents.
     Swap {
@@ -23,23 +24,84 @@ pub enum Step {
         end: Formula,
         steps: Vec<Step>,
     },
+    /// Runs `steps` until one of them breaks out.
+    Loop {
+        steps: Vec<Step>,
+    },
+    /// Leaves this many of the loops around it. With more than there are, it ends the call.
+    Break {
+        loops: u32,
+    },
+    If {
+        condition: Condition,
+        then: Vec<Step>,
+        #[serde(rename = "else")]
+        otherwise: Vec<Step>,
+    },
+}
+
+/// What a branch among steps tests.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Condition {
+    /// Whether the first element of a scratch tensor of `i32` is not zero. The host waits to read
+    /// it, and ends the call if there has been a fault, which could leave it set for ever.
+    Flag { flag: String },
+    /// It is an error if this cannot be evaluated in 64 bits.
+    Formula(Formula),
 }
 
 impl Step {
     pub(super) fn stages_mut(&mut self) -> Vec<&mut Stage> {
         match self {
             Self::Stage(stage) => vec![stage],
-            Self::Repeat { steps, .. } => steps.iter_mut().flat_map(Self::stages_mut).collect(),
-            _ => Vec::new(),
+            Self::Repeat { steps, .. } | Self::Loop { steps } => {
+                steps.iter_mut().flat_map(Self::stages_mut).collect()
+            }
+            Self::If { then, otherwise, .. } => {
+                then.iter_mut().chain(otherwise).flat_map(Self::stages_mut).collect()
+            }
+            Self::Allocate(_) | Self::Swap { .. } | Self::Break { .. } => Vec::new(),
         }
     }
 
-    pub(super) fn stages(&self) -> Vec<&Stage> {
-        match self {
-            Self::Allocate(_) | Self::Swap { .. } => Vec::new(),
-            Self::Stage(stage) => vec![stage],
-            Self::Repeat { steps, .. } => steps.iter().flat_map(Self::stages).collect(),
-        }
+    pub(super) fn with_inner(&self) -> Vec<&Self> {
+        let inner: [&[Self]; 2] = match self {
+            Self::Repeat { steps, .. } | Self::Loop { steps } => [steps, &[]],
+            Self::If { then, otherwise, .. } => [then, otherwise],
+            Self::Allocate(_) | Self::Stage(_) | Self::Swap { .. } | Self::Break { .. } => [&[]; 2],
+        };
+        [self].into_iter().chain(inner.into_iter().flatten().flat_map(Self::with_inner)).collect()
+    }
+}
+
+/// A scratch tensor, with where and for how long a host keeps it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allocation {
+    #[serde(flatten)]
+    pub tensor: Scratch,
+    pub storage: Storage,
+    pub lifetime: Lifetime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Storage {
+    Buffer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lifetime {
+    /// Until the last step.
+    Call,
+    /// Until the last dispatch of the variant that lists it. Other variants then reuse its memory.
+    Variant,
+}
+
+impl Scratch {
+    pub fn in_buffer(self, lifetime: Lifetime) -> Allocation {
+        Allocation { tensor: self, storage: Storage::Buffer, lifetime }
     }
 }
 
@@ -64,7 +126,7 @@ pub struct Stage {
     /// for reports.
     #[serde(default)]
     pub operations: Option<Formula>,
-    /// The host runs the first whose conditions all hold. The last has no conditions.
+    /// The host runs the first that fits the arguments and the device. The last has no conditions.
     pub variants: Vec<Variant>,
 }
 
@@ -74,8 +136,11 @@ pub struct Variant {
     pub name: String,
     /// A condition that cannot be evaluated does not hold.
     pub conditions: Vec<Formula>,
-    /// Tensors that only this variant's dispatches use.
-    pub scratch: Vec<Scratch>,
+    /// Beyond those of the entry point. On a device that lacks one, the next variant is tried.
+    pub needs: Vec<Need>,
+    /// Its functions are built with all of these that apply, in order.
+    pub options: Vec<DriverOption>,
+    pub scratch: Vec<Allocation>,
     pub dispatches: Vec<Dispatch>,
 }
 

@@ -5,8 +5,8 @@
 use itertools::Itertools;
 
 use super::{
-    Dispatch, Entry, EntryKind, Interface, Parameter, ParameterKind, Scratch, Signature, Source,
-    Step, Variant,
+    Allocation, Condition, Dispatch, Entry, EntryKind, Interface, Parameter, ParameterKind,
+    Scratch, Signature, Source, Step, Variant,
 };
 use crate::output::Outline;
 use crate::types::{Formula, Layout, Profile};
@@ -114,6 +114,18 @@ fn write_steps(text: &mut Outline, steps: &[Step]) {
                     stage.variants.iter().for_each(|variant| write_variant(text, variant));
                 });
             }
+            Step::Loop { steps } => text.under("loop", |text| write_steps(text, steps)),
+            Step::Break { loops } => text.line(format!("break {loops}")),
+            Step::If { condition, then, otherwise } => {
+                let heading = match condition {
+                    Condition::Flag { flag } => format!("if {flag}, which waits for the device"),
+                    Condition::Formula(formula) => format!("if {formula}"),
+                };
+                text.under(heading, |text| write_steps(text, then));
+                if !otherwise.is_empty() {
+                    text.under("else", |text| write_steps(text, otherwise));
+                }
+            }
             Step::Repeat { variable, start, end, steps } => {
                 text.under(format!("for {variable} in {start}..{end}"), |text| {
                     write_steps(text, steps);
@@ -123,13 +135,15 @@ fn write_steps(text: &mut Outline, steps: &[Step]) {
     }
 }
 
-fn write_scratch(text: &mut Outline, Scratch { name, element, extents }: &Scratch) {
+fn write_scratch(text: &mut Outline, allocation: &Allocation) {
+    let Scratch { name, element, extents } = &allocation.tensor;
     text.line(format!("scratch {name}: {}", tensor_type(&element.to_string(), extents, None)));
 }
 
 fn write_variant(text: &mut Outline, variant: &Variant) {
     text.under(format!("variant {}", variant.name), |text| {
         variant.conditions.iter().for_each(|condition| text.line(format!("when {condition}")));
+        text.list("needs", variant.needs.iter().map(|need| &need.what));
         variant.scratch.iter().for_each(|scratch| write_scratch(text, scratch));
         variant.dispatches.iter().for_each(|dispatch| write_dispatch(text, dispatch));
     });

@@ -300,7 +300,7 @@ fn miscompile(kernel: &mut ir::Kernel) {
 struct Launched(HashSet<String>);
 
 impl Visitor for Launched {
-    fn admit(&mut self, dispatch: &Dispatch) -> Result<()> {
+    fn admit(&mut self, _: &crate::signature::Variant, dispatch: &Dispatch) -> Result<()> {
         self.0.insert(dispatch.function.clone());
         Ok(())
     }

@@ -3,7 +3,7 @@
 #ifndef QUERN_HOST_H
 #define QUERN_HOST_H
 
-#include "tables.h"
+#include "device.h"
 
 static inline quern_status quern_create_buffer(quern_host *host, size_t bytes, cl_mem *buffer) {
     cl_int code;
@@ -20,20 +20,13 @@ static inline quern_status quern_ask_device(quern_host *host, cl_device_info que
 }
 
 static inline quern_status quern_learn_device(quern_host *host) {
-    size_t largest_group[16] = {0}, length = 0;
-    QUERN_TRY(quern_ask_device(host, CL_DEVICE_TYPE, sizeof host->device_type, &host->device_type));
-    QUERN_TRY(quern_ask_device(host, CL_DEVICE_SINGLE_FP_CONFIG, sizeof host->float_config,
-                               &host->float_config));
+    size_t largest_group[16] = {0};
     QUERN_TRY(quern_ask_device(host, CL_DEVICE_LOCAL_MEM_SIZE, sizeof host->local_bytes,
                                &host->local_bytes));
     QUERN_TRY(
         quern_ask_device(host, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof largest_group, largest_group));
-    QUERN_TRY(quern_ask_device(host, CL_DEVICE_VERSION, sizeof host->version, host->version));
     memcpy(host->largest_group, largest_group, sizeof host->largest_group);
-    clGetDeviceInfo(host->device, CL_DEVICE_EXTENSIONS, 0, NULL, &length);
-    host->extensions = (char *)calloc(length + 1, 1);
-    QUERN_TRY(quern_check_memory(host, host->extensions));
-    return quern_ask_device(host, CL_DEVICE_EXTENSIONS, length, host->extensions);
+    return QUERN_OK;
 }
 
 static inline quern_status quern_open(quern_host **opened, cl_context context,
@@ -83,33 +76,7 @@ static inline void quern_close(quern_host *host) {
         clReleaseContext(host->context);
     }
     free(host->scratch);
-    free(host->extensions);
     free(host);
-}
-
-/* Whether the first `length` characters of `word` are among some words that spaces separate. */
-static inline bool quern_lists(const char *words, const char *word, size_t length) {
-    while (*words && (strcspn(words, " ") != length || strncmp(words, word, length))) {
-        words += strcspn(words, " ");
-        words += strspn(words, " ");
-    }
-    return *words != '\0';
-}
-
-static inline quern_status quern_check_extensions(quern_host *host, const char *entry,
-                                                  const char *needed) {
-    static const char intels[] = "cl_intel_subgroups";
-    while (*needed) {
-        const size_t length = strcspn(needed, " ");
-        const bool is_met_otherwise = quern_lists("cl_khr_subgroups", needed, length) &&
-                                      quern_lists(host->extensions, intels, sizeof intels - 1);
-        if (!is_met_otherwise && !quern_lists(host->extensions, needed, length)) {
-            return QUERN_FAIL(host, QUERN_UNSUPPORTED, "`%s` needs %.*s, which the device lacks",
-                              entry, (int)length, needed);
-        }
-        needed += length + strspn(needed + length, " ");
-    }
-    return QUERN_OK;
 }
 
 static inline void quern_say_build_log(quern_host *host, cl_program program) {
@@ -123,33 +90,10 @@ static inline void quern_say_build_log(quern_host *host, cl_program program) {
     free(log);
 }
 
-static inline const quern_schedule *quern_schedule_of(const quern_host *host,
-                                                      const quern_entry *entry) {
-    return host->device_type & CL_DEVICE_TYPE_GPU ? &entry->gpu : &entry->cpu;
-}
-
-static inline void quern_choose_options(const quern_host *host, const quern_entry *entry,
-                                        char *options, size_t size) {
-    const bool can_round = host->float_config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-    const char *language = "1.2",
-               *floats = entry->float_mode == QUERN_FAST ? " -cl-mad-enable" : "";
-    /* Drivers declare the sub-group functions only for their newest language. */
-    if (strstr(quern_schedule_of(host, entry)->extensions, "cl_khr_subgroups")) {
-        if (strstr(host->version, "OpenCL 2") == host->version) language = "2.0";
-        if (strstr(host->version, "OpenCL 3") == host->version) language = "3.0";
-    }
-    if (entry->float_mode == QUERN_STRICT && can_round) {
-        floats = " -cl-fp32-correctly-rounded-divide-sqrt";
-    }
-    /* Without the macro, PoCL 7.1 declares no image functions in OpenCL C 1.2. */
-    snprintf(options, size, "-cl-std=CL%s -w%s%s", language, floats,
-             language[0] == '1' ? " -D__opencl_c_images=1" : "");
-}
-
 static inline quern_status quern_build(quern_host *host, const quern_entry *entry,
                                        quern_kernel *kernel) {
     const quern_function *function = kernel->function;
-    char options[128];
+    char *options;
     /* OpenCL does not write to the lines, although its declaration would let it. */
     const char **lines = (const char **)(uintptr_t)(entry->lines + function->lines.first);
     quern_status status;
@@ -157,8 +101,10 @@ static inline quern_status quern_build(quern_host *host, const quern_entry *entr
     cl_program program = clCreateProgramWithSource(host->context, (cl_uint)function->lines.count,
                                                    lines, NULL, &code);
     QUERN_TRY(quern_check(host, code, "creating a program"));
-    quern_choose_options(host, entry, options, sizeof options);
-    code = clBuildProgram(program, 1, &host->device, options, NULL, NULL);
+    options = quern_join_options(host, entry, function->options);
+    code = options ? clBuildProgram(program, 1, &host->device, options, NULL, NULL)
+                   : CL_OUT_OF_HOST_MEMORY;
+    free(options);
     if (code == CL_SUCCESS) kernel->handle = clCreateKernel(program, function->name, &code);
     status = quern_check(host, code, "building a kernel");
     if (status == QUERN_OK) {
@@ -171,13 +117,14 @@ static inline quern_status quern_build(quern_host *host, const quern_entry *entr
     return status;
 }
 
-/* Builds the function the first time that it is wanted. */
+/* Builds the function the first time that it is wanted, if the device has what it needs. */
 static inline quern_status quern_find_kernel(quern_host *host, const quern_entry *entry,
                                              const quern_function *function, quern_kernel **found) {
     quern_kernel built = {function, NULL, 0, host->kernels};
     for (*found = host->kernels; *found; *found = (*found)->next) {
         if ((*found)->function == function) return QUERN_OK;
     }
+    QUERN_TRY(quern_check_needs(host, entry, function->needs));
     QUERN_TRY(quern_build(host, entry, &built));
     *found = (quern_kernel *)malloc(sizeof built);
     if (*found) {
@@ -189,9 +136,8 @@ static inline quern_status quern_find_kernel(quern_host *host, const quern_entry
     return quern_check_memory(host, *found);
 }
 
-/* The scratch buffer with this number, made at least `bytes` long. */
-static inline quern_status quern_find_scratch(quern_host *host, int number, size_t bytes,
-                                              cl_mem *found) {
+/* Makes the scratch buffer with this number at least `bytes` long. */
+static inline quern_status quern_grow_scratch(quern_host *host, int number, size_t bytes) {
     quern_buffer *buffer;
     if (number >= host->scratch_count) {
         const size_t old_count = (size_t)host->scratch_count, count = (size_t)number + 1;
@@ -208,8 +154,16 @@ static inline quern_status quern_find_scratch(quern_host *host, int number, size
         QUERN_TRY(quern_create_buffer(host, bytes, &buffer->memory));
         buffer->bytes = bytes;
     }
-    *found = buffer->memory;
     return QUERN_OK;
+}
+
+/* Waits, and finds whether the first word of a buffer is not zero. */
+static inline quern_status quern_read_flag(quern_host *host, cl_mem buffer, bool *is_set) {
+    cl_int word = 0;
+    const cl_int code =
+        clEnqueueReadBuffer(host->queue, buffer, CL_TRUE, 0, sizeof word, &word, 0, NULL, NULL);
+    *is_set = word != 0;
+    return quern_check(host, code, "reading a flag");
 }
 
 /* Waits for the fault records in use, keeps the first fault, and frees them for other calls. */

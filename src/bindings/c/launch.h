@@ -1,5 +1,6 @@
 /* Running an entry point. Its steps are walked twice: first to find every error and the size of
- * each scratch tensor, and only then to launch. */
+ * each scratch tensor, and only then to launch. The rehearsal cannot read flags, so it takes both
+ * arms of a branch on one, and one pass of a loop that has no range. */
 
 #ifndef QUERN_LAUNCH_H
 #define QUERN_LAUNCH_H
@@ -144,11 +145,52 @@ static inline quern_status quern_repeat(quern_call *call, const quern_step *step
                                "a stage loop's range", &range[i]));
     }
     variable->is_known = true;
-    for (variable->value = range[0]; variable->value < range[1]; variable->value++) {
+    for (variable->value = range[0]; variable->value < range[1] && !call->leaving;
+         variable->value++) {
         QUERN_TRY(quern_walk(call, step->children, pass));
     }
     *variable = shadowed;
+    if (call->leaving) call->leaving--;
     return QUERN_OK;
+}
+
+static inline quern_status quern_loop(quern_call *call, const quern_step *step, quern_pass pass) {
+    do {
+        QUERN_TRY(quern_walk(call, step->children, pass));
+    } while (pass == QUERN_LAUNCH && !call->leaving);
+    if (call->leaving) call->leaving--;
+    return QUERN_OK;
+}
+
+static inline quern_status quern_rehearse_both(quern_call *call, const quern_step *arms) {
+    int leaving;
+    QUERN_TRY(quern_walk(call, arms[0].children, QUERN_REHEARSE));
+    leaving = call->leaving;
+    call->leaving = 0;
+    QUERN_TRY(quern_walk(call, arms[1].children, QUERN_REHEARSE));
+    if (leaving < call->leaving) call->leaving = leaving;
+    return QUERN_OK;
+}
+
+static inline quern_status quern_branch(quern_call *call, const quern_step *step, quern_pass pass) {
+    const quern_step *arms = &call->entry->steps[step->children.first];
+    quern_host *host = call->host;
+    bool holds = false, has_faulted = false;
+    if (step->formulas.count > 0) {
+        int64_t value;
+        QUERN_TRY(quern_demand(call, quern_listed(call, step->formulas, 0), 64, "in %s, ",
+                               "a condition", &value));
+        return quern_walk(call, arms[!value].children, pass);
+    }
+    if (pass == QUERN_REHEARSE) return quern_rehearse_both(call, arms);
+    if (call->can_fault) {
+        const cl_mem record = host->records[host->records_in_use - 1].memory;
+        QUERN_TRY(quern_read_flag(host, record, &has_faulted));
+    }
+    QUERN_TRY(quern_read_flag(host, call->operands[step->subject].whole.buffer, &holds));
+    /* A fault could leave the flag set for ever. */
+    if (has_faulted) call->leaving = INT_MAX;
+    return quern_walk(call, arms[!holds].children, pass);
 }
 
 /* In the rehearsal there are no buffers yet, so nothing changes. */
@@ -161,13 +203,16 @@ static inline void quern_swap(quern_call *call, const quern_step *step) {
 }
 
 static inline quern_status quern_walk(quern_call *call, quern_rows steps, quern_pass pass) {
-    for (int row = steps.first; row < steps.first + steps.count; row++) {
+    for (int row = steps.first; row < steps.first + steps.count && !call->leaving; row++) {
         const quern_step *step = &call->entry->steps[row];
         switch (step->action) {
         case QUERN_ALLOCATE:
             QUERN_TRY(quern_describe_by(call, step->subject, step->formulas));
             break;
         case QUERN_REPEAT: QUERN_TRY(quern_repeat(call, step, pass)); break;
+        case QUERN_LOOP: QUERN_TRY(quern_loop(call, step, pass)); break;
+        case QUERN_BREAK: call->leaving = step->subject; break;
+        case QUERN_IF: QUERN_TRY(quern_branch(call, step, pass)); break;
         case QUERN_SWAP: quern_swap(call, step); break;
         case QUERN_DISPATCH: QUERN_TRY(quern_dispatch(call, step, pass)); break;
         default: QUERN_TRY(quern_at(call->host, quern_stage(call, step, pass), step->location));
@@ -219,19 +264,28 @@ static inline quern_status quern_create_sampler(quern_host *host, quern_operand 
 #pragma GCC diagnostic pop
 #endif
 
-/* Makes the OpenCL object for a sampler, an output that was left out, or a scratch tensor. */
+/* Makes the OpenCL object for a sampler, or for an output that was left out. */
 static inline quern_status quern_provide(quern_call *call, int position) {
     const quern_declaration *declaration = &call->entry->declarations[position];
-    const int scratch = position - call->entry->parameter_count;
     quern_operand *operand = &call->operands[position];
     if (declaration->kind == QUERN_SAMPLER) return quern_create_sampler(call->host, operand);
     if (operand->is_given) return QUERN_OK;
-    if (scratch >= 0) {
-        return quern_find_scratch(call->host, scratch, operand->bytes, &operand->whole.buffer);
-    }
     if (declaration->kind == QUERN_IMAGE)
         return quern_create_image(call, declaration, &operand->whole);
     return quern_create_buffer(call->host, operand->bytes, &operand->whole.buffer);
+}
+
+/* Tensors share buffers, so none is handed out until all have grown. */
+static inline quern_status quern_provide_scratch(quern_call *call) {
+    const quern_entry *entry = call->entry;
+    for (int at = entry->parameter_count; at < entry->operand_count; at++) {
+        QUERN_TRY(quern_grow_scratch(call->host, entry->declarations[at].buffer,
+                                     call->operands[at].bytes));
+    }
+    for (int at = entry->parameter_count; at < entry->operand_count; at++) {
+        call->operands[at].whole.buffer = call->host->scratch[entry->declarations[at].buffer].memory;
+    }
+    return QUERN_OK;
 }
 
 static inline quern_status quern_bind_and_launch(quern_call *call, const void *const *arguments) {
@@ -240,11 +294,13 @@ static inline quern_status quern_bind_and_launch(quern_call *call, const void *c
     QUERN_TRY(quern_check_memory(call->host, call->operands));
     QUERN_TRY(quern_check_memory(call->host, call->names));
     QUERN_TRY(quern_bind(call, arguments));
-    QUERN_TRY(quern_check_extensions(call->host, entry->name, schedule->extensions));
+    QUERN_TRY(quern_check_needs(call->host, entry, schedule->needs));
     QUERN_TRY(quern_walk(call, schedule->steps, QUERN_REHEARSE));
-    for (int position = 0; position < entry->operand_count; position++) {
+    call->leaving = 0;
+    for (int position = 0; position < entry->parameter_count; position++) {
         QUERN_TRY(quern_provide(call, position));
     }
+    QUERN_TRY(quern_provide_scratch(call));
     if (call->can_fault) QUERN_TRY(quern_use_record(call->host, entry));
     return quern_walk(call, schedule->steps, QUERN_LAUNCH);
 }
@@ -253,7 +309,7 @@ static inline quern_status quern_bind_and_launch(quern_call *call, const void *c
  */
 static inline quern_status quern_run(quern_host *host, const quern_entry *entry,
                                      const void *const *arguments) {
-    quern_call call = {host, entry, NULL, NULL, false};
+    quern_call call = {host, entry, NULL, NULL, false, 0};
     quern_status status;
     if (!host || !host->queue) return QUERN_BAD_ARGUMENT;
     call.operands =

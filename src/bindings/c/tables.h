@@ -6,6 +6,7 @@
 #include "api.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,11 +29,11 @@ typedef struct quern_rows {
 } quern_rows;
 
 typedef enum quern_operator {
-    QUERN_CONSTANT, /* `left` */
-    QUERN_NAME,     /* name number `left` */
-    QUERN_STRIDE,   /* of operand `left`, along dimension `right` from the innermost */
-    QUERN_OFFSET,   /* of operand `left` */
-    QUERN_ALIGNMENT, /* likewise */
+    QUERN_CONSTANT,  /* `left` */
+    QUERN_NAME,      /* name number `left` */
+    QUERN_STRIDE,    /* of operand `left`, along dimension `right` from the innermost */
+    QUERN_OFFSET,    /* of operand `left` */
+    QUERN_ALIGNMENT, /* of operand `left` */
     /* The rest apply to the formulas in rows `left` and `right`. */
     QUERN_ADD, QUERN_SUB, QUERN_MUL, QUERN_DIV, QUERN_REM, QUERN_CEIL_DIV, QUERN_CEIL_LOG2,
     QUERN_MIN, QUERN_MAX, QUERN_SHL, QUERN_SHR, QUERN_BIT_AND, QUERN_BIT_OR, QUERN_BIT_XOR,
@@ -44,6 +45,27 @@ typedef struct quern_formula {
     int64_t left, right;
     const char *text;
 } quern_formula;
+
+typedef enum quern_test_kind {
+    QUERN_EQUALS, QUERN_AT_LEAST, QUERN_HAS_BITS, /* the answer to `query`, against `number` */
+    QUERN_HAS_WORD, QUERN_CONTAINS,               /* the same, against `text` */
+    QUERN_ALL, QUERN_ANY, QUERN_NOT               /* of the tests that `parts` lists */
+} quern_test_kind;
+
+/* Something that is true or false of a device. */
+typedef struct quern_test {
+    quern_test_kind kind;
+    cl_device_info query;
+    cl_ulong number;
+    const char *text;
+    quern_rows parts;
+} quern_test;
+
+/* A need, or an option for the driver, with the row of its test. */
+typedef struct quern_rule {
+    const char *text;
+    int test;
+} quern_rule;
 
 typedef enum quern_kind {
     QUERN_VALUE,
@@ -66,6 +88,8 @@ typedef struct quern_declaration {
     cl_mem_object_type image;
     /* The name that holds an integer parameter's value, or -1. */
     int value_name;
+    /* The number of a scratch tensor's buffer, which others may have at other times. */
+    int buffer;
 } quern_declaration;
 
 /* What each kind of step makes of its subject, its formulas and its children. */
@@ -73,6 +97,10 @@ typedef enum quern_action {
     QUERN_REQUIRE,     /* a condition */
     QUERN_ALLOCATE,    /* an operand; its extents */
     QUERN_REPEAT,      /* a name; its start and end; the steps to repeat */
+    QUERN_LOOP,        /* the steps to repeat */
+    QUERN_BREAK,       /* how many loops to leave */
+    QUERN_IF,          /* a condition, or else an operand to read; two arms */
+    QUERN_ARM,         /* its steps */
     QUERN_SWAP,        /* an operand; its one child has the other */
     QUERN_STAGE,       /* sizes that must fit 32 bits; variants */
     QUERN_VARIANT,     /* conditions; allocations and dispatches */
@@ -93,6 +121,8 @@ typedef struct quern_step {
 typedef struct quern_function {
     const char *name;
     quern_rows lines;
+    /* Those of its variant. */
+    quern_rows needs, options;
     /* Zeros leave the work-group size to the driver. */
     size_t local[3];
     cl_ulong local_bytes;
@@ -103,27 +133,25 @@ typedef struct quern_fault {
     const char *message, *location;
 } quern_fault;
 
-/* How an entry point runs on one family of devices. */
+/* How an entry point runs on the devices that pass a test. */
 typedef struct quern_schedule {
-    quern_rows steps, faults;
-    /* Separated by spaces. */
-    const char *extensions;
+    int devices;
+    quern_rows needs, steps, faults;
 } quern_schedule;
-
-typedef enum quern_float_mode { QUERN_STRICT, QUERN_DEFAULT, QUERN_FAST } quern_float_mode;
 
 typedef struct quern_entry {
     const char *name;
     /* How many of x, y and z a map takes, or -1 for a kernel. */
     int coordinates;
-    quern_float_mode float_mode;
     /* Parameters come first among the operands. A map's extents are its first names. */
-    int parameter_count, operand_count, name_count;
+    int parameter_count, operand_count, name_count, schedule_count;
     quern_rows requirements;
-    quern_schedule cpu, gpu;
+    const quern_schedule *schedules;
+    const quern_test *tests;
+    const quern_rule *rules;
     const quern_declaration *declarations;
     const quern_formula *formulas;
-    /* Rows of `formulas`. Every list of formulas is a run of these. */
+    /* Rows of `formulas` or of `tests`. Every list of either is a run of these. */
     const int *lists;
     const quern_step *steps;
     const quern_function *functions;
@@ -154,13 +182,8 @@ struct quern_host {
     cl_context context;
     cl_command_queue queue;
     cl_device_id device;
-    cl_device_type device_type;
-    cl_device_fp_config float_config;
-    /* "OpenCL 3.0" and so on. */
-    char version[1024];
     cl_ulong local_bytes;
     size_t largest_group[3];
-    char *extensions;
     quern_kernel *kernels;
     /* Reused from call to call, which an in-order queue makes safe. */
     quern_buffer *scratch;
@@ -206,6 +229,8 @@ typedef struct quern_call {
     quern_name *names;
     /* Whether some launch takes the fault record. */
     bool can_fault;
+    /* How many loops remain to be left. */
+    int leaving;
 } quern_call;
 
 /* Adds to the message, as much as fits. */

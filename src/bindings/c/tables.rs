@@ -9,15 +9,14 @@ use crate::bundle::{Build, Bundle};
 use crate::diagnostic::Location;
 use crate::output::Outline;
 use crate::signature::{
-    Dispatch, Entry, EntryKind, Parameter, ParameterKind, Scratch, Source, Step, Variant,
-    map_extent,
+    Allocation, Condition, DeviceTest, Dispatch, Entry, EntryKind, Lifetime, Need, Parameter,
+    ParameterKind, Scratch, Source, Step, Variant, map_extent,
 };
-use crate::types::{Direction, Formula, MAX_RANK, Profile, Scalar, Symbol, Type};
+use crate::types::{Direction, Formula, MAX_RANK, Scalar, Symbol, Type};
 
 /// Defines `entry`, and the tables that it points to, for the entry point at `position`.
 pub fn write_entry(code: &mut Outline, bundle: &Bundle, position: usize) {
-    let [cpu, gpu] = [Profile::Cpu, Profile::Gpu].map(|target| bundle.build_for(target));
-    let interface = &cpu.signature.entries[position].interface;
+    let interface = &bundle.builds[0].signature.entries[position].interface;
     let mut tables = Tables::default();
     let coordinates = match interface.kind {
         EntryKind::Kernel => -1,
@@ -27,7 +26,7 @@ pub fn write_entry(code: &mut Outline, bundle: &Bundle, position: usize) {
         }
     };
     tables.operands.extend(interface.parameters.iter().map(|parameter| parameter.name.clone()));
-    interface.parameters.iter().for_each(|parameter| tables.declare(parameter));
+    interface.parameters.iter().for_each(|parameter| tables.declare(parameter, 0));
     let requirements = interface.requirements.iter().map(|it| Row {
         formulas: tables.list([&it.condition]),
         text: Some(&it.text),
@@ -36,15 +35,15 @@ pub fn write_entry(code: &mut Outline, bundle: &Bundle, position: usize) {
     });
     let requirements = requirements.collect_vec();
     let requirements = append(&mut tables.steps, requirements);
-    let on_cpu = tables.schedule(cpu, &cpu.signature.entries[position]);
-    let on_gpu = match std::ptr::eq(cpu, gpu) {
-        true => on_cpu.clone(),
-        false => tables.schedule(gpu, &gpu.signature.entries[position]),
-    };
+    let schedule = |build: &Build| tables.schedule(build, &build.signature.entries[position]);
+    let schedules = bundle.builds.iter().map(schedule).collect_vec();
 
     let pointers = [
+        write_table(code, "quern_schedule", "schedules", &schedules),
+        write_table(code, "quern_test", "tests", &tables.tests.rows),
+        write_table(code, "quern_rule", "rules", &tables.rules),
         write_table(code, "quern_declaration", "declarations", &tables.declarations),
-        write_table(code, "quern_formula", "formulas", &tables.formulas),
+        write_table(code, "quern_formula", "formulas", &tables.formulas.rows),
         write_table(code, "int", "lists", &rows_of(&tables.lists)),
         write_table(code, "quern_step", "steps", &tables.steps),
         write_table(code, "quern_function", "functions", &tables.functions),
@@ -52,10 +51,9 @@ pub fn write_entry(code: &mut Outline, bundle: &Bundle, position: usize) {
         write_table(code, "char *const", "lines", &tables.lines),
     ];
     code.under("static const quern_entry entry = {", |code| {
-        let (name, float) = (string(&interface.name), constant(cpu.signature.float));
-        let counts = [interface.parameters.len(), tables.operands.len(), tables.names.len()];
-        code.line(format!("{name}, {coordinates}, {float}, {},", counts.iter().join(", ")));
-        code.line(format!("{requirements}, {on_cpu}, {on_gpu},"));
+        let (parameters, name) = (interface.parameters.len(), string(&interface.name));
+        let counts = [parameters, tables.operands.len(), tables.names.len(), schedules.len()];
+        code.line(format!("{name}, {coordinates}, {}, {requirements},", counts.iter().join(", ")));
         code.line(pointers.join(", "));
     });
     code.line("};");
@@ -84,8 +82,12 @@ struct Tables {
     /// The name of each of `declarations`.
     operands: Vec<String>,
     declarations: Vec<String>,
-    formula_rows: HashMap<Formula, usize>,
-    formulas: Vec<String>,
+    /// How many scratch tensors of this schedule last for the call, and of this variant do not.
+    lasting: usize,
+    passing: usize,
+    formulas: Distinct,
+    tests: Distinct,
+    rules: Vec<String>,
     lists: Vec<usize>,
     steps: Vec<String>,
     functions: Vec<String>,
@@ -94,7 +96,7 @@ struct Tables {
 }
 
 impl Tables {
-    fn declare(&mut self, parameter: &Parameter) {
+    fn declare(&mut self, parameter: &Parameter, buffer: usize) {
         let mut flags = match parameter.direction {
             Direction::In => vec![],
             Direction::Out => vec!["QUERN_OUT"],
@@ -126,20 +128,53 @@ impl Tables {
         let (scalar, lanes, extents) =
             (constant(element.scalar), element.lanes, self.list(extents));
         self.declarations.push(format!(
-            "{{{name}, {ty}, QUERN_{kind}, {flags}, {scalar}, {lanes}, {extents}, {object}, {value_name}}}"
+            "{{{name}, {ty}, QUERN_{kind}, {flags}, {scalar}, {lanes}, {extents}, {object}, {value_name}, {buffer}}}"
         ));
     }
 
     fn schedule(&mut self, build: &Build, entry: &Entry) -> String {
         // Scratch tensors of another schedule may have had the same names.
         self.operands[entry.interface.parameters.len()..].fill(String::new());
+        self.lasting = 0;
+        let (devices, needs) = (self.test(&build.devices), self.needs(&entry.needs));
         let steps = self.steps(build, &entry.steps);
         let faults = entry.faults.iter().map(|site| {
             let format = site.fault.template().replace("{0}", "%d").replace("{1}", "%d");
             format!("{{{}, {}}}", string(&format), string(&site.location.to_string()))
         });
         let faults = append(&mut self.faults, faults);
-        format!("{{{steps}, {faults}, {}}}", string(&entry.extensions.join(" ")))
+        format!("{{{devices}, {needs}, {steps}, {faults}}}")
+    }
+
+    fn needs(&mut self, needs: &[Need]) -> Rows {
+        self.rules(needs.iter().map(|need| (&*need.what, &need.test)))
+    }
+
+    fn rules<'a>(&mut self, rules: impl Iterator<Item = (&'a str, &'a DeviceTest)>) -> Rows {
+        let rows = rules.map(|(text, test)| format!("{{{}, {}}}", string(text), self.test(test)));
+        let rows = rows.collect_vec();
+        append(&mut self.rules, rows)
+    }
+
+    fn test(&mut self, test: &DeviceTest) -> usize {
+        let number = |kind, query, it| format!("QUERN_{kind}, {query:#x}, {it}u, NULL, {{0, 0}}");
+        let text =
+            |kind, query, it| format!("QUERN_{kind}, {query:#x}, 0, {}, {{0, 0}}", string(it));
+        let mut of = |kind, parts: &[DeviceTest]| {
+            let rows = parts.iter().map(|part| self.test(part)).collect_vec();
+            format!("QUERN_{kind}, 0, 0, NULL, {}", self.run_of(&rows))
+        };
+        let row = match test {
+            DeviceTest::Equals(query, it) => number("EQUALS", query, it),
+            DeviceTest::AtLeast(query, it) => number("AT_LEAST", query, it),
+            DeviceTest::HasBits(query, it) => number("HAS_BITS", query, it),
+            DeviceTest::HasWord(query, it) => text("HAS_WORD", query, it),
+            DeviceTest::Contains(query, it) => text("CONTAINS", query, it),
+            DeviceTest::All(parts) => of("ALL", parts),
+            DeviceTest::Any(parts) => of("ANY", parts),
+            DeviceTest::Not(part) => of("NOT", std::slice::from_ref(part)),
+        };
+        self.tests.row(format!("{{{row}}}"))
     }
 
     fn steps(&mut self, build: &Build, steps: &[Step]) -> Rows {
@@ -160,6 +195,17 @@ impl Tables {
                 children: self.steps(build, steps),
                 ..Row::new("REPEAT")
             },
+            Step::Loop { steps } => Row { children: self.steps(build, steps), ..Row::new("LOOP") },
+            Step::Break { loops } => Row { subject: *loops as usize, ..Row::new("BREAK") },
+            Step::If { condition, then, otherwise } => {
+                let (subject, formulas) = match condition {
+                    Condition::Flag { flag } => (self.operand(flag), Rows::default()),
+                    Condition::Formula(formula) => (0, self.list([formula])),
+                };
+                let arms = [then, otherwise]
+                    .map(|arm| Row { children: self.steps(build, arm), ..Row::new("ARM") });
+                Row { subject, formulas, children: append(&mut self.steps, arms), ..Row::new("IF") }
+            }
             Step::Stage(stage) => {
                 let variants =
                     stage.variants.iter().map(|it| self.variant(build, it)).collect_vec();
@@ -176,28 +222,46 @@ impl Tables {
         append(&mut self.steps, rows)
     }
 
-    fn allocate<'a>(&mut self, Scratch { name, element, extents }: &Scratch) -> Row<'a> {
+    fn allocate<'a>(&mut self, Allocation { tensor, lifetime, .. }: &Allocation) -> Row<'a> {
+        let Scratch { name, element, extents } = tensor;
         if !self.operands.contains(name) {
+            // Even buffers last for the call, and variants share the odd ones.
+            let (count, parity) = match lifetime {
+                Lifetime::Call => (&mut self.lasting, 0),
+                Lifetime::Variant => (&mut self.passing, 1),
+            };
+            let buffer = 2 * *count + parity;
+            *count += 1;
             let kind = ParameterKind::Tensor { element: *element, extents: vec![], layout: None };
             let (name, doc) = (name.clone(), String::new());
             self.operands.push(name.clone());
-            self.declare(&Parameter { name, doc, direction: Direction::InOut, kind });
+            self.declare(&Parameter { name, doc, direction: Direction::InOut, kind }, buffer);
         }
         Row { subject: self.operand(name), formulas: self.list(extents), ..Row::new("ALLOCATE") }
     }
 
     fn variant<'a>(&mut self, build: &Build, variant: &'a Variant) -> Row<'a> {
         let mut rows = variant.scratch.iter().map(|scratch| self.allocate(scratch)).collect_vec();
-        rows.extend(variant.dispatches.iter().map(|dispatch| self.dispatch(build, dispatch)));
+        let options = self.rules(variant.options.iter().map(|it| (&*it.text, &it.when)));
+        let rules = [self.needs(&variant.needs), options];
+        rows.extend(
+            variant.dispatches.iter().map(|dispatch| self.dispatch(build, dispatch, rules)),
+        );
+        let formulas = self.list(&variant.conditions);
+        for ended in variant.scratch.iter().filter(|it| it.lifetime == Lifetime::Variant) {
+            let position = self.operand(&ended.tensor.name);
+            self.operands[position].clear();
+        }
+        self.passing = 0;
         Row {
-            formulas: self.list(&variant.conditions),
+            formulas,
             children: append(&mut self.steps, rows),
             text: Some(&variant.name),
             ..Row::new("VARIANT")
         }
     }
 
-    fn dispatch<'a>(&mut self, build: &Build, dispatch: &Dispatch) -> Row<'a> {
+    fn dispatch<'a>(&mut self, build: &Build, dispatch: &Dispatch, rules: [Rows; 2]) -> Row<'a> {
         let arguments = dispatch.arguments.iter().map(|argument| match &argument.source {
             Source::Named { name } => {
                 Row { subject: self.operand(name), ..Row::new("PASS_OPERAND") }
@@ -210,33 +274,40 @@ impl Tables {
         });
         let arguments = arguments.collect_vec();
         Row {
-            subject: self.function(build, dispatch),
+            subject: self.function(build, dispatch, rules),
             formulas: self.list(&dispatch.global),
             children: append(&mut self.steps, arguments),
             ..Row::new("DISPATCH")
         }
     }
 
-    fn function(&mut self, build: &Build, dispatch: &Dispatch) -> usize {
+    fn function(
+        &mut self,
+        build: &Build,
+        dispatch: &Dispatch,
+        [needs, options]: [Rows; 2],
+    ) -> usize {
         let source = build.source_of(&dispatch.function).expect("every dispatch has its kernel");
         let lines = append(&mut self.lines, source.split_inclusive('\n').map(string));
         let local = dispatch.local.iter().flatten().copied().pad_using(3, |_| 0).join(", ");
         let (name, local_bytes) = (string(&dispatch.function), dispatch.local_bytes);
-        self.functions.push(format!("{{{name}, {lines}, {{{local}}}, {local_bytes}}}"));
+        self.functions
+            .push(format!("{{{name}, {lines}, {needs}, {options}, {{{local}}}, {local_bytes}}}"));
         self.functions.len() - 1
     }
 
     fn list<'a>(&mut self, formulas: impl IntoIterator<Item = &'a Formula>) -> Rows {
         let rows = formulas.into_iter().map(|formula| self.formula(formula)).collect_vec();
-        let first = self.lists.len();
-        self.lists.extend(&rows);
+        self.run_of(&rows)
+    }
+
+    fn run_of(&mut self, rows: &[usize]) -> Rows {
+        let first = if rows.is_empty() { 0 } else { self.lists.len() };
+        self.lists.extend(rows);
         Rows { first, count: rows.len() }
     }
 
     fn formula(&mut self, formula: &Formula) -> usize {
-        if let Some(&row) = self.formula_rows.get(formula) {
-            return row;
-        }
         let parts = match formula {
             Formula::Constant(i64::MIN) => "QUERN_CONSTANT, INT64_MIN, 0".into(),
             Formula::Constant(value) => format!("QUERN_CONSTANT, {value}, 0"),
@@ -254,9 +325,7 @@ impl Tables {
                 format!("{}, {}, {}", constant(*operator), self.formula(left), self.formula(right))
             }
         };
-        self.formula_rows.insert(formula.clone(), self.formulas.len());
-        self.formulas.push(format!("{{{parts}, {}}}", string(&formula.to_string())));
-        self.formulas.len() - 1
+        self.formulas.row(format!("{{{parts}, {}}}", string(&formula.to_string())))
     }
 
     fn name(&mut self, name: &str) -> usize {
@@ -268,6 +337,22 @@ impl Tables {
 
     fn operand(&self, name: &str) -> usize {
         self.operands.iter().position(|known| known == name).expect("declared before its use")
+    }
+}
+
+/// A table that holds no row twice.
+#[derive(Default)]
+struct Distinct {
+    rows: Vec<String>,
+    positions: HashMap<String, usize>,
+}
+
+impl Distinct {
+    fn row(&mut self, row: String) -> usize {
+        *self.positions.entry(row).or_insert_with_key(|row| {
+            self.rows.push(row.clone());
+            self.rows.len() - 1
+        })
     }
 }
 

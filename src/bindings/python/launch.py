@@ -18,6 +18,7 @@ import pyopencl.array as cla
 
 from .arguments import _I32_MAX, _element
 from .binding import _Binding, _place
+from .devices import _check_needs, _passes
 from .errors import ArgumentError, FaultError, UnsupportedError
 from .formulas import _Json, _Names, _Tensor, _text
 from .transfer import _Memory, _new_buffer, _place_image, _place_tensor
@@ -25,6 +26,8 @@ from .transfer import _Memory, _new_buffer, _place_image, _place_tensor
 _FAULT_WORDS = 3
 # The key of the fault record among a call's operands, which no name can be.
 _FAULT_RECORD = ""
+# More loops than there can be.
+_EVERY_LOOP = _I32_MAX
 
 
 @functools.cache
@@ -70,82 +73,128 @@ class _Launch:
 
 
 class _Build:
-    """A program as scheduled for one target, and the kernels that drivers have built of it."""
+    """A program as scheduled for one profile, and the kernels that drivers have built of it."""
 
-    def __init__(self, signature: str, sources: dict[str, str], messages: dict[str, list[str]]):
-        self.signature: _Json = json.loads(signature)
-        self.entries = {entry["name"]: entry for entry in self.signature["entries"]}
+    def __init__(self, text: str, sources: dict[str, str], messages: dict[str, list[str]]):
+        build = json.loads(text)
+        self.devices: _Json = build["devices"]
+        self.entries = {entry["name"]: entry for entry in build["signature"]["entries"]}
         self.messages = messages
         # Setting a kernel's arguments and launching it must not be interrupted.
         self.lock = threading.RLock()
         self._sources = sources
         self._kernels: dict[tuple[cl.Context, cl.Device, str], cl.Kernel] = {}
 
-    def kernel(self, queue: cl.CommandQueue, entry: str, function: str) -> cl.Kernel:
+    def kernel(self, queue: cl.CommandQueue, entry: str, variant: _Json, function: str) -> cl.Kernel:
+        """Builds the function when it is first wanted, if the device has what it needs."""
         context, device = queue.context, queue.device
         with self.lock:
             if (context, device, function) not in self._kernels:
+                _check_needs(device, entry, variant["needs"])
+                options = [it["text"] for it in variant["options"] if _passes(device, it["when"])]
                 program = cl.Program(context, self._sources[function])
                 # Some drivers fill the log of a build that succeeds.
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore", cl.CompilerWarning)
-                    program.build(self._options(device, entry), [device])
+                    program.build(" ".join(options), [device])
                 self._kernels[context, device, function] = cl.Kernel(program, function)
             return self._kernels[context, device, function]
 
-    def _options(self, device: cl.Device, entry: str) -> list[str]:
-        language = "1.2"
-        # Drivers declare the sub-group functions only for their newest language.
-        if "cl_khr_subgroups" in self.entries[entry]["extensions"]:
-            language = {"OpenCL 2": "2.0", "OpenCL 3": "3.0"}.get(device.version[:8], language)
-        options = [f"-cl-std=CL{language}", "-w"]
-        if language == "1.2":
-            # Without the macro, PoCL 7.1 declares no image functions in this version.
-            options.append("-D__opencl_c_images=1")
-        can_round = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        if self.signature["float"] == "strict" and can_round:
-            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-        if self.signature["float"] == "fast":
-            options.append("-cl-mad-enable")
-        return options
+
+@functools.cache
+def _choose_build(builds: tuple[_Build, ...], device: cl.Device) -> _Build:
+    return next((build for build in builds if _passes(device, build.devices)), builds[0])
 
 
 class _Walk:
-    """Chooses each stage's variant, and evaluates its dispatches."""
+    """Chooses each stage's variant, and evaluates its dispatches.
 
-    def __init__(self, build: _Build, queue: cl.CommandQueue, entry: str, names: _Names) -> None:
+    `read` gives the flag in a buffer, or `None` after a fault. Without it this is a rehearsal,
+    which takes both arms of a branch on a flag, and one pass of a loop that has no range.
+    """
+
+    def __init__(
+        self,
+        build: _Build,
+        queue: cl.CommandQueue,
+        entry: str,
+        names: _Names,
+        read: abc.Callable[[str], bool | None] | None = None,
+    ) -> None:
         self.scratch_bytes: dict[str, int] = {}
-        # For each tensor that has been swapped, the one whose buffer it now has.
-        self._swapped: dict[str, str] = {}
+        # The key of each scratch tensor's buffer.
+        self._buffers: dict[str, str] = {}
         self._build, self._queue, self._entry, self._names = build, queue, entry, names
+        self._read = read
 
-    def launches(self, steps: _Json) -> abc.Iterator[_Launch]:
-        names = self._names
+    def launches(self, steps: _Json) -> abc.Generator[_Launch, None, int]:
+        """Returns the number of loops that remain to be left, as do the three below."""
         for step in steps:
-            if step["step"] == "allocate":
-                self._allocate(step)
-            elif step["step"] == "swap":
-                (a, b), swapped = step["tensors"], self._swapped
-                swapped[a], swapped[b] = swapped.get(b, b), swapped.get(a, a)
-            elif step["step"] == "stage":
-                try:
-                    yield from self._stage(step)
-                except (ArgumentError, UnsupportedError) as error:
-                    raise type(error)(f"{_place(step['location'])}: {error}") from None
-            else:
-                lead, variable = "in a stage loop's range, ", step["variable"]
-                shadowed = names.get(variable, 0)
-                for value in range(*(names.demand(step[it], 32, lead) for it in ("start", "end"))):
-                    names[variable] = value
-                    yield from self.launches(step["steps"])
-                names[variable] = shadowed
+            leaving = 0
+            match step["step"]:
+                case "allocate":
+                    self._allocate([step])
+                case "swap":
+                    (a, b), buffers = step["tensors"], self._buffers
+                    buffers[a], buffers[b] = buffers[b], buffers[a]
+                case "stage":
+                    try:
+                        yield from self._stage(step)
+                    except (ArgumentError, UnsupportedError) as error:
+                        raise type(error)(f"{_place(step['location'])}: {error}") from None
+                case "repeat":
+                    leaving = yield from self._repeat(step)
+                case "loop":
+                    leaving = yield from self._loop(step)
+                case "if":
+                    leaving = yield from self._branch(step)
+                case _:
+                    leaving = step["loops"]
+            if leaving:
+                return leaving
+        return 0
 
-    def _allocate(self, scratch: _Json) -> None:
-        name, (dtype, lanes) = scratch["name"], _element(scratch)
-        extents = [self._names.extent(name, formula) for formula in scratch["extents"]]
-        self._names.describe(name, _Tensor(extents), lanes)
-        size = math.prod(extents) * lanes * dtype.itemsize
-        self.scratch_bytes[name] = max(size, self.scratch_bytes.get(name, 0))
+    def _repeat(self, step: _Json) -> abc.Generator[_Launch, None, int]:
+        names, lead, variable = self._names, "in a stage loop's range, ", step["variable"]
+        shadowed, leaving = names.get(variable, 0), 0
+        for value in range(*(names.demand(step[it], 32, lead) for it in ("start", "end"))):
+            names[variable] = value
+            if leaving := (yield from self.launches(step["steps"])):
+                break
+        names[variable] = shadowed
+        return max(leaving - 1, 0)
+
+    def _loop(self, step: _Json) -> abc.Generator[_Launch, None, int]:
+        while True:
+            leaving = yield from self.launches(step["steps"])
+            if leaving or self._read is None:
+                return max(leaving - 1, 0)
+
+    def _branch(self, step: _Json) -> abc.Generator[_Launch, None, int]:
+        condition, then, otherwise = step["condition"], step["then"], step["else"]
+        holds: int | None
+        if not (isinstance(condition, dict) and "flag" in condition):
+            holds = self._names.demand(condition, 64, "in a condition, ")
+        elif self._read is None:
+            return min((yield from self.launches(then)), (yield from self.launches(otherwise)))
+        else:
+            holds = self._read(self._buffers[condition["flag"]])
+        if holds is None:
+            return _EVERY_LOOP
+        return (yield from self.launches(then if holds else otherwise))
+
+    def _allocate(self, tensors: _Json) -> None:
+        passing = 0
+        for scratch in tensors:
+            name, (dtype, lanes) = scratch["name"], _element(scratch)
+            extents = [self._names.extent(name, formula) for formula in scratch["extents"]]
+            self._names.describe(name, _Tensor(extents), lanes)
+            if scratch["lifetime"] == "variant":
+                # Variants share buffers, under keys that no name can be.
+                self._buffers[name], passing = f"#{passing}", passing + 1
+            key = self._buffers.setdefault(name, name)
+            size = math.prod(extents) * lanes * dtype.itemsize
+            self.scratch_bytes[key] = max(size, self.scratch_bytes.get(key, 0))
 
     def _stage(self, stage: _Json) -> list[_Launch]:
         for size in stage["sizes"]:
@@ -160,18 +209,17 @@ class _Walk:
         return list(self._variant(general))
 
     def _variant(self, variant: _Json) -> abc.Iterator[_Launch]:
-        for scratch in variant["scratch"]:
-            self._allocate(scratch)
+        self._allocate(variant["scratch"])
         for dispatch in variant["dispatches"]:
             sizes = [self._names.demand(it, 64, "in a launch size, ") for it in dispatch["global"]]
             if min(sizes) > 0:
-                kernel = self._admit(dispatch)
+                kernel = self._admit(variant, dispatch)
                 arguments = [self._argument(argument) for argument in dispatch["arguments"]]
                 yield _Launch(
                     kernel, tuple(sizes), tuple(dispatch["local"] or ()) or None, arguments
                 )
 
-    def _admit(self, dispatch: _Json) -> cl.Kernel:
+    def _admit(self, variant: _Json, dispatch: _Json) -> cl.Kernel:
         device, local = self._queue.device, dispatch["local"] or [1]
         if dispatch["local_bytes"] > device.local_mem_size:
             raise UnsupportedError(
@@ -179,7 +227,7 @@ class _Walk:
                 f"but the device has {device.local_mem_size}"
             )
         if all(size <= most for size, most in zip(local, device.max_work_item_sizes, strict=False)):
-            kernel = self._build.kernel(self._queue, self._entry, dispatch["function"])
+            kernel = self._build.kernel(self._queue, self._entry, variant, dispatch["function"])
             largest = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
             if math.prod(local) <= largest:
                 return kernel
@@ -191,7 +239,7 @@ class _Walk:
     def _argument(self, argument: _Json) -> Any:
         if argument["source"] != "formula":
             name = argument.get("name", _FAULT_RECORD)
-            return self._swapped.get(name, name)
+            return self._buffers.get(name, name)
         value = self._names.demand(argument["formula"], 64, "in a kernel argument, ")
         if argument["scalar"] == "i64":
             return np.int64(value)
@@ -217,15 +265,9 @@ def _call(builds: list[_Build], name: str, queue: cl.CommandQueue | None, *argum
     given = {it["name"]: argument for it, argument in zip(parameters, arguments, strict=True)}
     on_device = {key: it for key, it in given.items() if isinstance(it, (cla.Array, cl.Image))}
     queue = _choose_queue(queue, on_device)
-    target = "gpu" if queue.device.type & cl.device_type.GPU else "cpu"
-    build = next((it for it in builds if it.signature["profile"] == target), builds[0])
+    build = _choose_build(tuple(builds), queue.device)
     entry = build.entries[name]
-    offered = queue.device.extensions.split()
-    if "cl_intel_subgroups" in offered:
-        offered.append("cl_khr_subgroups")
-    for extension in entry["extensions"]:
-        if extension not in offered:
-            raise UnsupportedError(f"`{name}` needs {extension}, which the device lacks")
+    _check_needs(queue.device, name, entry["needs"])
     walk = _Walk(build, queue, name, binding.names)
     can_fault = False
     for launch in walk.launches(entry["steps"]):
@@ -254,7 +296,16 @@ def _call(builds: list[_Build], name: str, queue: cl.CommandQueue | None, *argum
 
     # Each launch waits for the one before, so the queue need not be in order.
     events = [event for it in on_device.values() for event in getattr(it, "events", ())]
-    for launch in walk.launches(entry["steps"]):
+
+    def is_set(key: str) -> bool:
+        word = np.zeros(1, np.int32)
+        cl.enqueue_copy(queue, word, operands[key], wait_for=events)
+        return bool(word[0])
+
+    def read(key: str) -> bool | None:
+        return None if can_fault and is_set(_FAULT_RECORD) else is_set(key)
+
+    for launch in _Walk(build, queue, name, binding.names, read).launches(entry["steps"]):
         values = [operands[it] if isinstance(it, str) else it for it in launch.arguments]
         with build.lock:
             launch.kernel.set_args(*values)

@@ -9,9 +9,10 @@ use crate::signature::{Interface, Parameter, ParameterKind};
 use crate::types::{Scalar, Type};
 
 /// Each may import from those before it.
-const SUPPORT: [&str; 6] = [
+const SUPPORT: [&str; 7] = [
     include_str!("errors.py"),
     include_str!("formulas.py"),
+    include_str!("devices.py"),
     include_str!("arguments.py"),
     include_str!("binding.py"),
     include_str!("transfer.py"),
@@ -195,8 +196,8 @@ fn write_aliases(code: &mut Outline, functions: &[(String, &Interface)]) {
 fn write_build(code: &mut Outline, build: &Build) {
     let entries = &build.signature.entries;
     code.under("_Build(", |code| {
-        let signature = serde_json::to_string(&build.signature).expect("every key is a string");
-        for characters in &signature.chars().chunks(72) {
+        let json = serde_json::json!({ "devices": build.devices, "signature": build.signature });
+        for characters in &json.to_string().chars().chunks(72) {
             code.line(string(&characters.collect::<String>()));
         }
         code.under(", {", |code| {

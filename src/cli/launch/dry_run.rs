@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::output::Outline;
 use crate::plan::{self, Launch, Scope, Visitor};
 use crate::runtime::Via;
-use crate::signature::{Dispatch, Stage, Variant};
+use crate::signature::{Stage, Variant};
 use crate::types::Profile;
 
 pub fn run(flags: &LaunchFlags, variant: &VariantFlag, json: bool) -> Result<(), Failure> {
@@ -70,6 +70,8 @@ struct VariantReport<'a> {
     runs: bool,
     /// The first condition that does not hold, with the values in it.
     fails: Option<String>,
+    /// What a device may lack, and so refuse it for.
+    needs: Vec<&'a str>,
     scratch_bytes: usize,
     launches: Vec<LaunchReport<'a>>,
 }
@@ -109,10 +111,6 @@ impl Visitor for Observer<'_> {
         Ok(())
     }
 
-    fn admit(&mut self, _: &Dispatch) -> Result<()> {
-        Ok(())
-    }
-
     fn launch(&mut self, _: Launch<'_>) -> Result<()> {
         Ok(())
     }
@@ -123,7 +121,8 @@ impl<'a> VariantReport<'a> {
         let fails = scope.unmet(variant).map(|it| format!("`{it}`{}", scope.explain(it)));
         // Only the variant that runs must have sizes, and the walk itself reports if it has none.
         let (scratch_bytes, launches) = Self::sizes(variant, scope.clone()).unwrap_or_default();
-        Self { name: &variant.name, runs, fails, scratch_bytes, launches }
+        let needs = variant.needs.iter().map(|need| need.what.as_str()).collect();
+        Self { name: &variant.name, runs, fails, needs, scratch_bytes, launches }
     }
 
     fn sizes<'s>(
@@ -177,6 +176,7 @@ impl VariantReport<'_> {
             None => if self.runs { "runs" } else { "also fits" }.into(),
         };
         text.under(format!("{}: {verdict}", self.name), |text| {
+            text.list("needs", &self.needs);
             for LaunchReport { function, global, local, groups, local_bytes } in &self.launches {
                 let grid = match groups.as_ref().zip(*local) {
                     Some((groups, local)) => {

@@ -17,8 +17,8 @@ use crate::error::{Result, bail};
 use crate::reflect;
 use crate::runtime::{Device, LoadOptions, Via};
 use crate::signature::{
-    self, Argument, Dispatch, Entry, EntryKind, Interface, Parameter, ParameterKind, Signature,
-    Source, Stage, Step, Variant,
+    self, Argument, Dispatch, DriverOption, Entry, EntryKind, Interface, Need, Parameter,
+    ParameterKind, Signature, Source, Stage, Step, Variant,
 };
 use crate::split::{DEFAULT_DELIMITER, split_source};
 use crate::tensor::Tensor;
@@ -70,7 +70,11 @@ pub fn adopt(
     }
     let names = kernels.iter().map(|kernel| kernel.name.as_str()).collect_vec();
     let kernel = &kernels[choose(&names, flags.kernel.as_deref(), &file)?];
-    let (entry, inputs) = describe(kernel, flags, &file, via == Via::Spirv)?;
+    let rule = match via {
+        Via::Spirv => DriverOption::for_floats(compile.float),
+        _ => Some(DriverOption::for_source(driver_options)),
+    };
+    let (entry, inputs) = describe(kernel, flags, &file, via == Via::Spirv, Vec::from_iter(rule))?;
 
     let (version, profile, float) = (signature::VERSION, compile.profile, compile.float);
     let signature = Signature { version, profile, float, entries: vec![entry] };
@@ -80,7 +84,6 @@ pub fn adopt(
         PlainCode::Source(text) => {
             // The cache's key could not cover the headers.
             options.cache.take_if(|_| text.contains("include"));
-            options.driver_options = Some(driver_options);
             let code = piece(&text, Some(&kernel.name)).replace(DEFAULT_DELIMITER, "// ");
             build.source = format!("{DEFAULT_DELIMITER}{}\n{code}", kernel.name);
         }
@@ -132,6 +135,7 @@ fn describe(
     flags: &LaunchFlags,
     file: &str,
     is_spirv: bool,
+    options: Vec<DriverOption>,
 ) -> Result<(Entry, Vec<Input>), Failure> {
     let (global, local) = flags.grid.resolve(kernel)?;
     let function = kernel.name.clone();
@@ -167,7 +171,14 @@ fn describe(
     }
 
     let (name, dispatches) = (kernel.name.clone(), vec![dispatch]);
-    let variant = Variant { name: "plain".into(), conditions: vec![], scratch: vec![], dispatches };
+    let variant = Variant {
+        name: "plain".into(),
+        conditions: vec![],
+        needs: vec![],
+        options,
+        scratch: vec![],
+        dispatches,
+    };
     let location =
         Location { file: file.into(), line: 0, column: 0, length: 0, text: String::new() };
     let stage = Stage {
@@ -179,8 +190,11 @@ fn describe(
     };
     let (doc, kind) = (String::new(), EntryKind::Kernel);
     let interface = Interface { name, doc, kind, parameters, requirements: vec![] };
-    let steps = vec![Step::Stage(stage)];
-    Ok((Entry { interface, steps, faults: vec![], builtins: vec![], extensions: vec![] }, inputs))
+    let (needs, steps) = (Need::of_interface(&interface), vec![Step::Stage(stage)]);
+    Ok((
+        Entry { interface, needs, steps, faults: vec![], builtins: vec![], extensions: vec![] },
+        inputs,
+    ))
 }
 
 fn bind(

@@ -13,7 +13,7 @@ use crate::cli::Failure;
 use crate::error::{ErrorKind, Result};
 use crate::plan::{self, Binding, Launch, Scope, Visitor};
 use crate::runtime::{Device, Kernel};
-use crate::signature::{Dispatch, Entry, Stage};
+use crate::signature::{Entry, Stage};
 
 const ALL: &str = "all";
 
@@ -151,10 +151,6 @@ impl Visitor for Survey<'_> {
         let first = self.stages[stage].variants.first();
         let fits = first.is_some_and(|it| it.name == self.name && scope.unmet(it).is_none());
         *self.always.entry(stage).or_insert(true) &= fits;
-        Ok(())
-    }
-
-    fn admit(&mut self, _: &Dispatch) -> Result<()> {
         Ok(())
     }
 

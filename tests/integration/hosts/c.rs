@@ -37,7 +37,9 @@ fn two_headers_share_a_translation_unit_under_the_newest_opencl() {
     let project = Project::copy_of("examples/c");
     project.write("other.qn", "kernel blur() {}");
     project.run("quern build kernels.qn -O0 -o kernels.h");
-    project.run("quern build other.qn --emit c --prefix mine -o other.inc");
+    project.run(
+        "quern build other.qn --profile neon --profile mali --emit c --prefix mine -o other.inc",
+    );
     let both = "#include \"kernels.h\"\n#include \"other.inc\"\n#include \"kernels.h\"\n";
     project.write("both.c", &format!("{both}int main(void) {{ return mine_blur(NULL); }}\n"));
     project.run(&format!("gcc -std=c99 -O2 {WARNINGS} -DCL_TARGET_OPENCL_VERSION=300 -c both.c"));
