@@ -192,7 +192,7 @@ impl DeviceInfo {
 
     /// Refuses a dispatch whose work-group is too large, given the most items that it may have
     /// and the local memory that it takes.
-    pub(super) fn check_group(&self, dispatch: &Dispatch, most: usize, bytes: u64) -> Result<()> {
+    pub(crate) fn check_group(&self, dispatch: &Dispatch, most: usize, bytes: u64) -> Result<()> {
         let local = dispatch.local.as_deref().unwrap_or_default();
         let items = local.iter().fold(1usize, |items, &size| items.saturating_mul(size as usize));
         if items > most {

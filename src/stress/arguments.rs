@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use itertools::Itertools;
 
-use super::program::EXTENTS;
+use super::sizes::Sizes;
 use super::writer::number;
 use crate::compile::Checked;
 use crate::error::Result;
@@ -16,11 +16,7 @@ use crate::signature::{Interface, ParameterKind};
 use crate::tensor::{PrintMode, Tensor};
 use crate::types::{Constant, Direction, FloatMode, Scalar, Symbol, Type, Width};
 
-/// Empty, single, prime, and either side of the widths of vectors and tiles.
-const SIZES: [i64; 16] = [0, 1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 31, 32, 37, 67];
-
-/// The most that the extents may multiply to.
-const MAX_WORK: i64 = 5000;
+const SPECIALS: [f64; 4] = [f64::NAN, f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
 
 /// One for each parameter.
 pub struct Arguments(Vec<Value>);
@@ -34,23 +30,29 @@ enum Value {
     },
 }
 
+/// What the tensors of one run are like.
+#[derive(Clone, Copy)]
+struct Style {
+    is_strided: bool,
+    /// Whether floats may be NaN or infinite, which only the families keep exact.
+    has_specials: bool,
+}
+
 /// The whole memory of each parameter that may be written.
 pub type Written = Vec<(String, Tensor)>;
 
 impl Arguments {
-    pub fn random(interface: &Interface, random: &mut Rng) -> Result<Self> {
-        let mut sizes = EXTENTS.map(|_| SIZES[random.usize(..SIZES.len())]);
-        if random.u8(..8) == 0 {
-            sizes = [1, 2, random.i64(200..2500)];
-        }
-        while sizes.iter().map(|&size| size.max(1)).product::<i64>() > MAX_WORK {
-            sizes[random.usize(..3)] = random.i64(1..9);
-        }
-        random.shuffle(&mut sizes);
+    pub fn random(interface: &Interface, sizes: &Sizes, random: &mut Rng) -> Result<Self> {
+        let chosen = sizes.choose(random);
         let named: BTreeMap<_, _> =
-            EXTENTS.map(|name| Symbol::Name(name.into())).into_iter().zip(sizes).collect();
-        let map_shape = sizes[..random.usize(..3)].to_vec();
-        let is_strided = random.u8(..3) == 0;
+            chosen.iter().map(|&(name, size)| (Symbol::Name(name.into()), size)).collect();
+        let map_shape = chosen.iter().take(random.usize(..3)).map(|&(_, size)| size).collect_vec();
+        let style = match sizes {
+            Sizes::Small => Style { is_strided: random.u8(..3) == 0, has_specials: false },
+            Sizes::Large { .. } => {
+                Style { is_strided: random.u8(..6) == 0, has_specials: random.u8(..3) == 0 }
+            }
+        };
         let values = interface.parameters.iter().map(|parameter| {
             let (element, shape) = match &parameter.kind {
                 ParameterKind::Value { element } => {
@@ -67,7 +69,7 @@ impl Arguments {
                 ParameterKind::Element { element } => (*element, map_shape.clone()),
                 _ => unreachable!("random programs have no images"),
             };
-            tensor(random, element, &shape, is_strided, parameter.direction)
+            tensor(random, element, &shape, style, parameter.direction)
         });
         values.try_collect().map(Self)
     }
@@ -166,7 +168,7 @@ fn tensor(
     random: &mut Rng,
     element: Type,
     shape: &[i64],
-    is_strided: bool,
+    Style { is_strided, has_specials }: Style,
     direction: Direction,
 ) -> Result<Value> {
     let mut shape = shape.iter().map(|&extent| extent as usize).collect_vec();
@@ -192,6 +194,14 @@ fn tensor(
         strides.push(1);
     }
     let mut memory = Tensor::zeros(element.scalar, [span + margin])?;
-    memory.fill(std::iter::repeat_with(|| bits(random, element.scalar)));
+    // Mostly there are few, so that they spoil some results and not all.
+    let rarity = (has_specials && element.scalar.is_float())
+        .then(|| if random.u8(..6) == 0 { 2 } else { span / 3 + 2 });
+    memory.fill(std::iter::repeat_with(|| match rarity {
+        Some(rarity) if random.usize(..rarity) == 0 => {
+            element.scalar.encode_float(SPECIALS[random.usize(..SPECIALS.len())])
+        }
+        _ => bits(random, element.scalar),
+    }));
     Ok(Value::Tensor { view: memory.with_strides(shape, strides, offset)?, memory })
 }

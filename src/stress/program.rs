@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use itertools::Itertools;
 
+use super::families;
+use super::sizes::Sizes;
 use super::writer::{Array, Helper, Scope, Writer};
 use crate::types::Type;
 
@@ -16,10 +18,16 @@ pub struct Source {
     pub text: String,
     /// How many parts it has that can be pruned.
     pub parts: usize,
+    pub sizes: Sizes,
 }
 
 pub fn entry_name(seed: u64) -> String {
     format!("random{seed}")
+}
+
+/// Whether the program of a seed is one of the [`families`], rather than free in form.
+pub fn is_of_a_family(seed: u64) -> bool {
+    seed % 3 == 2
 }
 
 /// The program of a seed, without the `pruned` parts.
@@ -34,13 +42,17 @@ pub fn write(seed: u64, pruned: &BTreeSet<usize>) -> Source {
     let (palette, scope, helpers) = (vec![Type::I32], Scope::default(), Vec::new());
     let (names, parts) = (0, 0);
     let mut w = Writer { random, is_risky, vigour, palette, scope, helpers, names, parts, pruned };
+    if is_of_a_family(seed) {
+        let (text, sizes) = families::write(&mut w, &entry_name(seed));
+        return Source { text: indent(&text), parts: w.parts, sizes };
+    }
     for _ in 0..2 {
         let ty = w.new_type();
         w.palette.push(ty);
     }
     let helpers: String = (0..w.some(2)).map(|_| w.part("", Writer::helper)).collect();
     let entry = if w.one_in(6) { w.map(&entry_name(seed)) } else { w.kernel(&entry_name(seed)) };
-    Source { text: indent(&(helpers + &entry)), parts: w.parts }
+    Source { text: indent(&(helpers + &entry)), parts: w.parts, sizes: Sizes::Small }
 }
 
 fn indent(text: &str) -> String {
@@ -232,7 +244,7 @@ impl Writer<'_> {
         text + &"}\n".repeat(levels.count())
     }
 
-    fn schedule(&mut self, variables: &[&str]) -> String {
+    pub fn schedule(&mut self, variables: &[&str]) -> String {
         let settings = (0..self.pick(&[0, 0, 1, 2, 3])).map(|_| {
             let variable = self.pick(variables);
             match self.random.u8(..9) {

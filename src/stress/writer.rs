@@ -159,6 +159,9 @@ impl Writer<'_> {
             Some((outer, _)) if self.random.bool() => format!("{name} in {outer}..{extent}"),
             Some((outer, _)) => format!("{name} in 0..min({outer}, {extent})"),
             None if self.one_in(12) => format!("{whole} step {}", self.random.u8(2..5)),
+            None if self.one_in(12) => {
+                format!("{name} in {extent} - 1..-1 step -{}", self.random.u8(1..4))
+            }
             None => whole,
         }
     }
@@ -182,6 +185,7 @@ pub fn number(random: &mut Rng, scalar: Scalar) -> i128 {
 pub fn literal(ty: Type, number: i128) -> String {
     let lane = match ty.scalar {
         Scalar::Bool => (number != 0).to_string(),
+        Scalar::F16 => format!("{number}.0f16"),
         Scalar::F32 => format!("{number}.0"),
         Scalar::F64 => format!("{number}.0f64"),
         Scalar::I32 => number.to_string(),
