@@ -23,6 +23,12 @@ def quern(*arguments: str, cache: Path) -> str:
     return done.stdout
 
 
+def bench(*arguments: str, cache: Path) -> tuple[float, list[str]]:
+    """The median milliseconds, and the variant of each stage."""
+    report = json.loads(quern("bench", *arguments, "--json", cache=cache))
+    return report["median_ms"], [stage["variant"] for stage in report["stages"]]
+
+
 class Subject:
     """A workload with its inputs in files, and a cache of its own that no earlier tuning is in."""
 
@@ -30,6 +36,7 @@ class Subject:
         self.workload = workload
         self.temporary = tempfile.TemporaryDirectory()
         self.folder = Path(self.temporary.name)
+        self.variants: list[str] = []
         source = BENCHES / "kernels" / workload.source
         self.arguments = [str(source), "--kernel", workload.kernel, *workload.flags, *flags]
         for name, value in workload.inputs.items():
@@ -51,7 +58,7 @@ class Subject:
         self.bytes = result.nbytes + sum(array.nbytes for array in self.workload.arrays)
 
         def burst() -> float:
-            report = quern("bench", *self.arguments, "--json", cache=self.folder)
-            return float(json.loads(report)["median_ms"])
+            milliseconds, self.variants = bench(*self.arguments, cache=self.folder)
+            return milliseconds
 
         return burst

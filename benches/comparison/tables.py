@@ -13,6 +13,7 @@ import numpy as np
 from . import chart, peers
 from .classic import AWKWARD, CLASSIC
 from .quern import COMMAND, Subject
+from .report import header, row
 from .timing import side_by_side, timer
 from .wider import WIDER
 from .workload import BENCHES, Array, Workload
@@ -28,16 +29,6 @@ class Settings:
 
     def chosen(self, names: Iterable[str]) -> Iterator[str]:
         return (name for name in names if self.only is None or name in self.only)
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(*cells: str) -> None:
-    print()
-    row(*cells)
-    row("---", *["--:"] * (len(cells) - 1))
 
 
 def ratios(times: Mapping[str, float], others: Iterable[str], ours: str) -> dict[str, float]:

@@ -13,44 +13,11 @@ def pixels(*shape: int) -> Array:
     return integers(np.uint8, 0, 256, *shape)
 
 
-def shifted(x: Array, *offsets: int, zeros: bool = False) -> Array:
-    """`x` read at small offsets along its first axes, clamped or with zeros outside."""
+def shifted(x: Array, *offsets: int) -> Array:
+    """`x` read at small offsets along its first axes, clamped."""
     widths = [(1, 1)] * len(offsets) + [(0, 0)] * (x.ndim - len(offsets))
-    padded = np.pad(x, widths) if zeros else np.pad(x, widths, mode="edge")
+    padded = np.pad(x, widths, mode="edge")
     return padded[tuple(slice(1 + d, 1 + d + n) for d, n in zip(offsets, x.shape, strict=False))]
-
-
-def layer_norm() -> Workload:
-    return Workload(
-        SOURCE,
-        "layer_norm",
-        {"x": floats(16384, 768), "gain": floats(768), "bias": floats(768)},
-        "y",
-        lambda x, gain, bias: (
-            (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5) * gain + bias
-        ),
-    )
-
-
-def gelu() -> Workload:
-    return Workload(
-        SOURCE,
-        "gelu",
-        {"x": 8 * floats(4096, 3072) - 4},
-        "result",
-        lambda x: 0.5 * x * (1 + np.tanh(0.7978846 * (x + 0.044715 * x * x * x))),
-    )
-
-
-def linear() -> Workload:
-    return Workload(
-        SOURCE,
-        "linear",
-        {"x": floats(512, 768) - 0.5, "w": floats(3072, 768), "bias": floats(3072)},
-        "y",
-        lambda x, w, bias: np.maximum(x @ w.T + bias, 0),
-        2 * 512 * 768 * 3072,
-    )
 
 
 def scores() -> Workload:
@@ -64,39 +31,11 @@ def scores() -> Workload:
     )
 
 
-def matmul_i8() -> Workload:
-    a, b = (integers(np.int8, -128, 128, 1024, 1024) for _ in range(2))
-    return Workload(
-        SOURCE, "matmul_i8", {"a": a, "b": b}, "c", lambda a, b: (1.0 * a) @ (1.0 * b), 2 * 1024**3
-    )
-
-
-def depthwise() -> Workload:
-    return Workload(
-        SOURCE,
-        "depthwise",
-        {"x": floats(224, 224, 192), "w": floats(3, 3, 192)},
-        "y",
-        lambda x, w: np.asarray(
-            sum(shifted(x, i - 1, j - 1, zeros=True) * w[i, j] for i, j in np.ndindex(3, 3))
-        ),
-    )
-
-
 def max_pool() -> Workload:
     x = floats(4096, 4096)
     return Workload(
         SOURCE, "max_pool", {"x": x}, "y", lambda x: x.reshape(2048, 2, 2048, 2).max((1, 3))
     )
-
-
-def column_sums() -> Workload:
-    return Workload(SOURCE, "column_sums", {"x": floats(4096, 4096)}, "y", lambda x: x.sum(0))
-
-
-def grey() -> Workload:
-    p = pixels(4000, 6000, 3)
-    return Workload(SOURCE, "grey", {"p": p}, "result", lambda p: (p @ [77, 150, 29] + 128) >> 8)
 
 
 def blend() -> Workload:
@@ -117,31 +56,6 @@ def sobel() -> Workload:
         return np.asarray(np.minimum(np.abs(across) + np.abs(down), 255))
 
     return Workload(SOURCE, "sobel", {"x": pixels(4000, 6000)}, "y", formula)
-
-
-def histogram() -> Workload:
-    x = pixels(2160, 3840)
-    return Workload(SOURCE, "histogram", {"x": x}, "counts", lambda x: np.bincount(x.ravel()))
-
-
-def heat() -> Workload:
-    steps = [step * sign for step in np.eye(3, dtype=int) for sign in (-1, 1)]
-    return Workload(
-        SOURCE,
-        "heat",
-        {"u": floats(256, 256, 256)},
-        "next",
-        lambda u: 0.4 * u + 0.1 * sum(shifted(u, *step) for step in steps),
-    )
-
-
-def gravity() -> Workload:
-    def formula(bodies: Array) -> Array:
-        towards = bodies[None, :, :3] - bodies[:, None, :3]
-        strength = bodies[:, 3] * ((towards**2).sum(2) + 0.01) ** -1.5
-        return np.asarray((towards * strength[..., None]).sum(1))
-
-    return Workload(SOURCE, "gravity", {"bodies": floats(4096, 4)}, "pull", formula, 20 * 4096**2)
 
 
 def nearest() -> Workload:
@@ -177,8 +91,5 @@ def sparse_product() -> Workload:
 
 WIDER: dict[str, Callable[[], Workload]] = {
     make.__name__: make
-    for make in (
-        *(layer_norm, gelu, linear, scores, matmul_i8, depthwise, max_pool, column_sums),
-        *(grey, blend, sobel, histogram, heat, gravity, nearest, gather, sparse_product),
-    )
+    for make in (scores, max_pool, blend, sobel, nearest, gather, sparse_product)
 }
