@@ -181,7 +181,7 @@ impl DeviceInfo {
     }
 
     /// Refuses code of the entry point `name` that needs what the device lacks.
-    pub(super) fn check_needs(&self, name: &str, needs: &[Need]) -> Result<()> {
+    pub(crate) fn check_needs(&self, name: &str, needs: &[Need]) -> Result<()> {
         match needs.iter().find(|need| !self.passes(&need.test)) {
             Some(Need { what, .. }) => {
                 bail!(Unsupported, "`{name}` needs {what}, which {self} lacks")

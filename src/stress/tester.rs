@@ -300,8 +300,9 @@ struct Survey<'s> {
 }
 
 impl Visitor for Survey<'_> {
-    fn admit(&mut self, _: &Variant, dispatch: &Dispatch) -> Result<()> {
+    fn admit(&mut self, variant: &Variant, dispatch: &Dispatch) -> Result<()> {
         if let Some(info) = self.device.map(Device::info) {
+            info.check_needs(&dispatch.function, &variant.needs)?;
             info.check_group(dispatch, info.max_group_size, dispatch.local_bytes)?;
         }
         // The runtime looks a kernel up to admit it, even if the rest of its variant is refused.
