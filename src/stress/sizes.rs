@@ -12,7 +12,7 @@ const AWKWARD: [i64; 16] = [0, 1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 31, 32, 37, 6
 const SMALL_WORK: i64 = 5000;
 
 /// The most operations in a run with large extents. Sums of this many terms of 64 are exact.
-const LARGE_WORK: [i64; 4] = [20_000, 60_000, 60_000, 250_000];
+const LARGE_WORK: [i64; 4] = [10_000, 80_000, 80_000, 250_000];
 
 pub enum Sizes {
     /// For a program that may do anything with [`EXTENTS`].
@@ -61,15 +61,17 @@ fn large(extents: &[Extent], cost: i64, random: &mut Rng) -> Vec<i64> {
         let multiple = multiple.min(1 << size.ilog2());
         size / multiple * multiple
     };
-    let mut sizes = extents.iter().map(|it| aligned(random.i64(1..=it.most))).collect_vec();
+    let mut sizes =
+        extents.iter().map(|it| aligned(random.i64(it.most / 8 + 1..=it.most))).collect_vec();
     if random.u8(..5) == 0 {
         let odd = &mut sizes[random.usize(..extents.len())];
         *odd = [0, 1, 1, *odd - 1, *odd + 1, *odd + 2][random.usize(..6)];
     }
     while work(&sizes) * cost > budget {
-        // Those that stay multiples when halved go first.
-        let spare = [2 * multiple, 8, 2].into_iter().find_map(|least| {
-            random.choice(sizes.iter().positions(|&size| size >= least).collect_vec())
+        // The extents keep roughly their proportions, so that a square product stays square.
+        let spare = sizes.iter().positions(|&size| size > 1).max_by_key(|&it| {
+            let share = sizes[it] * random.i64(500..1000) / extents[it].most;
+            (sizes[it] >= 2 * multiple.max(4), share)
         });
         let Some(position) = spare else { break };
         sizes[position] = aligned(sizes[position] / 2);

@@ -122,11 +122,15 @@ impl Tester {
         // Arguments do not depend on the variants, which change as a case is cut down.
         let mut random = Rng::with_seed(!case.seed);
         let (mut runs, mut launched) = (Vec::new(), HashSet::new());
-        for _ in 0..RUNS {
+        for run in 0..RUNS {
             let arguments =
                 Arguments::random(interface, &sizes, &mut random).map_err(unexpected)?;
             let binding = arguments.bind(interface).map_err(unexpected)?;
-            let signature = shuffled(signature.clone(), random.fork());
+            let (mut signature, random) = (signature.clone(), random.fork());
+            // One run is as a user's would be.
+            if run > 0 {
+                shuffle_variants(&mut signature, random);
+            }
             let (device, taken) = (self.device.as_ref(), BTreeMap::new());
             let mut survey = Survey { device, launched: &mut launched, taken };
             plan::walk(&signature.entries[0], &binding, &mut survey).map_err(unexpected)?;
@@ -206,7 +210,7 @@ impl Tester {
 }
 
 /// A host takes the first variant that holds, so after this each that holds is as likely to run.
-fn shuffled(mut signature: Signature, mut random: Rng) -> Signature {
+fn shuffle_variants(signature: &mut Signature, mut random: Rng) {
     for stage in signature.entries[0].stages_mut() {
         let last = stage.variants.len() - 1;
         random.shuffle(&mut stage.variants[..last]);
@@ -214,7 +218,6 @@ fn shuffled(mut signature: Signature, mut random: Rng) -> Signature {
             stage.variants.drain(..last);
         }
     }
-    signature
 }
 
 fn compile(case: &Case) -> Result<(Checked, Lowered), Verdict> {
