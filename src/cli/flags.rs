@@ -7,6 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::Failure;
 use crate::compile::{Options, Tuning};
+use crate::ir::Trace;
 use crate::types::{FloatMode, Profile, Target};
 
 #[derive(Args, Clone)]
@@ -40,6 +41,12 @@ pub struct CompileFlags {
     /// Add variants with the schedules in this file, which `quern tune --save` writes
     #[arg(long, value_name = "FILE", value_parser = tuning_file)]
     tuning: Option<Tuning>,
+    /// Print Quern's own IR after each pass, on standard error
+    #[arg(long)]
+    print_passes: bool,
+    /// Let each variant run at any size that it is right for, however slowly
+    #[arg(long)]
+    any_size: bool,
 }
 
 const FLOAT_MODES: &[(&str, FloatMode)] =
@@ -73,6 +80,8 @@ impl CompileFlags {
             profile: self.all_profiles().first().copied().unwrap_or_default(),
             specialize: self.specialize.clone(),
             tuning: self.tuning.clone().unwrap_or_default(),
+            trace: Trace { prints: self.print_passes },
+            at_any_size: self.any_size,
             entry: None,
         }
     }

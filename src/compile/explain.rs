@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::Lowered;
 use crate::ir::Hint;
+use crate::types::{Formula, Operator};
 
 impl Lowered {
     /// What was chosen for each variant of each stage, and when it runs.
@@ -22,15 +23,15 @@ impl Lowered {
                                 f,
                                 "  {}, when {}",
                                 variant.name,
-                                all.iter().format(" and ")
+                                all.iter().map(operand).format(" and ")
                             )?,
                         }
                         choice.account.iter().try_for_each(|line| writeln!(f, "    {line}"))?;
-                        if !choice.settings.is_empty() {
+                        if !choice.settings.hints.is_empty() {
                             writeln!(
                                 f,
                                 "    as #[schedule({})]",
-                                choice.settings.iter().format(", ")
+                                choice.settings.hints.iter().format(", ")
                             )?;
                         }
                     }
@@ -38,6 +39,14 @@ impl Lowered {
             }
             Ok(())
         })
+    }
+}
+
+/// A condition, as it stands between two `and`s.
+fn operand(condition: &Formula) -> String {
+    match condition {
+        Formula::Apply(Operator::Or, ..) => format!("({condition})"),
+        _ => condition.to_string(),
     }
 }
 

@@ -2,11 +2,12 @@
 
 use itertools::Itertools;
 
-use super::variants::{Way, ways};
+use super::conditions::essential;
+use super::variants::variants;
 use super::{Choice, Options};
 use crate::diagnostic::{Diagnostic, Sources, Span};
-use crate::ir::{Function, Kernel};
-use crate::schedule::{Scheduled, Work};
+use crate::ir::{Function, Kernel, Trace};
+use crate::schedule;
 use crate::signature::{
     self, Argument, Dispatch, DriverOption, EntryKind, Interface, Lifetime, Need, Step, Variant,
 };
@@ -21,7 +22,7 @@ struct Planned {
     span: Span,
     sizes: Vec<Formula>,
     operations: Option<Formula>,
-    ways: Vec<Way>,
+    variants: Vec<schedule::Variant>,
 }
 
 /// One entry point, whose kernels have yet to be given names that no other has.
@@ -43,11 +44,12 @@ pub fn entry(
     let given = interface.requirements.iter().map(|it| it.condition.clone()).collect_vec();
     let mut stages = 0;
     let parts = plan(interface, parts, &given, &mut stages, options)?;
-    let all_ways = Part::stages(&parts).into_iter().flat_map(|stage| &stage.ways);
-    let kernels = all_ways.flat_map(|way| &way.scheduled.works).map(|work| &work.kernel);
+    let all = Part::stages(&parts).into_iter().flat_map(|stage| &stage.variants);
+    let kernels = all.flat_map(|variant| &variant.dispatches).map(|dispatch| &dispatch.kernel);
     let mut finisher = Finisher {
         sources,
         float: options.float,
+        trace: options.trace,
         entry: &interface.name,
         stages,
         faults: Faults::new(kernels, options.unchecked),
@@ -107,8 +109,8 @@ fn plan(
                 if interface.kind == EntryKind::Kernel { stage.label() } else { "map".into() };
             let (span, sizes) = (stage.span, stage.sizes());
             let operations = stage.operations();
-            let ways = ways(interface, *stages, stage, given, options)?;
-            Ok(Part::Stage(Planned { number: *stages, label, span, sizes, operations, ways }))
+            let variants = variants(interface, *stages, stage, given, options)?;
+            Ok(Part::Stage(Planned { number: *stages, label, span, sizes, operations, variants }))
         }
     });
     planned.collect()
@@ -116,12 +118,14 @@ fn plan(
 
 /// The passes that see an entry point whole.
 pub fn prepare(mut function: Function, interface: &Interface, options: &Options) -> Function {
-    transform::check_wraps(&mut function, interface);
-    transform::shadow_swapped(&mut function);
-    transform::zero_outputs(&mut function, interface);
-    transform::check_images(&mut function);
-    transform::expand(&mut function, options.float);
-    transform::simplify(&mut function);
+    let trace = options.trace;
+    trace.after("inline", || &function);
+    trace.run("wraps", &mut function, |it| transform::check_wraps(it, interface));
+    trace.run("swaps", &mut function, transform::shadow_swapped);
+    trace.run("zero", &mut function, |it| transform::zero_outputs(it, interface));
+    trace.run("images", &mut function, transform::check_images);
+    trace.run("expand", &mut function, |it| transform::expand(it, options.float));
+    trace.run("simplify", &mut function, transform::simplify);
     function
 }
 
@@ -129,6 +133,7 @@ pub fn prepare(mut function: Function, interface: &Interface, options: &Options)
 struct Finisher<'a> {
     sources: &'a Sources,
     float: FloatMode,
+    trace: Trace,
     entry: &'a str,
     stages: usize,
     faults: Faults,
@@ -151,17 +156,18 @@ impl Finisher<'_> {
 
     fn stage(
         &mut self,
-        Planned { number, label, span, sizes, operations, ways }: Planned,
+        Planned { number, label, span, sizes, operations, variants: scheduled }: Planned,
     ) -> signature::Stage {
         let stem = match self.stages {
             1 => self.entry.to_owned(),
             _ => format!("{}_stage{number}", self.entry),
         };
-        let last = ways.last().into_iter().flat_map(|way| &way.scheduled.works);
+        let last = scheduled.last().into_iter().flat_map(|variant| &variant.dispatches);
         let unavoidable =
             last.flat_map(|it| it.kernel.extensions()).map(Need::extension).collect_vec();
         let mut variants = Vec::<Variant>::new();
-        for Way { name, mut scheduled } in ways {
+        for mut scheduled in scheduled {
+            let name = scheduled.name.clone();
             let stem = if variants.is_empty() { stem.clone() } else { format!("{stem}_{name}") };
             self.choices.push(Choice {
                 stage: number,
@@ -169,7 +175,7 @@ impl Finisher<'_> {
                 settings: std::mem::take(&mut scheduled.settings),
                 account: std::mem::take(&mut scheduled.account),
             });
-            let variant = self.variant(name, &stem, scheduled);
+            let variant = self.variant(&stem, scheduled);
             // A device can still refuse a variant for its needs, or the size of its work-groups.
             let mut groups = variant.dispatches.iter().flat_map(|it| it.local.iter().flatten());
             let always_runs = variant.conditions.is_empty()
@@ -183,19 +189,30 @@ impl Finisher<'_> {
         signature::Stage { label, location: self.sources.locate(span), sizes, operations, variants }
     }
 
-    fn variant(&mut self, name: String, stem: &str, scheduled: Scheduled) -> Variant {
-        let Scheduled { works, scratch, mut conditions, assumptions, .. } = scheduled;
+    fn variant(&mut self, stem: &str, scheduled: schedule::Variant) -> Variant {
+        let schedule::Variant {
+            name,
+            dispatches: kernels,
+            scratch,
+            mut conditions,
+            assumptions,
+            ..
+        } = scheduled;
         let (mut dispatches, first) = (Vec::new(), self.kernels.len());
-        for Work { role, mut kernel, global } in works {
+        for schedule::Dispatch { role, mut kernel, global } in kernels {
             let fault_record = transform::guard(&mut kernel, &mut self.faults);
-            conditions.extend(transform::flatten(&mut kernel.function, assumptions));
-            transform::simplify(&mut kernel.function);
+            let function = &mut kernel.function;
+            self.trace.after("guard", || &*function);
+            conditions.extend(
+                self.trace.run("flatten", function, |it| transform::flatten(it, assumptions)),
+            );
+            self.trace.run("simplify", function, transform::simplify);
             if kernel.function.body.instructions.is_empty() {
                 continue;
             }
             let sources = transform::declare_arguments(&mut kernel.function, fault_record);
             transform::legalise(&mut kernel, self.float);
-            debug_assert_eq!(kernel.function.verify(), Ok(()), "{kernel}");
+            self.trace.after("legalise", || &kernel.function);
 
             let arguments = kernel.argument_types().into_iter().zip(sources);
             dispatches.push(Dispatch {
@@ -207,13 +224,11 @@ impl Finisher<'_> {
             });
             self.kernels.push(kernel);
         }
-        let conditions =
-            conditions.into_iter().filter(|it| it.as_constant().is_none_or(|holds| holds == 0));
         let extensions =
             self.kernels[first..].iter().flat_map(Kernel::extensions).unique().collect_vec();
         Variant {
             name,
-            conditions: conditions.unique().collect(),
+            conditions: essential(conditions),
             needs: extensions.iter().map(|name| Need::extension(name)).collect(),
             options: DriverOption::for_kernels(self.float, &extensions),
             scratch: scratch.into_iter().map(|it| it.in_buffer(Lifetime::Variant)).collect(),

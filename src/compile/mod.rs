@@ -2,6 +2,7 @@
 
 mod bundle;
 mod checks;
+mod conditions;
 mod explain;
 mod imports;
 mod join;
@@ -21,7 +22,7 @@ use std::path::PathBuf;
 use itertools::Itertools;
 
 use crate::diagnostic::{Diagnostic, Sources};
-use crate::ir::{Function, Hint, Kernel, Module};
+use crate::ir::{Function, Kernel, Module};
 use crate::signature::{Interface, Signature};
 use crate::{analysis, schedule, transform};
 
@@ -56,7 +57,7 @@ pub struct Choice {
     /// Counted from 1 in the order of the source.
     pub stage: usize,
     pub variant: String,
-    pub settings: Vec<Hint>,
+    pub settings: schedule::Settings,
     pub account: Vec<String>,
 }
 

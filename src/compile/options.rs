@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::ir::Module;
+use crate::ir::{Module, Trace};
 use crate::signature::ParameterKind;
 use crate::types::{FloatMode, Formula, Profile, Type};
 
@@ -22,6 +22,10 @@ pub struct Options {
     /// Extents and `i32` parameters that an extra variant of each stage takes as constants.
     pub specialize: Vec<(String, i32)>,
     pub tuning: super::Tuning,
+    /// Prints the IR after each pass, on standard error.
+    pub trace: Trace,
+    /// Leaves out the conditions that only concern speed, so that small tests reach every variant.
+    pub at_any_size: bool,
     /// Lowers only the entry point of this name.
     pub entry: Option<String>,
 }

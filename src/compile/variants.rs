@@ -1,20 +1,17 @@
-//! The ways in which one stage is compiled, from the most demanding to one that assumes nothing.
+//! The variants of one stage, from the most demanding to one that assumes nothing.
 
 use itertools::Itertools;
 
 use super::Options;
 use crate::diagnostic::Diagnostic;
-use crate::ir::Hint;
-use crate::schedule::{Scheduled, check_hints, schedule, schedule_generally, schedule_plainly};
+use crate::ir::{Hint, Trace};
+use crate::schedule::{
+    Context, Variant, check_hints, schedule, schedule_generally, schedule_plainly,
+};
 use crate::signature::{EntryKind, Interface, map_extent};
 use crate::transform::stage::Stage;
 use crate::transform::{self, simplify};
 use crate::types::{Formula, MAX_RANK};
-
-pub struct Way {
-    pub name: String,
-    pub scheduled: Scheduled,
-}
 
 /// A family of launches that gets fast variants of its own.
 #[derive(Default)]
@@ -26,44 +23,45 @@ struct Case<'o> {
 }
 
 /// `given` holds whenever the stage runs.
-pub fn ways(
+pub fn variants(
     interface: &Interface,
     number: usize,
     stage: Stage,
     given: &[Formula],
     options: &Options,
-) -> Result<Vec<Way>, Diagnostic> {
-    let mut ways = Vec::new();
+) -> Result<Vec<Variant>, Diagnostic> {
+    let &Options { profile, float, trace, .. } = options;
+    let (context, mut variants) = (Context { profile, float, trace }, Vec::new());
     for case in cases(interface, number, options) {
         check_tuning(&stage, case.tuning)?;
         let mut stage = stage.clone();
-        let mut conditions = transform::specialize(&mut stage.function, &case.constants);
+        let mut conditions = trace.run("specialise", &mut stage.function, |function| {
+            transform::specialize(function, &case.constants)
+        });
         if conditions.is_empty() && !case.constants.is_empty() && case.tuning.is_empty() {
             continue;
         }
         conditions.extend(case.conditions);
         conditions.extend(prove(&mut stage, given, true, options));
-        let schedules = match options.unscheduled || stage.is_idle() {
-            true => vec![Scheduled { name: "fast", ..schedule_plainly(stage) }],
-            false => schedule(stage, options.profile.target(), options.float, case.tuning)?,
+        let scheduled = match options.unscheduled || stage.is_idle() {
+            true => vec![Variant { name: "fast".into(), ..schedule_plainly(stage, context) }],
+            false => schedule(stage, case.tuning, context)?,
         };
-        for mut scheduled in schedules {
-            scheduled.conditions.splice(..0, conditions.iter().cloned());
-            let name = case
-                .name
-                .as_ref()
-                .map_or(scheduled.name.into(), |case| format!("{case}_{}", scheduled.name));
-            ways.push(Way { name, scheduled: settle(scheduled, true) });
+        for mut variant in scheduled {
+            let preferences = variant.preferences.iter().filter(|_| !options.at_any_size);
+            variant.conditions.splice(..0, conditions.iter().chain(preferences).cloned());
+            variant.name = case.name.iter().cloned().chain([variant.name]).join("_");
+            variants.push(settle(variant, true, trace));
         }
     }
     let mut stage = stage;
     prove(&mut stage, given, false, options);
     let general = match options.unscheduled || stage.is_idle() {
-        true => schedule_plainly(stage),
-        false => schedule_generally(stage, options.profile.target(), options.float),
+        true => schedule_plainly(stage, context),
+        false => schedule_generally(stage, context),
     };
-    ways.push(Way { name: general.name.into(), scheduled: settle(general, false) });
-    Ok(ways)
+    variants.push(settle(general, false, trace));
+    Ok(variants)
 }
 
 fn cases<'o>(interface: &Interface, stage: usize, options: &'o Options) -> Vec<Case<'o>> {
@@ -76,11 +74,7 @@ fn cases<'o>(interface: &Interface, stage: usize, options: &'o Options) -> Vec<C
     };
     let special = [&options.specialize[..], &dense].concat();
     let mut cases = Vec::new();
-    let results = options
-        .tuning
-        .results
-        .iter()
-        .filter(|it| it.entry == interface.name && it.target == options.profile.target());
+    let results = options.tuning.results.iter().filter(|it| it.entry == interface.name);
     for (tuned, number) in results.unique_by(|tuned| &tuned.sizes).zip(1..) {
         let Some(tuning) = tuned.stages.get(&stage) else { continue };
         let (constants, conditions) = tuned.limits();
@@ -97,30 +91,34 @@ fn cases<'o>(interface: &Interface, stage: usize, options: &'o Options) -> Vec<C
 }
 
 fn check_tuning(stage: &Stage, tuning: &[Hint]) -> Result<(), Diagnostic> {
-    let Some(work) = stage.function.body.instructions.last() else { return Ok(()) };
-    check_hints(&stage.function, work, tuning).map_err(|Diagnostic { code, message, .. }| {
-        Diagnostic::new(code, format!("the tuning does not fit the program: {message}"))
-            .label(stage.span, "for this stage")
-            .hint("run `quern tune` again")
-    })
+    check_hints(&stage.function, &stage.function.body, tuning).map_err(
+        |Diagnostic { code, message, .. }| {
+            Diagnostic::new(code, format!("the tuning does not fit the program: {message}"))
+                .label(stage.span, "for this stage")
+                .hint("run `quern tune` again")
+        },
+    )
 }
 
 fn prove(stage: &mut Stage, given: &[Formula], settle: bool, options: &Options) -> Vec<Formula> {
-    let conditions = transform::prove(&mut stage.function, given, settle);
+    let conditions =
+        options.trace.run("prove", &mut stage.function, |it| transform::prove(it, given, settle));
     if options.unchecked {
         transform::trust_indices(&mut stage.function);
     }
-    simplify(&mut stage.function);
+    options.trace.run("simplify", &mut stage.function, simplify);
     conditions
 }
 
 /// Lowers what stayed whole for the scheduler's sake.
-fn settle(mut scheduled: Scheduled, may_assume: bool) -> Scheduled {
-    for work in &mut scheduled.works {
-        let function = &mut work.kernel.function;
-        transform::lower_accumulations(function);
-        scheduled.conditions.extend(transform::lower_edges(function, may_assume));
-        simplify(function);
+fn settle(mut variant: Variant, may_assume: bool, trace: Trace) -> Variant {
+    for dispatch in &mut variant.dispatches {
+        let function = &mut dispatch.kernel.function;
+        trace.run("accumulations", function, transform::lower_accumulations);
+        variant
+            .conditions
+            .extend(trace.run("edges", function, |it| transform::lower_edges(it, may_assume)));
+        trace.run("simplify", function, simplify);
     }
-    scheduled
+    variant
 }

@@ -4,7 +4,7 @@ use std::mem;
 use std::ops::{Deref, DerefMut};
 
 use super::{
-    Access, BinaryOp, Block, Comparison, For, ForKind, Function, Instruction, Lane, Object,
+    Access, BinaryOp, Block, Comparison, Fence, For, ForKind, Function, Instruction, Lane, Object,
     ObjectData, ObjectKind, Op, UnaryOp, Value, eval,
 };
 use crate::builtin::Builtin;
@@ -266,9 +266,10 @@ impl<'f> Builder<'f> {
         self.builtin(name, Type::I32, &[dimension])
     }
 
-    pub fn barrier(&mut self) {
+    pub fn barrier(&mut self, fence: Fence) {
         let barrier = Builtin::named("barrier").expect("`barrier` is a built-in");
-        self.run(Op::Builtin(barrier, Vec::new()));
+        let flags = self.integer(Scalar::U32.into(), fence as u32);
+        self.run(Op::Builtin(barrier, vec![flags.into()]));
     }
 
     /// Declares a private or local array of constant extents.
@@ -312,6 +313,22 @@ impl<'f> Builder<'f> {
     pub fn when(&mut self, condition: Value, then: impl FnOnce(&mut Self)) {
         let then = self.block(then);
         self.run(Op::If { condition, then, otherwise: Block::default() });
+    }
+
+    /// Runs an instruction only if `condition` holds. Its result is otherwise zero.
+    pub fn only_if(&mut self, condition: Value, instruction: Instruction) {
+        let Instruction { result, span, .. } = instruction;
+        let (then, zero) = self.as_arm(instruction);
+        let otherwise = Block { instructions: Vec::new(), result: zero };
+        self.push(Instruction { result, op: Op::If { condition, then, otherwise }, span });
+    }
+
+    /// An instruction as one arm of an `if` that takes over its result, and a zero for the other arm.
+    pub fn as_arm(&mut self, instruction: Instruction) -> (Block, Option<Value>) {
+        let ty = instruction.result.map(|result| self.ty(result));
+        let result = ty.map(|ty| self.computed(ty, None));
+        let instructions = vec![Instruction { result, ..instruction }];
+        (Block { instructions, result }, ty.map(|ty| self.zero(ty)))
     }
 
     /// `if condition { … } else { … }` as an expression.

@@ -10,6 +10,13 @@ impl Function {
         (access.skip + ty.lanes).div_ceil(self[access.object].element.lanes)
     }
 
+    /// The bytes to which an array must be aligned for the sake of its aligned runs, if it has any.
+    pub fn run_alignment(&self, array: Object) -> Option<usize> {
+        let is_aligned = |access: &Access| access.object == array && access.is_aligned;
+        let runs = self.body.walk().filter(|it| it.op.access().is_some_and(is_aligned));
+        runs.filter_map(|run| Some(self.ty(run.moved()?).padded_size())).max()
+    }
+
     /// The elements along the last axis that a load or a store moves, and 1 for anything else.
     pub fn elements_touched(&self, instruction: &Instruction) -> u8 {
         let moved = instruction.op.access().zip(instruction.moved());

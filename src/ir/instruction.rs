@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BinaryOp, Combiner, Comparison, FunctionId, Object, Tuple, UnaryOp, Value};
+use super::{BinaryOp, Combiner, Comparison, FunctionId, Object, Renaming, Tuple, UnaryOp, Value};
 use crate::builtin::{Builtin, Declaration};
 use crate::diagnostic::Span;
 use crate::signature::Fault;
@@ -66,7 +66,7 @@ pub enum Op {
     Load(Access),
     Store(Access, Value),
     /// A store that should go past the caches. Its address must be a multiple of the value's size.
-    Stream(Access, Value),
+    NonTemporalStore(Access, Value),
     /// The low bits of the address of a place in a tensor, as a `u32`.
     Address(Access),
     Accumulate(Accumulation),
@@ -108,6 +108,13 @@ pub enum Op {
     Return(Option<Value>),
 }
 
+/// The writes that a barrier shows to the group, by their flags in SPIR. The language's fences both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fence {
+    Local = 1,
+    LocalAndGlobal = 3,
+}
+
 /// One lane of a value. A scalar has only lane 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Lane {
@@ -126,6 +133,9 @@ pub struct Access {
     /// Outermost first.
     pub indices: Vec<Index>,
     pub skip: u8,
+    /// Whether the address is a multiple of the size of the value moved. For a tensor, that becomes
+    /// a launch condition on its layout.
+    pub is_aligned: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -185,6 +195,8 @@ pub struct For {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ForKind {
     Serial,
+    /// A serial loop of a few iterations, which the driver is asked to write out.
+    Unrolled,
     /// One range of a reduction. Its body never leaves it by a jump.
     Reduction,
     /// One range of a `forall`; several nest directly. The outermost has the `#[schedule]` hints.
@@ -213,7 +225,7 @@ impl Access {
     /// The element at `indices`, which all have the same `edge`.
     pub fn new(object: Object, indices: impl IntoIterator<Item = Value>, edge: Edge) -> Self {
         let indices = indices.into_iter().map(|value| Index { value, edge }).collect();
-        Self { object, indices, skip: 0 }
+        Self { object, indices, skip: 0, is_aligned: false }
     }
 
     pub fn variable(object: Object) -> Self {
@@ -234,6 +246,13 @@ impl From<Vec<Instruction>> for Block {
 impl From<Value> for Operand {
     fn from(value: Value) -> Self {
         Self::Value(value)
+    }
+}
+
+impl For {
+    /// The body of a loop that runs once.
+    pub fn only_turn(&self) -> Block {
+        Renaming::replacing(self.index, self.start).renamed(&self.body)
     }
 }
 

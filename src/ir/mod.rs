@@ -26,6 +26,7 @@ mod needs;
 mod object;
 mod operator;
 mod print;
+mod trace;
 mod verify;
 mod walk;
 
@@ -34,10 +35,12 @@ pub use combiner::{Combiner, Identity, Tuple};
 pub use copy::Renaming;
 pub use function::{Function, FunctionId, Origin, Value, ValueData};
 pub use instruction::{
-    Access, Accumulation, Block, Edge, For, ForKind, Hint, Index, Instruction, Lane, Op, Operand,
+    Access, Accumulation, Block, Edge, Fence, For, ForKind, Hint, Index, Instruction, Lane, Op,
+    Operand,
 };
 pub use object::{Object, ObjectData, ObjectKind};
 pub use operator::{BinaryOp, Comparison, UnaryOp};
+pub use trace::Trace;
 
 use crate::diagnostic::Span;
 use crate::signature::Interface;
@@ -71,4 +74,12 @@ pub struct Kernel {
     pub function: Function,
     /// The work-group size that the code depends on, innermost first.
     pub group: Option<Vec<u32>>,
+    /// The bits of the vector registers that it needs, if a driver might prefer narrower ones.
+    pub register_bits: Option<u32>,
+}
+
+impl Kernel {
+    pub fn new(function: Function, group: Option<Vec<u32>>) -> Self {
+        Self { function, group, register_bits: None }
+    }
 }

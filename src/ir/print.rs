@@ -154,8 +154,8 @@ impl<'f> Printer<'f> {
             }
             Op::Load(access) => self.access(access),
             Op::Store(access, value) => format!("{} = {}", self.access(access), self.value(*value)),
-            Op::Stream(access, value) => {
-                format!("stream {} = {}", self.access(access), self.value(*value))
+            Op::NonTemporalStore(access, value) => {
+                format!("non-temporal {} = {}", self.access(access), self.value(*value))
             }
             Op::Address(access) => format!("address {}", self.access(access)),
             Op::Accumulate(step) => self.accumulation(step),
@@ -225,6 +225,7 @@ impl<'f> Printer<'f> {
         let (keyword, attributes) = match &repeat.kind {
             ForKind::Serial => ("for", String::new()),
             ForKind::Reduction => ("reduce", String::new()),
+            ForKind::Unrolled => ("unroll", String::new()),
             ForKind::Stages => ("stages", String::new()),
             ForKind::Parallel { allow_race, hints } => {
                 let waiver = allow_race.then(|| " #[allow(race)]".to_owned());
@@ -252,7 +253,11 @@ impl<'f> Printer<'f> {
         if access.indices.is_empty() && self.function[access.object].is_variable() {
             return name + &skip;
         }
-        format!("{name}[{}]{skip}", access.indices.iter().map(|it| self.index(it)).format(", "))
+        let aligned = if access.is_aligned { "aligned " } else { "" };
+        format!(
+            "{aligned}{name}[{}]{skip}",
+            access.indices.iter().map(|it| self.index(it)).format(", ")
+        )
     }
 
     fn index(&mut self, index: &Index) -> String {

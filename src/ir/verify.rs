@@ -210,7 +210,7 @@ impl<'f> Verifier<'f> {
                 ensure!(matches!(data.kind, Private | Local | Scratch), "it cannot be declared");
                 initial.map_or(Ok(()), |initial| self.has_type(initial, data.element))?;
             }
-            Op::Store(access, value) | Op::Stream(access, value) => {
+            Op::Store(access, value) | Op::NonTemporalStore(access, value) => {
                 self.access(access, true).and(self.moves(access, function.ty(*value)))?;
             }
             Op::Accumulate(Accumulation { combiner, variables, values }) => {

@@ -32,7 +32,7 @@ macro_rules! parts {
                 Op::Insert { vector, lane, value } => index(lane).chain([vector, value]).collect(),
                 Op::Declare { initial: value, .. } | Op::Return(value) => value.$iter().collect(),
                 Op::Load(access) | Op::Address(access) => place(access).collect(),
-                Op::Store(access, value) | Op::Stream(access, value) => {
+                Op::Store(access, value) | Op::NonTemporalStore(access, value) => {
                     place(access).chain([value]).collect()
                 }
                 Op::Accumulate(step) => step.values.$iter().collect(),
@@ -60,7 +60,7 @@ macro_rules! parts {
                 Op::Declare { object, .. }
                 | Op::Load(Access { object, .. })
                 | Op::Address(Access { object, .. })
-                | Op::Stream(Access { object, .. }, _)
+                | Op::NonTemporalStore(Access { object, .. }, _)
                 | Op::Store(Access { object, .. }, _) => smallvec![object],
                 Op::Swap(pair) => pair.$iter().collect(),
                 Op::Accumulate(step) => step.variables.$iter().collect(),
@@ -81,7 +81,7 @@ macro_rules! parts {
         pub fn $accesses(&$($mut)? self) -> Option<&$($mut)? Access> {
             match self {
                 Op::Load(access) | Op::Address(access) => Some(access),
-                Op::Store(access, _) | Op::Stream(access, _) => Some(access),
+                Op::Store(access, _) | Op::NonTemporalStore(access, _) => Some(access),
                 Op::Builtin(_, operands) | Op::Native(_, operands) => {
                     operands.$iter().find_map(|operand| match operand {
                         Operand::Element(access) => Some(access),
@@ -256,6 +256,10 @@ impl Instruction {
     pub fn uses(&self) -> impl Iterator<Item = Value> {
         let results = self.op.blocks().into_iter().filter_map(|block| block.result);
         self.op.values().into_iter().copied().chain(results)
+    }
+
+    pub fn as_for(&self) -> Option<&For> {
+        if let Op::For(repeat) = &self.op { Some(repeat) } else { None }
     }
 
     /// Its result, or the index of its loop.

@@ -4,17 +4,11 @@ use std::iter::successors;
 use std::mem;
 
 use super::branches;
-use crate::analysis::variation::Variation;
-use crate::ir::{BinaryOp, Block, Builder, Instruction, Op, Renaming, Value};
+use crate::analysis::variation::{Class, Variation};
+use crate::ir::{BinaryOp, Block, Builder, For, Instruction, Op, Renaming, Value};
 use crate::types::Type;
 
-/// Appends code that runs `body` for `count` values of `index`, `stride` apart.
-pub fn jam(builder: &mut Builder, body: Block, index: Value, count: u32, stride: i32) {
-    let copies = spaced(builder, index, count, stride);
-    jam_copies(builder, body, index, copies);
-}
-
-/// The copies that [`jam`] runs.
+/// Copies for `count` values of `index`, `stride` apart.
 pub fn spaced(builder: &mut Builder, index: Value, count: u32, stride: i32) -> Vec<Renaming> {
     let copy = |number| {
         Renaming::replacing(index, builder.exact_by(BinaryOp::Add, index, number * stride))
@@ -50,12 +44,16 @@ pub fn by_place(
         builder.define(own, Op::Exact(BinaryOp::Add, index, place));
         builder.append(rest);
     });
-    let copy = |number| Renaming::replacing(place, builder.i32(number));
-    (place, (0..count as i32).map(copy).collect())
+    (place, numbered(builder, place, count))
+}
+
+/// Copies in which `place` is each number below `count`.
+pub fn numbered(builder: &mut Builder, place: Value, count: u32) -> Vec<Renaming> {
+    (0..count as i32).map(|number| Renaming::replacing(place, builder.i32(number))).collect()
 }
 
 /// Runs `body` once for each of `copies`, which gives it its `index`, and can give it its own objects.
-pub fn jam_copies(builder: &mut Builder, body: Block, index: Value, copies: Vec<Renaming>) {
+pub fn jam(builder: &mut Builder, body: Block, index: Value, copies: Vec<Renaming>) {
     if let [only] = &copies[..] {
         builder.append(only.renamed(&body));
         return;
@@ -63,6 +61,14 @@ pub fn jam_copies(builder: &mut Builder, body: Block, index: Value, copies: Vec<
     let body = branches::without_results(builder, body);
     let variation = Variation::new(builder, &body, index, 1, copies[0].objects.keys().copied());
     Jammer { variation, copies }.block(builder, body);
+}
+
+/// Whether neighbouring iterations start a loop together, and leave it within a few turns.
+pub fn ends_nearby(variation: &Variation, repeat: &For) -> bool {
+    !variation.varies(repeat.start)
+        && matches!(variation.class(repeat.end), Class::Linear(-4..=4))
+        && repeat.step == 1
+        && !repeat.body.escapes()
 }
 
 struct Jammer {
@@ -76,6 +82,17 @@ impl Jammer {
     fn block(&mut self, builder: &mut Builder, block: Block) {
         let mut own = Vec::new();
         for mut instruction in block.instructions {
+            if let Op::For(repeat) = &instruction.op
+                && ends_nearby(&self.variation, repeat)
+            {
+                self.replicate(builder, mem::take(&mut own));
+                let start = self.common_part(builder, repeat);
+                own.push(Instruction {
+                    op: Op::For(For { start, ..repeat.clone() }),
+                    ..instruction
+                });
+                continue;
+            }
             if !self.variation.is_shared(&instruction) || self.variation.diverges(&instruction.op) {
                 own.push(instruction);
                 continue;
@@ -91,6 +108,17 @@ impl Jammer {
             builder.push(instruction);
         }
         self.replicate(builder, own);
+    }
+
+    /// Runs the iterations that every copy of a loop has, and gives where the rest start.
+    fn common_part(&mut self, builder: &mut Builder, repeat: &For) -> Value {
+        let ends = self.copies.iter().map(|copy| copy.value(repeat.end));
+        let least =
+            ends.reduce(|a, b| builder.binary(BinaryOp::Min, a, b)).expect("there is a copy");
+        let end = builder.binary(BinaryOp::Max, least, repeat.start);
+        let body = builder.block(|builder| self.block(builder, repeat.body.clone()));
+        builder.run(Op::For(For { end, body, ..repeat.clone() }));
+        end
     }
 
     fn replicate(&mut self, builder: &mut Builder, instructions: Vec<Instruction>) {

@@ -1,53 +1,68 @@
 //! Decides how a stage runs on a device, and rewrites it as kernels that do so.
 //!
-//! Rules read the access patterns and propose a schedule, `#[schedule]` hints and tuning amend
-//! it, and small passes apply it. Nothing here knows what a program is for.
+//! ```text
+//! normalise → rules(hardware, settings) → Schedule → validate → apply
+//! ```
+//!
+//! [`normalise`] makes different spellings of one computation meet. [`rules`] read the access
+//! patterns and emit no IR. [`apply`] follows a [`Schedule`](decisions::Schedule) and knows nothing
+//! of the device. Nothing here knows what a program is for.
 
+mod apply;
 mod branches;
-mod cpu;
-mod flat;
-mod gpu;
-mod hints;
-mod hoist;
+mod decisions;
+mod explain;
+mod hardware;
 mod jam;
 mod nest;
-mod promote;
-mod reuse;
+mod normalise;
+mod rules;
+mod settings;
 mod size;
-mod spread;
-mod unroll;
+mod survey;
+mod validate;
 mod vectorise;
-mod weight;
 
-pub use hints::{check_hints, setting, validate_hints};
+pub use settings::{Settings, check_hints, validate_hints};
 
 use std::mem;
 
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Builder, Function, Hint, Kernel, Op};
+use crate::ir::{Builder, Function, Hint, Kernel, Op, Trace};
 use crate::signature::Scratch;
 use crate::transform::layout::Assumptions;
 use crate::transform::stage::{Stage, StageKind, size};
-use crate::types::{FloatMode, Formula, Operator, Target};
+use crate::types::{FloatMode, Formula, Operator, Profile};
+use hardware::Hardware;
 use nest::Nest;
-use spread::Spread;
+use rules::Proposal;
+
+/// What scheduling needs to know besides the stage.
+#[derive(Clone, Copy)]
+pub struct Context {
+    pub profile: Profile,
+    pub float: FloatMode,
+    pub trace: Trace,
+}
 
 /// One way to run a stage.
-pub struct Scheduled {
-    pub name: &'static str,
-    pub works: Vec<Work>,
+#[derive(Default)]
+pub struct Variant {
+    pub name: String,
+    pub dispatches: Vec<Dispatch>,
     pub scratch: Vec<Scratch>,
-    /// What must hold at launch for it to be right, or to be worth choosing.
+    /// What must hold at launch for it to be right.
     pub conditions: Vec<Formula>,
+    /// What must hold for it to be better than the variants after it.
+    pub preferences: Vec<Formula>,
     pub assumptions: Assumptions,
-    /// The choices made, as the hints that would make them.
-    pub settings: Vec<Hint>,
-    /// The same in words, with what prevented more.
+    pub settings: Settings,
+    /// The choices in words, with what prevented more.
     pub account: Vec<String>,
 }
 
 /// One kernel, and how many work-items run it.
-pub struct Work {
+pub struct Dispatch {
     /// What it does, when it only prepares for or finishes the main work.
     pub role: Option<&'static str>,
     pub kernel: Kernel,
@@ -57,93 +72,64 @@ pub struct Work {
 /// The fast ways to run a stage, best first. `tuning` is applied after the stage's own hints.
 pub fn schedule(
     stage: Stage,
-    target: Target,
-    float: FloatMode,
     tuning: &[Hint],
-) -> Result<Vec<Scheduled>, Diagnostic> {
-    if stage.kind != StageKind::Launch
-        && let Some(obstacle) = size::obstacle(&stage, tuning)?
-    {
-        let mut way = schedule_generally(stage, target, float);
-        way.account.push(obstacle);
-        return Ok(vec![Scheduled { name: "fast", ..way }]);
+    context: Context,
+) -> Result<Vec<Variant>, Diagnostic> {
+    if stage.kind == StageKind::Launch {
+        let narrow = context.hardware().has_narrow_offsets;
+        let assumptions = Assumptions { unit_strides: true, narrow };
+        return Ok(vec![Variant { name: "fast".into(), assumptions, ..explicit(stage.function) }]);
     }
-    let mut ways = match (stage.kind, target) {
-        (StageKind::Launch, _) => vec![explicit(stage.function)],
-        (StageKind::Forall, _) => forall(Nest::of(stage, tuning), target, float)?,
-        (StageKind::Serial | StageKind::Reduction, _) => match (Spread::of(stage, float), target) {
-            (Ok(spread), Target::Cpu) => vec![cpu::reduction(spread, Some(float))],
-            (Ok(spread), Target::Gpu) => vec![gpu::reduction(spread, float)],
-            (Err(stage), Target::Cpu) => vec![cpu::serial(*stage, float)],
-            (Err(stage), Target::Gpu) => vec![single(stage.function)],
-        },
-    };
-    ways.iter_mut().for_each(|way| way.assumptions.narrow = target == Target::Gpu);
-    Ok(ways)
+    if let Some(obstacle) = size::obstacle(&stage, tuning)? {
+        let mut variant = schedule_generally(stage, context);
+        variant.account.push(obstacle);
+        return Ok(vec![Variant { name: "fast".into(), ..variant }]);
+    }
+    let nest = normalise::normalise(Nest::of(stage, tuning), context);
+    let distributed = rules::distributed(&nest, context)?
+        .map(|parts| Variant { name: "distributed".into(), ..follow(parts.into(), context) });
+    let whole = rules::propose(nest, context)?.into_iter().map(|it| follow(vec![it], context));
+    Ok(distributed.into_iter().chain(whole).filter(Variant::can_run).collect())
 }
 
-fn forall(mut nest: Nest, target: Target, float: FloatMode) -> Result<Vec<Scheduled>, Diagnostic> {
-    let conditions = promote::promote(&mut nest);
-    let mut ways = match target {
-        Target::Cpu => cpu::forall(nest.unrolled(float), float)?,
-        Target::Gpu => gpu::forall(nest.unrolled(float), float)?,
-    };
-    ways.iter_mut().for_each(|way| way.conditions.extend_from_slice(&conditions));
-    Ok(ways)
-}
-
-/// A small, parallel form of a stage that assumes nothing.
-pub fn schedule_generally(stage: Stage, target: Target, float: FloatMode) -> Scheduled {
-    let way = match (stage.kind, target) {
-        (StageKind::Forall, Target::Cpu) => cpu::in_blocks(Nest::of(stage, &[])),
-        (StageKind::Reduction, _) => match Spread::of(stage, float) {
-            Ok(spread) => cpu::reduction(spread, None),
-            Err(stage) => single(stage.function),
-        },
-        _ => schedule_plainly(stage),
-    };
-    Scheduled { name: "general", assumptions: Assumptions::default(), ..way }
+/// A small, parallel form of a stage that assumes nothing, of its arguments or of the device.
+pub fn schedule_generally(stage: Stage, context: Context) -> Variant {
+    if stage.kind == StageKind::Launch {
+        return explicit(stage.function);
+    }
+    let nest = Nest::of(stage, &[]);
+    let schedule = rules::general(&nest, context);
+    follow(vec![(nest, schedule)], context)
 }
 
 /// One work-item for each iteration, and nothing more.
-pub fn schedule_plainly(stage: Stage) -> Scheduled {
-    let way = match stage.kind {
-        _ if stage.is_idle() => single(stage.function),
-        StageKind::Launch => explicit(stage.function),
-        StageKind::Forall => flat::one_each(Nest::of(stage, &[])),
-        StageKind::Serial | StageKind::Reduction => single(stage.function),
-    };
-    Scheduled { name: "general", assumptions: Assumptions::default(), ..way }
-}
-
-impl Scheduled {
-    fn new(works: Vec<Work>, account: impl IntoIterator<Item = String>) -> Self {
-        Self {
-            name: "fast",
-            works,
-            scratch: Vec::new(),
-            conditions: Vec::new(),
-            assumptions: Assumptions { unit_strides: true, narrow: false },
-            settings: Vec::new(),
-            account: account.into_iter().collect(),
-        }
+pub fn schedule_plainly(stage: Stage, context: Context) -> Variant {
+    if stage.kind == StageKind::Launch && !stage.is_idle() {
+        return explicit(stage.function);
     }
+    let nest = Nest::of(stage, &[]);
+    let schedule = rules::plain(&nest);
+    follow(vec![(nest, schedule)], context)
 }
 
-impl Work {
-    /// `groups` work-groups of `group` work-items, in one dimension.
-    fn in_groups(function: Function, groups: Formula, group: u32) -> Self {
-        let global = vec![groups.apply(Operator::Mul, i64::from(group))];
-        Self { role: None, kernel: Kernel { function, group: Some(vec![group]) }, global }
+/// The variant that runs each of some nests in turn. It goes by the last.
+fn follow(parts: Vec<Proposal>, context: Context) -> Variant {
+    let (mut variant, mut applied) = (Variant::default(), apply::Applied::new(context));
+    for (nest, schedule) in parts {
+        debug_assert_eq!(schedule.validate(&nest), Ok(()));
+        variant.account.extend(schedule.explain(&nest));
+        variant.preferences.extend_from_slice(&schedule.preferences);
+        variant.assumptions.unit_strides |= schedule.assumptions.unit_strides;
+        variant.assumptions.narrow |= schedule.assumptions.narrow;
+        (variant.name, variant.settings) = (schedule.name.clone(), schedule.settings.clone());
+        applied.dispatch(None, nest, schedule);
     }
-}
-
-fn single(function: Function) -> Scheduled {
-    Scheduled::new(vec![Work::in_groups(function, 1.into(), 1)], ["runs in one work-item".into()])
+    let apply::Applied { dispatches, scratch, conditions, .. } = applied;
+    Variant { dispatches, scratch, conditions, ..variant }
 }
 
 /// The author has done the scheduling.
-fn explicit(mut function: Function) -> Scheduled {
+fn explicit(mut function: Function) -> Variant {
     let mut body = mem::take(&mut function.body);
     let last = body.instructions.pop().expect("a launch stage has a launch");
     let Op::Launch { global, local, body: launched } = last.op else {
@@ -157,10 +143,31 @@ fn explicit(mut function: Function) -> Scheduled {
     builder.append(body);
     builder.append(launched);
     function.body = builder.finish();
-    let work = Work { role: None, kernel: Kernel { function, group: local }, global };
-    Scheduled::new(vec![work], ["runs as its `launch` says".into()])
+    Variant {
+        name: "general".into(),
+        dispatches: vec![Dispatch { role: None, kernel: Kernel::new(function, local), global }],
+        account: vec!["runs as its `launch` says".into()],
+        ..Variant::default()
+    }
+}
+
+impl Context {
+    fn hardware(self) -> Hardware {
+        Hardware::of(self.profile)
+    }
+}
+
+impl Variant {
+    fn can_run(&self) -> bool {
+        !self.conditions.iter().chain(&self.preferences).any(|it| *it == 0.into())
+    }
 }
 
 fn product(factors: impl IntoIterator<Item = Formula>) -> Formula {
     factors.into_iter().fold(1.into(), |product, factor| product.apply(Operator::Mul, factor))
+}
+
+/// The condition that a count, which is not negative, fits an `i32`.
+fn fits(count: Formula) -> Formula {
+    count.apply(Operator::Le, i64::from(i32::MAX))
 }

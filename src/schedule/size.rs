@@ -3,7 +3,7 @@
 //! Tiles, tails and lane-by-lane work can make hundreds of copies of an instruction, and a driver
 //! takes minutes over a kernel of a million.
 
-use super::hints::hints_of;
+use super::settings::{copies, hints_of};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ir::{Block, Hint, Op};
 use crate::transform::stage::Stage;
@@ -21,8 +21,7 @@ const MOST_LOOPS: usize = 32;
 pub fn obstacle(stage: &Stage, tuning: &[Hint]) -> Result<Option<String>, Diagnostic> {
     let body = &stage.function.body;
     let hints: Vec<_> = body.instructions.iter().flat_map(hints_of).chain(tuning).collect();
-    let copies = hints.iter().filter(|hint| matches!(hint.key.as_str(), "tile" | "unroll"));
-    let size = copies.fold(body.walk().count(), |size, hint| size * hint.value as usize);
+    let size = body.walk().count() * copies(hints.iter().copied()) as usize;
     let most = if hints.is_empty() { MOST_BY_RULE } else { MOST_BY_HINT };
     let reason = match loop_depth(body) {
         _ if size > most => format!("it comes to {size} operations, and the limit is {most}"),

@@ -62,7 +62,7 @@ impl Case {
         let Options { profile, unscheduled, float, .. } = self.options();
         let float = if float == FloatMode::Strict { " --float strict" } else { "" };
         let level = u8::from(!unscheduled);
-        format!("// --profile {profile} -O{level}{float}\n{}", self.program().text)
+        format!("// --profile {profile} --any-size -O{level}{float}\n{}", self.program().text)
     }
 
     fn program(&self) -> program::Source {
@@ -75,6 +75,7 @@ impl Case {
             profile: Profile::ALL[self.seed as usize % Profile::ALL.len()],
             unscheduled: self.seed.is_multiple_of(7) && !program::is_of_a_family(self.seed),
             float: if self.seed % 11 == 1 { FloatMode::Strict } else { FloatMode::Default },
+            at_any_size: true,
             ..Options::default()
         }
     }

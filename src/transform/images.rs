@@ -1,6 +1,5 @@
 //! Spells out the bounds checks of image accesses, which have no indices to carry them.
 
-use super::guard::as_arm;
 use crate::ir::{BinaryOp, Block, Builder, Comparison, Function, Instruction, Object, Op, Value};
 use crate::signature::Fault;
 
@@ -13,7 +12,7 @@ pub fn check_images(function: &mut Function) {
         };
         let condition = check(builder, image, coordinate);
         let (result, span) = (instruction.result, instruction.span);
-        let (then, zero) = as_arm(builder, instruction);
+        let (then, zero) = builder.as_arm(instruction);
         let otherwise = Block { instructions: Vec::new(), result: zero };
         builder.push(Instruction { result, op: Op::If { condition, then, otherwise }, span });
     });

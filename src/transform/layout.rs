@@ -62,7 +62,15 @@ impl Flattener {
             }
         }
         let first = flat.element_at(builder, &access);
+        if let Some(moved) = instruction.moved().filter(|_| access.is_aligned) {
+            self.require_alignment(builder, access.object, &flat, builder.ty(moved));
+        }
         match (instruction.result, &mut instruction.op) {
+            (_, run) if access.is_aligned => {
+                let place = flat.at(builder, first, access.skip);
+                *run.access_mut().expect("found above") = Access { is_aligned: true, ..place };
+                builder.push(instruction);
+            }
             (Some(result), Op::Load(_)) => {
                 let value = flat.load(builder, first, access.skip, builder.ty(result));
                 builder.define(result, Op::Copy(value));
@@ -75,6 +83,19 @@ impl Flattener {
         }
     }
 
+    /// Every row must be packed, and start at a multiple of the size of `run`.
+    fn require_alignment(&mut self, function: &Function, tensor: Object, flat: &Flat, run: Type) {
+        debug_assert!(self.assumptions.unit_strides);
+        if function[tensor].kind != ObjectKind::Scratch {
+            let alignment =
+                Formula::from(Symbol::Alignment { alignment_of: function[tensor].name.clone() });
+            self.conditions.push(alignment.apply(Operator::Ge, run.padded_size() as i64));
+        }
+        let outer = flat.strides.iter().rev().skip(1);
+        let outer = outer.map(|&scalars| super::stage::size(function, scalars));
+        self.conditions.extend(outer.map(|scalars| scalars.is_multiple_of(run.lanes.into())));
+    }
+
     fn flat(&mut self, builder: &mut Builder, tensor: Object) -> Flat {
         if let Some(flat) = self.flats.get(&tensor) {
             return flat.clone();
@@ -85,10 +106,12 @@ impl Flattener {
         let (offset, strides) = self.placement(&data, &extents);
         if self.assumptions.narrow {
             let reach = extents.iter().zip(&strides).map(|(extent, stride)| {
-                extent.clone().apply(Operator::Mul, stride.clone().apply(Operator::Max, 0))
+                let last = extent.clone().apply(Operator::Sub, 1);
+                last.apply(Operator::Mul, stride.clone().apply(Operator::Max, 0))
             });
             let end = reach.fold(offset.clone(), |end, reach| end.apply(Operator::Add, reach));
-            self.conditions.push(end.apply(Operator::Le, i64::from(i32::MAX)));
+            let room = i64::from(i32::MAX) - i64::from(data.element.lanes);
+            self.conditions.push(end.apply(Operator::Le, room));
         }
         let ty = if self.assumptions.narrow { Type::I32 } else { Type::I64 };
         let kind = ObjectKind::Buffer { writable: data.is_writable() };

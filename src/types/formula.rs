@@ -109,6 +109,21 @@ impl Formula {
         self.apply(Operator::CeilDiv, i64::from(multiple)).apply(Operator::Mul, i64::from(multiple))
     }
 
+    /// The condition that `factor` divides this, which is a constant where its form shows that.
+    pub fn is_multiple_of(self, factor: u32) -> Self {
+        fn shows(formula: &Formula, factor: i64) -> bool {
+            match formula {
+                Formula::Constant(value) => value % factor == 0,
+                Formula::Apply(Operator::Mul, a, b) => shows(a, factor) || shows(b, factor),
+                _ => factor == 1,
+            }
+        }
+        match shows(&self, factor.into()) {
+            true => 1.into(),
+            false => self.apply(Operator::Rem, i64::from(factor)).apply(Operator::Eq, 0),
+        }
+    }
+
     pub fn as_constant(&self) -> Option<i64> {
         if let Self::Constant(value) = self { Some(*value) } else { None }
     }

@@ -109,7 +109,8 @@ impl<'c, 'a> Writer<'c, 'a> {
                     BasicTypeEnum::FloatType(ty) => ty.get_undef().into(),
                     ty => ty.into_int_type().get_undef().into(),
                 };
-                self.global(name, AddressSpace::Local, undefined, alignment)
+                let of_runs = self.function.run_alignment(object).unwrap_or(1) as u32;
+                self.global(name, AddressSpace::Local, undefined, alignment.max(of_runs))
             }
             ObjectKind::Table(lanes) => {
                 let (mut shape, mut lanes) = (self.function.shape(object), lanes.to_vec());
@@ -177,7 +178,14 @@ impl<'c, 'a> Writer<'c, 'a> {
         Ok(self.value(value)?.into_int_value())
     }
 
-    /// Even a run has only the alignment of one element.
+    /// A run has only the alignment of one element, unless it says otherwise.
+    fn moved_alignment(&self, access: &Access, moved: Value) -> u32 {
+        match access.is_aligned {
+            true => self.function.ty(moved).padded_size() as u32,
+            false => self.alignment(access.object),
+        }
+    }
+
     fn alignment(&self, object: Object) -> u32 {
         // LLVM passes a variable's alignment through a signed byte, so 128 would become -128.
         self.function[object].element.padded_size().min(64) as u32
@@ -187,17 +195,17 @@ impl<'c, 'a> Writer<'c, 'a> {
         let ty = self.ty(self.function.ty(result));
         let value = self.builder.build_load(ty, self.address(access)?, self.name(result))?;
         let load = value.as_instruction_value().expect("a load is never folded");
-        load.set_alignment(self.alignment(access.object)).expect("sizes are powers of two");
+        load.set_alignment(self.moved_alignment(access, result)).expect("sizes are powers of two");
         Ok(value)
     }
 
     fn store(&self, access: &Access, value: Value) -> Built<()> {
         let store = self.builder.build_store(self.address(access)?, self.value(value)?)?;
-        store.set_alignment(self.alignment(access.object)).expect("sizes are powers of two");
+        store.set_alignment(self.moved_alignment(access, value)).expect("sizes are powers of two");
         Ok(())
     }
 
-    fn stream(&self, access: &Access, value: Value) -> Built<()> {
+    fn store_past_caches(&self, access: &Access, value: Value) -> Built<()> {
         let store = self.builder.build_store(self.address(access)?, self.value(value)?)?;
         let size = self.function.ty(value).padded_size() as u32;
         store.set_alignment(size).expect("sizes are powers of two");
@@ -240,7 +248,9 @@ impl<'c, 'a> Writer<'c, 'a> {
                 self.store(&Access::variable(object), value).map(|()| None)?
             }
             (Op::Store(access, value), _) => self.store(access, *value).map(|()| None)?,
-            (Op::Stream(access, value), _) => self.stream(access, *value).map(|()| None)?,
+            (Op::NonTemporalStore(access, value), _) => {
+                self.store_past_caches(access, *value).map(|()| None)?
+            }
             (Op::Native(declaration, operands), result) => {
                 self.call(declaration, operands, result)?
             }

@@ -15,7 +15,9 @@ use super::syntax::{Expr, Statement};
 use super::usage::{Usage, usage};
 use crate::backend::names::Namer;
 use crate::builtin::Effect;
-use crate::ir::{Block, For, Function, Instruction, Object, ObjectKind, Op, Operand, Value};
+use crate::ir::{
+    Block, For, ForKind, Function, Instruction, Object, ObjectKind, Op, Operand, Value,
+};
 use crate::types::{Constant, Type};
 
 /// A longer expression is declared rather than folded, which also bounds nesting.
@@ -147,6 +149,7 @@ impl<'f> Writer<'f> {
         if let Some((access, ty)) = moved
             && self.is_run(access, ty)
             && ty.lanes != 3
+            && !access.is_aligned
             && !self.loose_types.contains_key(&ty)
         {
             let (vector, alignment) = (ty.opencl_name(), ty.scalar.size());
@@ -159,7 +162,11 @@ impl<'f> Writer<'f> {
             let data = &function[object];
             let text = match &data.kind {
                 _ if self.objects.contains_key(&object) => continue,
-                ObjectKind::Local => format!("local {}", self.declarator(object)),
+                ObjectKind::Local => {
+                    let attribute = |bytes| format!(" __attribute__((aligned({bytes})))");
+                    let alignment = function.run_alignment(object).map(attribute);
+                    format!("local {}{}", self.declarator(object), alignment.unwrap_or_default())
+                }
                 ObjectKind::Table(lanes) => {
                     let elements = literal::table(data.element, &function.shape(object), lanes, 1);
                     format!("constant {} = {elements}", self.declarator(object))
@@ -234,7 +241,12 @@ impl<'f> Writer<'f> {
         let is_shared = |&object: &Object| {
             function[object].is_writable() && function[object].kind != ObjectKind::Private
         };
-        let changes = |object| written.contains(object) || synchronises && is_shared(object);
+        // A load before a loop is there to be in flight during it.
+        let is_early =
+            |&object: &Object| instruction.as_for().is_some() && function[object].is_global();
+        let changes = |object| {
+            written.contains(object) || synchronises && is_shared(object) || is_early(object)
+        };
         let stale = self.waiting.iter().filter(|(_, waiting)| waiting.reads.iter().any(changes));
         for value in stale.map(|(&value, _)| value).collect::<Vec<_>>() {
             let waiting = self.waiting.remove(&value).expect("it was just found");
@@ -279,7 +291,7 @@ impl<'f> Writer<'f> {
                 self.settle_before(instruction);
                 self.statements.push(statement);
             }
-            (Op::Stream(access, value), _) => {
+            (Op::NonTemporalStore(access, value), _) => {
                 let pointer = self.pointer_type(access, &self.c_type(*value).opencl_name());
                 let arguments = vec![self.address(access).cast(pointer), self.take(*value)];
                 self.settle_before(instruction);
@@ -348,6 +360,9 @@ impl<'f> Writer<'f> {
             1 => format!("{index}++"),
             step => format!("{index} += {step}"),
         };
+        if repeat.kind == ForKind::Unrolled {
+            self.statements.push(Statement::Pragma("unroll"));
+        }
         let header = format!("for (int {index} = {start}; {test}; {advance})");
         let (body, _) = self.block(&repeat.body, None);
         self.namer.release(scope);

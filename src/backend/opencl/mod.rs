@@ -47,8 +47,11 @@ fn write_kernel(out: &mut String, kernel: &Kernel, float: FloatMode) -> fmt::Res
     }
     let contraction = if float == FloatMode::Strict { "OFF" } else { "ON" };
     writeln!(out, "#pragma OPENCL FP_CONTRACT {contraction}")?;
-    if function.body.walk().any(|instruction| matches!(instruction.op, Op::Stream(..))) {
+    if function.body.walk().any(|instruction| matches!(instruction.op, Op::NonTemporalStore(..))) {
         out.write_str(STREAM)?;
+    }
+    if let Some(bits) = kernel.register_bits {
+        writeln!(out, "#ifdef __clang__\n__attribute__((min_vector_width({bits})))\n#endif")?;
     }
     if let Some([x, y, z]) = kernel.group_size() {
         writeln!(out, "__attribute__((reqd_work_group_size({x}, {y}, {z})))")?;

@@ -9,7 +9,9 @@ use super::literal;
 use super::masks::is_mask;
 use super::syntax::Expr;
 use crate::builtin::{Declaration, Effect};
-use crate::ir::{Access, BinaryOp, Comparison, Lane, ObjectKind, Op, Operand, UnaryOp, Value};
+use crate::ir::{
+    Access, BinaryOp, Comparison, Fence, Lane, ObjectKind, Op, Operand, UnaryOp, Value,
+};
 use crate::types::{Scalar, Type};
 
 impl Writer<'_> {
@@ -145,8 +147,15 @@ impl Writer<'_> {
     pub fn call(&mut self, declaration: &Declaration, operands: &[Operand]) -> Expr {
         if declaration.name().ends_with("barrier") {
             // The flags have no fixed values.
-            let flags = Expr::word("CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE");
-            return Expr::Call(declaration.name().into(), vec![flags]);
+            let flags = match operands {
+                &[Operand::Value(it)]
+                    if self.function.as_integer(it) == Some(Fence::Local as i128) =>
+                {
+                    "CLK_LOCAL_MEM_FENCE"
+                }
+                _ => "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE",
+            };
+            return Expr::Call(declaration.name().into(), vec![Expr::word(flags)]);
         }
         let arguments = operands.iter().enumerate().map(|(position, operand)| match operand {
             Operand::Value(value) => match self.function.as_integer(*value) {
@@ -183,8 +192,8 @@ impl Writer<'_> {
     /// Where a value of type `ty` is loaded from or stored to.
     pub fn place(&mut self, access: &Access, ty: Type) -> Expr {
         if self.is_run(access, ty) {
-            let loose = self.loose_type(ty);
-            return self.address(access).cast(self.pointer_type(access, &loose)).prefix("*");
+            let vector = if access.is_aligned { ty.opencl_name() } else { self.loose_type(ty) };
+            return self.address(access).cast(self.pointer_type(access, &vector)).prefix("*");
         }
         self.element(access)
     }

@@ -32,6 +32,7 @@ pub enum Expr {
 pub enum Statement {
     /// Without its semicolon.
     Simple(String),
+    Pragma(&'static str),
     If {
         condition: Expr,
         then: Vec<Statement>,
@@ -262,6 +263,7 @@ impl Statement {
     fn write(&self, out: &mut String, depth: usize) -> fmt::Result {
         match self {
             Self::Simple(text) => write!(out, "{text};"),
+            Self::Pragma(text) => write!(out, "#pragma {text}"),
             Self::Loop { header, body } => {
                 write!(out, "{header} ").and_then(|()| write_block(out, body, depth))
             }

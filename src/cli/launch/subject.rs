@@ -138,6 +138,7 @@ fn refuse_compile_flags(options: &Options, bundle: &str) -> Result<(), Failure> 
         ("--float", options.float != FloatMode::Default),
         ("--unchecked", options.unchecked),
         ("-O0", options.unscheduled),
+        ("--any-size", options.at_any_size),
         ("--specialize", !options.specialize.is_empty()),
         ("--tuning", !options.tuning.results.is_empty()),
     ];

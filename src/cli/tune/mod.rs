@@ -1,6 +1,5 @@
 //! `quern tune`
 
-mod moves;
 mod search;
 pub mod store;
 

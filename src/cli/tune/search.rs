@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 
-use super::moves::neighbours;
 use crate::cli::launch::{Effort, Resident, Results, Session};
 use crate::cli::{Failure, source};
 use crate::compile::{Checked, Forms, Lowered, Options, Tuned, Tuning};
@@ -136,7 +135,7 @@ impl<'a> Search<'a> {
             .choices
             .iter()
             .find(|it| it.stage == stage && Some(&it.variant) == variant);
-        Ok(choice.map_or_else(Vec::new, |choice| neighbours(&choice.settings)).into())
+        Ok(choice.map_or_else(Vec::new, |choice| choice.settings.neighbours()).into())
     }
 
     /// The best so far with other settings for one stage, if that is possible, new and right.

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::Vectoriser;
 use crate::ir::{
-    BinaryOp, Block, Builder, Comparison, For, Instruction, Object, Op, UnaryOp, Value,
+    BinaryOp, Block, Builder, Comparison, For, ForKind, Instruction, Object, Op, UnaryOp, Value,
 };
 use crate::types::Type;
 
@@ -120,6 +120,7 @@ impl Vectoriser<'_, '_> {
             repeat.end = greatest_lane(self.builder, active);
             bound = Some((repeat.index, ends));
         }
+        repeat.kind = ForKind::Serial;
         repeat.body = self.divergent_body(bound, repeat.body);
         self.builder.run(Op::For(repeat));
     }

@@ -80,7 +80,9 @@ impl Guard<'_> {
                 // early is no option where it could set a work-item apart from its group.
                 let is_open_ended = builder.as_constant(repeat.end).is_none();
                 let leave = is_open_ended && !self.is_collective;
-                repeat.kind = ForKind::Serial;
+                if repeat.kind != ForKind::Unrolled {
+                    repeat.kind = ForKind::Serial;
+                }
                 repeat.body = self.block(builder, mem::take(&mut repeat.body), leave);
             }
             Op::Loop(body) => {
@@ -146,7 +148,7 @@ impl Guard<'_> {
         }
         let (result, span) = (access.result, access.span);
         let otherwise;
-        (otherwise, then.result) = as_arm(builder, access);
+        (otherwise, then.result) = builder.as_arm(access);
         builder.push(Instruction { result, op: Op::If { condition, then, otherwise }, span });
     }
 
@@ -191,14 +193,6 @@ impl Guard<'_> {
         });
         Access::new(record, [builder.i32(word)], Edge::Inside)
     }
-}
-
-/// An instruction as one arm of an `if` that takes over its result, and a zero for the other arm.
-pub(super) fn as_arm(builder: &mut Builder, instruction: Instruction) -> (Block, Option<Value>) {
-    let ty = instruction.result.map(|result| builder.ty(result));
-    let result = ty.map(|ty| builder.computed(ty, None));
-    let instructions = vec![Instruction { result, ..instruction }];
-    (Block { instructions, result }, ty.map(|ty| builder.zero(ty)))
 }
 
 /// Marks every index of an instruction as inside, and gives the bounds that it has yet to meet.

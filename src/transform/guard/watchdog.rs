@@ -12,7 +12,8 @@ use std::vec;
 use super::{Guard, is_collective, termination};
 use crate::analysis::Uniformity;
 use crate::ir::{
-    Access, BinaryOp, Block, Builder, Comparison, Edge, Object, ObjectKind, Op, UnaryOp, Value,
+    Access, BinaryOp, Block, Builder, Comparison, Edge, Fence, Object, ObjectKind, Op, UnaryOp,
+    Value,
 };
 use crate::types::{Scalar, Type};
 
@@ -93,7 +94,7 @@ impl Guard<'_> {
                     let verdict = builder.convert(stop, Scalar::I32);
                     builder.store(cell.clone(), verdict);
                 });
-                builder.barrier();
+                builder.barrier(Fence::LocalAndGlobal);
                 let verdict = builder.load(cell);
                 builder.compare(Comparison::Eq, verdict, one)
             }

@@ -2,12 +2,11 @@
 
 use super::{argument, compute, native};
 use crate::builtin::{AddressSpace, Builtin, CType, Effect};
-use crate::ir::{Access, BinaryOp, Builder, Comparison, Function, ObjectKind, Op, Operand, Value};
+use crate::ir::{
+    Access, BinaryOp, Builder, Comparison, Fence, Function, ObjectKind, Op, Operand, Value,
+};
 use crate::transform::expand::test;
 use crate::types::{Scalar, Type};
-
-/// `CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE` in SPIR.
-const BOTH_FENCES: u32 = 3;
 
 pub fn lower(function: &mut Function) {
     function.rewrite(|b, instruction| {
@@ -29,8 +28,8 @@ fn call(b: &mut Builder, builtin: Builtin, mut operands: Vec<Operand>) -> Option
         (_, _, Some(Operand::Element(target))) => return Some(atomic(b, name, target, &values)),
         ("any" | "all", &[mask], _) => return Some(vote(b, mask, name == "all")),
         ("ilogb", &[x], _) => return Some(ilogb(b, x)),
-        ("barrier" | "sub_group_barrier", ..) => {
-            operands.push(b.integer(Scalar::U32.into(), BOTH_FENCES).into());
+        ("barrier" | "sub_group_barrier", [], _) => {
+            operands.push(b.integer(Scalar::U32.into(), Fence::LocalAndGlobal as u32).into());
         }
         _ => {}
     }

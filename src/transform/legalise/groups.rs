@@ -10,7 +10,8 @@ use super::replace;
 use crate::builtin::Kind;
 use crate::ir::BinaryOp::{self, Add, And, Div, Max, Min, Mul, Or, Sub};
 use crate::ir::{
-    Access, Builder, Comparison, Edge, Identity, Instruction, Kernel, Object, ObjectKind, Op, Value,
+    Access, Builder, Comparison, Edge, Fence, Identity, Instruction, Kernel, Object, ObjectKind,
+    Op, Value,
 };
 use crate::types::Type;
 
@@ -53,7 +54,7 @@ impl Group {
         let item = self.linear(b, |b, dimension| b.work_item("get_local_id", dimension));
         let item = b.named(item, "item");
         b.store(at(cells, item), arguments[0]);
-        b.barrier();
+        b.barrier(Fence::LocalAndGlobal);
         let (shape, operator) = name.rsplit_once('_').unwrap_or(("reduce", name));
         let op = match operator {
             "add" => Add,
@@ -68,7 +69,7 @@ impl Group {
             _ => self.scan(b, op, cells, item, shape == "scan_inclusive"),
         };
         // No work-item may refill the cells while another still reads them.
-        b.barrier();
+        b.barrier(Fence::LocalAndGlobal);
         result
     }
 
@@ -164,7 +165,7 @@ fn first_items(b: &mut Builder, item: Value, count: u32, work: impl FnOnce(&mut 
     let count = b.i32(count as i32);
     let is_chosen = b.compare(Comparison::Lt, item, count);
     b.when(is_chosen, work);
-    b.barrier();
+    b.barrier(Fence::LocalAndGlobal);
 }
 
 /// Combines every `step`th cell of a range that is not empty, and can leave the running result in each.

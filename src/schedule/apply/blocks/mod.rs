@@ -1,0 +1,127 @@
+//! Gives each work-item a block of iterations, and builds vectorised loops over it.
+
+mod elementary;
+mod hoist;
+mod interior;
+mod nontemporal;
+mod strip;
+mod transpose;
+mod unroll;
+mod unswitch;
+
+use std::mem;
+
+use itertools::Itertools;
+
+use super::{digits, when_live};
+use crate::ir::{BinaryOp, Block, Builder, Function, Kernel, Op, Trace, Value};
+use crate::schedule::decisions::{Blocks, Schedule, Stores, Tiling};
+use crate::schedule::nest::{Axis, Nest};
+use crate::schedule::{Dispatch, product};
+use crate::transform::simplify;
+use crate::types::Type;
+use strip::strip;
+
+pub fn bind(mut nest: Nest, schedule: &Schedule, how: &Blocks, trace: Trace) -> Dispatch {
+    let vector = schedule.axes.iter().find(|tiling| tiling.lanes > 1);
+    if how.is_polished && vector.is_none() {
+        nest.run(trace, "vectorise", |nest| {
+            nest.rebuild(|builder, body| _ = tile_inner_loops(builder, body, &schedule.inner));
+        });
+    }
+    let mut grid = nest.axes.iter().cloned().zip(&schedule.axes).collect_vec();
+    let turns = usize::from(how.is_rotated).min(grid.len());
+    grid.rotate_right(turns);
+    let parts = grid.iter().map(|(axis, tiling)| tiling.blocks(axis.count())).collect_vec();
+    let live = mem::take(&mut nest.live);
+    let mut function = nest.into_function(|builder, axes, mut body| {
+        let item = builder.work_item("get_global_id", 0);
+        let blocks = grid.iter().zip(digits(builder, item, &parts));
+        let blocks =
+            blocks.map(|((axis, tiling), part)| (axis.index, block(builder, axis, tiling, part)));
+        let mut blocks = blocks.collect_vec();
+        for (axis, tiling) in axes.iter().zip(&schedule.axes).rev() {
+            let (_, bounds) =
+                blocks.iter().find(|(index, _)| *index == axis.index).expect("it has a block");
+            let repeat = axis.repeat(*bounds, body);
+            body = builder
+                .block(|builder| strip(builder, repeat, tiling.into(), axis.start == 0.into()));
+        }
+        for (_, [_, end]) in &mut blocks {
+            *end = builder.exact_by(BinaryOp::Sub, *end, 1);
+        }
+        when_live(builder, &live, &blocks, body);
+    });
+    trace.after("bind", || &function);
+    if how.is_polished {
+        polish(&mut function, schedule.stores, vector, how, trace);
+    }
+    Dispatch {
+        role: None,
+        kernel: Kernel { function, group: Some(vec![1]), register_bits: how.register_bits },
+        global: vec![product(parts)],
+    }
+}
+
+/// Appends a block with each loop that has a tiling in strips, and gives its result.
+fn tile_inner_loops(builder: &mut Builder, block: Block, tilings: &[Tiling]) -> Option<Value> {
+    for mut instruction in block.instructions {
+        builder.span = instruction.span;
+        if let Op::For(repeat) = &instruction.op
+            && let Some(tiling) = tilings.iter().find(|tiling| tiling.of == repeat.index)
+        {
+            let aligned = builder.as_integer(repeat.start) == Some(0);
+            strip(builder, repeat.clone(), tiling.into(), aligned);
+            continue;
+        }
+        for within in instruction.op.blocks_mut() {
+            let outer = builder.open();
+            let result = tile_inner_loops(builder, mem::take(within), tilings);
+            *within = builder.close(outer, result);
+        }
+        match instruction.op {
+            Op::For(repeat) if !repeat.body.has_loop() => {
+                interior::check_bounds_once(builder, repeat)
+            }
+            _ => builder.push(instruction),
+        }
+    }
+    block.result
+}
+
+/// Where one of an axis's blocks starts and ends.
+fn block(builder: &mut Builder, axis: &Axis, tiling: &Tiling, part: Value) -> [Value; 2] {
+    let name = builder[axis.index].name.clone().unwrap_or_default();
+    let ([first, last], size) = (axis.bounds(builder), builder.launch(Type::I32, tiling.block()));
+    builder.named(size, format!("{name}_block"));
+    let distance = builder.exact(BinaryOp::Mul, part, size);
+    let start = builder.exact(BinaryOp::Add, first, distance);
+    let remaining = builder.exact(BinaryOp::Sub, last, start);
+    let length = builder.binary(BinaryOp::Min, size, remaining);
+    let end = builder.exact(BinaryOp::Add, start, length);
+    [builder.named(start, format!("{name}_start")), builder.named(end, format!("{name}_end"))]
+}
+
+fn polish(
+    function: &mut Function,
+    stores: Stores,
+    vector: Option<&Tiling>,
+    how: &Blocks,
+    trace: Trace,
+) {
+    let lanes = vector.map_or(1, |tiling| tiling.lanes);
+    trace.run("elementary", function, elementary::inline_functions);
+    trace.run("simplify", function, simplify);
+    if how.transposes {
+        trace.run("transpose", function, transpose::transpose);
+    }
+    if let Some(depth) = how.depth {
+        trace.run("unroll", function, |function| unroll::unroll(function, lanes, depth));
+    }
+    if let Some(vector) = vector.filter(|_| stores != Stores::Cached) {
+        trace.run("non-temporal", function, |it| {
+            nontemporal::store_past_caches(it, vector.cells(), stores)
+        });
+    }
+    trace.run("unswitch", function, |function| unswitch::unswitch(function, lanes.max(2)));
+}

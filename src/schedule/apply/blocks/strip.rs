@@ -1,0 +1,224 @@
+//! Cuts a loop into strips: wide steps while they fit, then narrower ones, then single iterations.
+
+use itertools::Itertools;
+
+use super::interior::{Interior, interior};
+use crate::builtin::Effect;
+use crate::ir::{
+    BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Op, Renaming, Value,
+};
+use crate::schedule::decisions::Tiling;
+use crate::schedule::jam::{apart, by_place, jam, spaced};
+use crate::schedule::vectorise::{Width, vectorise};
+use crate::transform::accumulate::{Partial, open_reductions};
+use crate::types::Scalar;
+
+/// The fewest jammed iterations that keep a CPU's arithmetic busy. Fewer take just as long.
+const TAIL_ROWS: u32 = 4;
+
+/// The iterations that one step takes: `copies` jammed vectors of `lanes` each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub lanes: u8,
+    pub copies: u32,
+    /// Whether each copy goes through its own part of the range, rather than beside the others.
+    pub is_spread: bool,
+}
+
+impl Step {
+    pub fn size(self) -> u32 {
+        u32::from(self.lanes) * self.copies
+    }
+
+    /// This step, then one for what it leaves over, unless single iterations do as well.
+    fn cascade(self) -> impl Iterator<Item = Self> {
+        let (lanes, copies) = match (self.lanes, self.copies) {
+            (1, copies) => (1, if copies > 4 { 2 } else { 1 }),
+            (lanes, 1) => (if lanes > 4 { 4 } else { 1 }, 1),
+            (lanes, _) => (lanes.min(8), 1),
+        };
+        let narrower = Self { lanes, copies, is_spread: false };
+        [self, narrower].into_iter().filter(|step| step.size() > 1)
+    }
+}
+
+impl From<&Tiling> for Step {
+    fn from(&Tiling { lanes, copies, is_spread, .. }: &Tiling) -> Self {
+        Self { lanes, copies, is_spread }
+    }
+}
+
+/// Appends loops that run the iterations of `repeat`, which must be free to go in any order.
+/// `aligned` says that it starts at a non-negative multiple of the step's size.
+pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool) {
+    repeat.kind = ForKind::Serial;
+    if step.size() == 1 {
+        return builder.run(Op::For(repeat));
+    }
+    repeat.end = builder.binary(BinaryOp::Max, repeat.end, repeat.start);
+    if step.lanes == 1
+        && step.copies > TAIL_ROWS
+        && repeat.body.has_loop()
+        && is_repeatable(builder, &repeat.body)
+    {
+        return tall_tiles(builder, repeat, step, aligned);
+    }
+    let solved = if step.lanes > 1 { interior(builder, &mut repeat) } else { None };
+    let has_edges = solved.is_some();
+    let Interior { start, end, body } = solved.unwrap_or_else(|| Interior {
+        start: repeat.start,
+        end: repeat.end,
+        body: repeat.body.clone(),
+    });
+    let mut cursor = start;
+    for part in step.cascade() {
+        let stop = last_whole_step(builder, cursor, end, part.size());
+        let strip = For {
+            start: cursor,
+            end: stop,
+            step: part.size() as i32,
+            body: Block::default(),
+            ..repeat.clone()
+        };
+        if builder.trip_count(&strip) != Some(0) {
+            let aligned = aligned && !has_edges && step.size().is_multiple_of(part.size());
+            wide_loop(builder, strip, &body, part, aligned);
+        }
+        cursor = stop;
+    }
+    if has_edges {
+        both_ends(builder, repeat, start, cursor);
+    } else {
+        builder.run(Op::For(For { start: cursor, ..repeat }));
+    }
+}
+
+/// Whether running an iteration twice is the same as running it once.
+fn is_repeatable(function: &Function, body: &Block) -> bool {
+    let outer = body.free_objects();
+    let written = body.walk().flat_map(|instruction| instruction.op.written(function));
+    let written = written.filter(|object| outer.contains(object)).collect_vec();
+    body.walk().all(|instruction| match &instruction.op {
+        Op::Store(..) => true,
+        Op::Builtin(builtin, _) if builtin.effect() == Effect::Print => false,
+        op => !op.objects().iter().any(|object| written.contains(object)),
+    })
+}
+
+/// Finishes with tiles of [`TAIL_ROWS`], which run the last iteration again where they overhang.
+fn tall_tiles(builder: &mut Builder, repeat: For, step: Step, aligned: bool) {
+    let (size, rows) = (step.size() as i32, TAIL_ROWS as i32);
+    let stop = last_whole_step(builder, repeat.start, repeat.end, step.size());
+    // One or two iterations left over do better shared out with the last whole tile.
+    let (over, [zero, two]) =
+        (builder.exact(BinaryOp::Sub, repeat.end, stop), [0, 2].map(|it| builder.i32(it)));
+    let tests = [
+        (Comparison::Gt, over, zero),
+        (Comparison::Le, over, two),
+        (Comparison::Gt, stop, repeat.start),
+    ];
+    let tests = tests.map(|(comparison, a, b)| builder.compare(comparison, a, b));
+    let is_awkward = tests
+        .into_iter()
+        .reduce(|a, b| builder.binary(BinaryOp::And, a, b))
+        .expect("there are tests");
+    let whole_tile = builder.i32(size);
+    let taken_back = builder.select(is_awkward, whole_tile, zero);
+    let stop = builder.exact(BinaryOp::Sub, stop, taken_back);
+    let over = builder.exact(BinaryOp::Add, over, taken_back);
+    let whole = For { end: stop, step: size, body: Block::default(), ..repeat.clone() };
+    wide_loop(builder, whole, &repeat.body, step, aligned);
+    builder.repeat("tail", (zero, over), rows, |builder, first| {
+        let last = builder.exact_by(BinaryOp::Sub, over, 1);
+        let copies = (0..rows).map(|row| {
+            let place = builder.exact_by(BinaryOp::Add, first, row);
+            let place = builder.binary(BinaryOp::Min, place, last);
+            Renaming::replacing(repeat.index, builder.exact(BinaryOp::Add, stop, place))
+        });
+        let copies = copies.collect();
+        jam(builder, repeat.body, repeat.index, copies);
+    });
+}
+
+/// Where the whole steps from `start` stop. A range can be longer than the greatest `i32`.
+pub fn last_whole_step(builder: &mut Builder, start: Value, end: Value, size: u32) -> Value {
+    let [from, to] = [start, end].map(|bound| builder.convert(bound, Scalar::U32));
+    let length = builder.binary(BinaryOp::Sub, to, from);
+    let over = builder.exact_by(BinaryOp::Rem, length, size);
+    let over = builder.convert(over, Scalar::I32);
+    let stop = builder.exact(BinaryOp::Sub, end, over);
+    builder.named(stop, "stop")
+}
+
+/// Each lane of each copy keeps its own share of any reduction, and they are joined at the end.
+fn wide_loop(builder: &mut Builder, mut strip: For, body: &Block, step: Step, aligned: bool) {
+    let original = builder[strip.index].clone();
+    let index = builder.add_value(original);
+    let mut body = Renaming::replacing(strip.index, index).duplicate(builder, body);
+    let reductions = open_reductions(&body).iter().map(Partial::of).collect_vec();
+    let shares = reductions.iter().map(|whole| {
+        let ty = whole.ty(builder);
+        let ty = ty.with_lanes(ty.lanes * step.lanes);
+        (0..step.copies).map(|_| whole.fresh_as(builder, ty)).collect_vec()
+    });
+    let shares = shares.collect_vec();
+    let firsts = reductions
+        .iter()
+        .zip(&shares)
+        .flat_map(|(whole, shares)| whole.variables().zip(shares[0].variables()));
+    let firsts = firsts.collect_vec();
+    body = match step.lanes {
+        1 => {
+            Renaming { objects: firsts.into_iter().collect(), ..Renaming::default() }.renamed(&body)
+        }
+        lanes => vectorise(builder, body, index, Width { lanes, aligned }, &firsts),
+    };
+    strip.index = index;
+    let distance = step.is_spread.then(|| keep_first_part(builder, &mut strip, step));
+    strip.body = builder.block(|builder| {
+        let (index, mut copies) = match distance {
+            Some(distance) => (index, apart(builder, index, step.copies, distance)),
+            None if aligned && step.lanes == 1 => by_place(builder, &mut body, index, step.copies),
+            None => (index, spaced(builder, index, step.copies, step.lanes.into())),
+        };
+        for shares in &shares {
+            shares
+                .iter()
+                .zip(&mut copies)
+                .for_each(|(&share, copy)| shares[0].redirect(share, copy));
+        }
+        jam(builder, body, index, copies);
+    });
+    builder.run(Op::For(strip));
+    for (whole, shares) in reductions.into_iter().zip(shares) {
+        let results = shares.into_iter().map(|share| share.read(builder)).collect_vec();
+        let joined = results.into_iter().tree_reduce(|a, b| whole.combine(builder, &a, &b));
+        let mut joined = joined.expect("a step has a copy");
+        if step.lanes > 1 {
+            joined = whole.combine_lanes(builder, joined);
+        }
+        whole.add(builder, &joined);
+    }
+}
+
+/// Leaves a strip the share of its first copy, and gives that share's length.
+fn keep_first_part(builder: &mut Builder, strip: &mut For, step: Step) -> Value {
+    let [from, to] = [strip.start, strip.end].map(|bound| builder.convert(bound, Scalar::U32));
+    let length = builder.binary(BinaryOp::Sub, to, from);
+    let share = builder.exact_by(BinaryOp::Div, length, step.copies);
+    let end = builder.binary(BinaryOp::Add, from, share);
+    (strip.end, strip.step) = (builder.convert(end, Scalar::I32), step.lanes.into());
+    builder.convert(share, Scalar::I32)
+}
+
+/// Runs the iterations before `done_from` and those from `done_to` in one loop, to keep code small.
+fn both_ends(builder: &mut Builder, repeat: For, done_from: Value, done_to: Value) {
+    let done = builder.binary(BinaryOp::Sub, done_to, done_from);
+    let start = builder.binary(BinaryOp::Add, repeat.start, done);
+    builder.repeat("edge", (start, repeat.end), 1, |builder, position| {
+        let condition = builder.compare(Comparison::Lt, position, done_to);
+        let if_true = builder.binary(BinaryOp::Sub, position, done);
+        builder.define(repeat.index, Op::Select { condition, if_true, if_false: position });
+        builder.append(repeat.body);
+    });
+}

@@ -1,0 +1,231 @@
+//! A schedule as plain data. Each loop is named by its index.
+
+use super::nest::Nest;
+use super::survey::reuse::Movable;
+use super::{Settings, product};
+use crate::ir::{Object, Value};
+use crate::transform::layout::Assumptions;
+use crate::types::{Formula, Operator};
+
+#[derive(Clone)]
+pub struct Schedule {
+    pub name: String,
+    /// What must hold at launch for it to be better than the schedules after it.
+    pub preferences: Vec<Formula>,
+    pub assumptions: Assumptions,
+    /// Loops that become one, outermost first. It goes by the index of the last.
+    pub fused: Vec<Vec<Value>>,
+    pub split: Option<Split>,
+    /// Every axis that fusing leaves, outermost first.
+    pub axes: Vec<Tiling>,
+    /// The inner loops that do not run as they are written.
+    pub inner: Vec<Tiling>,
+    pub binding: Binding,
+    pub staged: Vec<Staging>,
+    pub privatised: Vec<Privatisation>,
+    pub stores: Stores,
+    /// The same choices as hints, for the tuner to vary.
+    pub settings: Settings,
+    /// What prevented more.
+    pub obstacles: Vec<String>,
+}
+
+/// How one loop is cut into levels, from the outermost. What they leave of an axis is the grid's.
+///
+/// A reduction on any level but `serial` is cut into shares, which are then joined.
+#[derive(Clone, Debug)]
+pub struct Tiling {
+    pub of: Value,
+    /// The tiles that a group goes through in turn. An inner loop has `None`, for all that there
+    /// are, or 1.
+    pub serial: Option<Formula>,
+    /// The base-2 logarithm of the work-items that share a tile.
+    pub group_bits: Formula,
+    /// The runs in a work-item. They are jammed, so that they share their loops and loads.
+    pub copies: u32,
+    /// The neighbouring iterations in a run.
+    pub lanes: u8,
+    /// Whether each copy goes through its own part of the range, rather than beside the others.
+    pub is_spread: bool,
+    /// The launch must show that this divides the iterations, and those of the last loop fused.
+    pub granule: u32,
+}
+
+/// How tiles are given to work-items.
+#[derive(Clone, Debug)]
+pub enum Binding {
+    /// A work-item for each iteration, in groups of any size.
+    Flat,
+    /// Groups of one work-item, which has vector registers. What a tile leaves over is peeled off
+    /// into narrower ones.
+    Blocks(Blocks),
+    /// Groups of many work-items, which have scalar registers.
+    Groups(Groups),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Blocks {
+    /// Whether the innermost axis changes least from one work-item to the next, rather than most.
+    pub is_rotated: bool,
+    /// Whether the columns of a tile are loaded as rows, and transposed in registers.
+    pub transposes: bool,
+    /// The iterations of a tile's innermost loop in one step, where that is more than one.
+    pub depth: Option<u32>,
+    /// Whether inner loops that go through memory in order together become one.
+    pub collapses: bool,
+    /// The width of the registers that the tiles count on, where a driver must be told.
+    pub register_bits: Option<u32>,
+    /// Whether elementary functions are written in line, and tests moved out of loops.
+    pub is_polished: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Groups {
+    pub size: u32,
+    pub tail: Tail,
+    /// Whether neighbouring work-items share the inner loops, rather than the innermost axis.
+    pub is_inner_fastest: bool,
+    /// Whether neighbouring elements of a tensor move together, which needs them aligned.
+    pub is_wide: bool,
+}
+
+/// What a work-item does whose iterations reach past the end of an axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tail {
+    /// It takes another branch, with those that exist one at a time.
+    Branch,
+    /// It repeats the last, with no effect. All of a group then reach the same barriers.
+    Clamp,
+}
+
+/// A reduction that is cut into contiguous shares along the grid, and joined by another dispatch.
+#[derive(Clone, Debug)]
+pub struct Split {
+    pub of: Value,
+    pub shares: Formula,
+    /// Each share but the last is a multiple of this long.
+    pub granule: u32,
+    /// As for a [`Tiling`] of the shares, which are the outermost axis.
+    pub group_bits: Formula,
+}
+
+/// A value that is computed once into nearer or better ordered memory, and read from there.
+#[derive(Clone)]
+pub enum Staging {
+    /// In scratch memory, with one tile of `axis` for all the inner loops' iterations in a row.
+    Panels { value: Movable, axis: Value },
+    /// In scratch memory, with all that these loads read beyond their tensor's edges.
+    Padded { loads: Vec<Value> },
+    /// In local memory, for the tiles of two loops. Neighbouring work-items compute runs of `lanes`
+    /// along the first.
+    Local { value: Value, along: Value, across: Value, lanes: u8 },
+}
+
+/// A tensor that is only added to, and of which each group keeps its own part to add once.
+#[derive(Clone, Debug)]
+pub struct Privatisation {
+    pub tensor: Object,
+    pub extents: Vec<u32>,
+    /// Side by side, so that a group's work-items seldom meet at one counter.
+    pub copies: u32,
+}
+
+/// Which results are stored past the caches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stores {
+    Cached,
+    NonTemporalWhenLarge,
+    NonTemporal,
+}
+
+impl Schedule {
+    /// One iteration at a time along every axis.
+    pub fn new(name: &str, nest: &Nest, binding: Binding) -> Self {
+        Self {
+            name: name.into(),
+            preferences: Vec::new(),
+            assumptions: Assumptions::default(),
+            fused: Vec::new(),
+            split: None,
+            axes: nest.axes.iter().map(|axis| Tiling::of_axis(axis.index)).collect(),
+            inner: Vec::new(),
+            binding,
+            staged: Vec::new(),
+            privatised: Vec::new(),
+            stores: Stores::Cached,
+            settings: Settings::default(),
+            obstacles: Vec::new(),
+        }
+    }
+
+    pub fn tiling(&self, of: Value) -> Option<&Tiling> {
+        self.axes.iter().chain(&self.inner).find(|tiling| tiling.of == of)
+    }
+
+    /// The loops that one stands for.
+    pub fn members(&self, of: Value) -> Vec<Value> {
+        self.fused.iter().find(|loops| loops.last() == Some(&of)).cloned().unwrap_or(vec![of])
+    }
+}
+
+impl Tiling {
+    pub fn of_axis(of: Value) -> Self {
+        Self { serial: Some(1.into()), ..Self::of_inner(of) }
+    }
+
+    pub fn of_inner(of: Value) -> Self {
+        Self {
+            of,
+            serial: None,
+            group_bits: 0.into(),
+            copies: 1,
+            lanes: 1,
+            is_spread: false,
+            granule: 1,
+        }
+    }
+
+    /// The iterations that a work-item runs together.
+    pub fn cells(&self) -> u32 {
+        self.copies * u32::from(self.lanes)
+    }
+
+    pub fn items(&self) -> Formula {
+        Formula::from(1).apply(Operator::Shl, self.group_bits.clone())
+    }
+
+    /// Whether more than one work-item may share a tile.
+    pub fn is_shared(&self) -> bool {
+        self.group_bits != 0.into()
+    }
+
+    /// The iterations in a tile.
+    pub fn size(&self) -> Formula {
+        self.items().apply(Operator::Mul, i64::from(self.cells()))
+    }
+
+    /// The iterations of an axis that one group runs.
+    pub fn block(&self) -> Formula {
+        self.serial.clone().unwrap_or(1.into()).apply(Operator::Mul, self.size())
+    }
+
+    /// How many of those an axis of `count` iterations has.
+    pub fn blocks(&self, count: Formula) -> Formula {
+        count.apply(Operator::CeilDiv, self.block())
+    }
+}
+
+/// Counts that follow from a schedule and its nest.
+impl Schedule {
+    /// The iterations of a loop, with those fused in it, if they are known at launch.
+    pub fn count(&self, nest: &Nest, of: Value) -> Option<Formula> {
+        let counts = self.members(of).into_iter().map(|index| Some(nest.range(index)?.count()));
+        counts.collect::<Option<Vec<_>>>().map(product)
+    }
+
+    /// The groups that the axes make, before any split.
+    pub fn grid(&self, nest: &Nest) -> Formula {
+        let count = |tiling: &Tiling| self.count(nest, tiling.of).expect("an axis has a count");
+        product(self.axes.iter().map(|tiling| tiling.blocks(count(tiling))))
+    }
+}

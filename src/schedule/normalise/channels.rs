@@ -1,0 +1,152 @@
+//! Takes a tensor such as `u8[H, W, 3]` for one of vectors, `u8x3[H, W]`.
+//!
+//! So short an axis would leave most lanes idle. With it out of the way, the axis before it can be
+//! vectorised, wherever the data is interleaved with no gaps.
+
+use std::mem;
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
+
+use crate::ir::{
+    Access, Block, Builder, Edge, Function, Index, Instruction, Lane, Object, ObjectKind, Op,
+};
+use crate::schedule::jam::{jam, numbered};
+use crate::schedule::nest::Nest;
+use crate::types::{Formula, Operator, Scalar, Symbol};
+
+const CHANNELS: RangeInclusive<i128> = 2..=4;
+
+/// A tensor, and the tensor of vectors that stands in for it while the nest is scheduled.
+#[derive(Clone)]
+pub struct Pixels {
+    tensor: Object,
+    pub stand_in: Object,
+}
+
+/// `None` if the nest has no such tensor.
+pub fn interleave(nest: &Nest) -> Option<Nest> {
+    let tensors = nest.body.free_objects().into_iter();
+    let tensors = tensors.filter(|&it| channels(&nest.function, it).is_some()).collect_vec();
+    tensors.first()?;
+    let mut nest = without_channel_axis(nest.clone(), &tensors)?;
+    nest.pixels = tensors.into_iter().filter_map(|it| Pixels::substitute(&mut nest, it)).collect();
+    nest.simplify();
+    (!nest.pixels.is_empty()).then_some(nest)
+}
+
+fn channels(function: &Function, object: Object) -> Option<u8> {
+    let data = &function[object];
+    let [_, .., last] = data.extents[..] else { return None };
+    let is_plain = !data.element.is_vector() && data.element.scalar != Scalar::Bool;
+    let count = function.as_integer(last).filter(|count| CHANNELS.contains(count))?;
+    (data.is_global() && is_plain).then_some(count as u8)
+}
+
+/// Writes out any short axis that goes through the channels. `None` if a hint names that axis.
+fn without_channel_axis(mut nest: Nest, tensors: &[Object]) -> Option<Nest> {
+    let accesses = nest.body.walk().filter_map(|instruction| instruction.op.access());
+    let lasts =
+        accesses.filter(|it| tensors.contains(&it.object)).filter_map(|it| it.indices.last());
+    let lasts = lasts.map(|index| index.value).collect_vec();
+    let found = nest.axes.iter().enumerate().find_map(|(position, axis)| {
+        let count = axis.constant_count().filter(|&count| CHANNELS.contains(&count.into()))?;
+        (axis.start == 0.into() && lasts.contains(&axis.index)).then_some((position, count))
+    });
+    let Some((position, count)) = found else { return Some(nest) };
+    if nest
+        .hints
+        .iter()
+        .any(|hint| hint.variable.as_deref() == Some(nest.name(nest.axes[position].index)))
+    {
+        return None;
+    }
+    let (index, body) = (nest.axes.remove(position).index, mem::take(&mut nest.body));
+    let mut builder = Builder::new(&mut nest.function, nest.span);
+    let copies = numbered(&mut builder, index, count);
+    jam(&mut builder, body, index, copies);
+    nest.body = builder.finish();
+    nest.live.retain(|sum| sum.coefficient(&index) == 0);
+    nest.simplify();
+    Some(nest)
+}
+
+impl Pixels {
+    /// Succeeds if the nest only reads known channels of a tensor, or only writes one whole pixel.
+    fn substitute(nest: &mut Nest, tensor: Object) -> Option<Self> {
+        let (function, count) = (&nest.function, channels(&nest.function, tensor)?);
+        let uses = nest.body.walk().filter(|it| it.op.objects().contains(&&tensor)).collect_vec();
+        let places: Vec<_> = uses.iter().map(|it| split(function, it)).collect::<Option<_>>()?;
+        let is_read = uses.iter().all(|it| matches!(it.op, Op::Load(_)));
+        let is_store = |it: &&Instruction| matches!(&it.op, Op::Store(access, _) if access.object == tensor && access.is_inside());
+        let is_written = nest.body.instructions.iter().filter(is_store).count() == uses.len()
+            && places.iter().map(|(pixel, _)| pixel).all_equal()
+            && places.iter().map(|&(_, channel)| channel).sorted().eq(0..count);
+        if !(is_read && places.iter().all(|&(_, channel)| channel < count) || is_written) {
+            return None;
+        }
+        let mut data = function[tensor].clone();
+        data.extents.pop();
+        data.element.lanes = count;
+        let pixels = Self { tensor, stand_in: nest.function.add_object(data) };
+        let body = mem::take(&mut nest.body);
+        nest.body = pixels.redirect(&mut Builder::new(&mut nest.function, nest.span), body);
+        Some(pixels)
+    }
+
+    fn redirect(&self, builder: &mut Builder, body: Block) -> Block {
+        let mut written = vec![None; builder[self.stand_in].element.lanes.into()];
+        builder.rewrite(body, &mut |builder, instruction| {
+            let place =
+                split(builder, &instruction).filter(|(pixel, _)| pixel.object == self.tensor);
+            let Some((pixel, channel)) = place else { return builder.push(instruction) };
+            let mut pixel = Access { object: self.stand_in, ..pixel };
+            for index in &mut pixel.indices {
+                if let Edge::Fill(fill) = &mut index.edge {
+                    *fill = builder.splat(*fill, written.len() as u8);
+                }
+            }
+            if let Op::Store(_, value) = instruction.op {
+                written[usize::from(channel)] = Some(value);
+                if let Some(all) = written.iter().copied().collect::<Option<Vec<_>>>() {
+                    let whole = builder.concatenate(&all);
+                    builder.store(pixel, whole);
+                }
+            } else {
+                let op = Op::Lanes(vec![Lane { of: builder.load(pixel), index: channel }]);
+                builder.push(Instruction { op, ..instruction });
+            }
+        })
+    }
+
+    /// Has the kernel move the same runs of the tensor itself, and gives the condition that they
+    /// are contiguous.
+    pub fn restore(&self, function: &mut Function) -> Option<Formula> {
+        function.rewrite(|builder, mut instruction| {
+            if let Some(access) =
+                instruction.op.access_mut().filter(|it| it.object == self.stand_in)
+            {
+                access.object = self.tensor;
+                for index in &mut access.indices {
+                    if let Edge::Fill(fill) = &mut index.edge {
+                        *fill = builder.lane(*fill, 0);
+                    }
+                }
+                access.indices.push(Index { value: builder.i32(0), edge: Edge::Inside });
+            }
+            builder.push(instruction);
+        });
+        let data = &function[self.stand_in];
+        let stride = Formula::from(Symbol::Stride { stride: 1, of: data.name.clone() });
+        let is_packed = stride.apply(Operator::Eq, i64::from(data.element.lanes));
+        (data.kind != ObjectKind::Scratch).then_some(is_packed)
+    }
+}
+
+/// The pixel and the channel of a load or store of one scalar, if the channel is a constant.
+fn split(function: &Function, instruction: &Instruction) -> Option<(Access, u8)> {
+    instruction.moved().filter(|&value| !function.ty(value).is_vector())?;
+    let mut pixel = instruction.op.access()?.clone();
+    let channel = pixel.indices.pop().filter(|index| index.edge == Edge::Inside)?;
+    Some((pixel, function.as_integer(channel.value)?.try_into().ok()?))
+}

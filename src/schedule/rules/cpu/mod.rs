@@ -1,0 +1,105 @@
+//! Rules for CPUs: groups of one work-item, each with a block of long, vectorised loops.
+
+mod choice;
+mod cost;
+mod inner;
+mod packing;
+mod vectors;
+
+pub use packing::{for_padding, for_panels};
+
+use super::{Proposal, SHORT_REDUCTION};
+use crate::analysis::variation::{Pattern, Variation};
+use crate::diagnostic::Diagnostic;
+use crate::schedule::decisions::{Binding, Blocks, Schedule, Split};
+use crate::schedule::nest::Nest;
+use crate::schedule::normalise::{interleave, unrolled};
+use crate::schedule::settings::Key;
+use crate::schedule::survey::ranges::{fusable, ranges, splittable};
+use crate::schedule::{Context, product};
+use crate::types::{Formula, Operator};
+use choice::Choice;
+
+/// With fewer work-items than this, some cores of even a small machine would wait.
+const FEW_WORK_ITEMS: i64 = 16;
+/// The shares of a flat loop are whole numbers of cache lines.
+const LINE: u32 = 64;
+
+pub fn propose(nest: Nest, context: Context) -> Result<Vec<Proposal>, Diagnostic> {
+    let nest = unrolled(nest, context);
+    let split = split(&nest, context)?;
+    if let Some(always) = split.as_ref().filter(|it| it.preferences.is_empty()) {
+        return Ok(vec![(nest, Schedule { name: "fast".into(), ..always.clone() })]);
+    }
+    let mut choice =
+        Choice::of(&nest, context, Key::Pack.get(&nest.hints, None) != Some(0), false)?;
+    let packed = packing::packed(&nest, &choice, context);
+    // Where packing does not pay, another axis may suit the vectors better.
+    if !packed.is_empty() {
+        choice = Choice::of(&nest, context, false, false)?;
+    }
+    let with_nest = |schedule| (nest.clone(), schedule);
+    let first = split.into_iter().chain(packed).map(with_nest);
+    let fast = with_nest(choice.schedule("fast", &nest, context));
+    Ok(first.chain(interleaved(&nest, context)).chain([fast]).collect())
+}
+
+/// Blocks of scalar iterations.
+pub fn scalar(nest: &Nest, context: Context) -> Schedule {
+    let axes = Choice::scalar(nest).schedule("general", nest, context).axes;
+    Schedule { axes, ..Schedule::new("general", nest, Binding::Blocks(Blocks::default())) }
+}
+
+pub fn join(nest: &Nest, context: Context) -> Schedule {
+    let choice = Choice::of(nest, context, false, false).expect("only a hint can be refused");
+    choice.schedule("join", nest, context)
+}
+
+/// For when a long reduction has too few results to keep the cores busy.
+///
+/// The shares do not depend on the number of cores, and so nor do the bits of the result.
+fn split(nest: &Nest, context: Context) -> Result<Option<Schedule>, Diagnostic> {
+    let (function, hinted) = (&nest.function, Key::Split.get(&nest.hints, None));
+    let Some(outermost) = splittable(nest, context.float).filter(|_| hinted != Some(1)) else {
+        return Ok(None);
+    };
+    let (ranges, is_flat) = (ranges(outermost), !outermost.body.has_loop());
+    let counts = ranges.iter().map(|range| Some(nest.range(range.index)?.count()));
+    let steps = counts.collect::<Option<Vec<_>>>().map(product);
+    let is_short = is_flat && function.trip_count(outermost).is_some_and(|it| it < SHORT_REDUCTION);
+    if is_short || (steps.is_none() && !nest.axes.is_empty()) {
+        return Ok(None);
+    }
+    let mut schedule = Choice::of(nest, context, false, is_flat)?.schedule("split", nest, context);
+    // The last range stays a loop of its own, for the vectors.
+    let outer = &ranges[..(ranges.len() - 1).max(1)];
+    let can_fuse = outer.len() > 1
+        && fusable(function, outer).len() == outer.len()
+        && outer.iter().all(|range| schedule.tiling(range.index).is_none());
+    let of = if can_fuse { outer[outer.len() - 1].index } else { outermost.index };
+    schedule.fused.extend(can_fuse.then(|| outer.iter().map(|range| range.index).collect()));
+    let mut shares = Formula::from(i64::from(hinted.unwrap_or(context.hardware().units)));
+    if let Some(steps) = steps.filter(|_| !nest.axes.is_empty() && hinted.is_none()) {
+        let most = steps.apply(Operator::Div, i64::from(SHORT_REDUCTION));
+        let is_thin = schedule.grid(nest).apply(Operator::Lt, FEW_WORK_ITEMS);
+        schedule.preferences = vec![is_thin, most.clone().apply(Operator::Ge, 8)];
+        shares = shares.apply(Operator::Min, most).apply(Operator::Max, 1);
+    }
+    schedule.settings.note(Key::Split, None, shares.as_constant());
+    let granule = if is_flat { LINE } else { 1 };
+    schedule.split = Some(Split { of, shares, granule, group_bits: 0.into() });
+    Ok(Some(schedule))
+}
+
+/// `None` unless some tensor of pixels then moves in whole runs.
+fn interleaved(nest: &Nest, context: Context) -> Option<Proposal> {
+    let nest = interleave(nest)?;
+    let choice = Choice::of(&nest, context, false, false).ok()?;
+    let variation = Variation::along(&nest.function, &nest.body, nest.axes[choice.vector?].index);
+    nest.body.walk().filter_map(|instruction| instruction.op.access()).find(|access| {
+        nest.pixels.iter().any(|it| it.stand_in == access.object)
+            && matches!(variation.pattern(access), Pattern::Run(_))
+    })?;
+    let schedule = choice.schedule("interleaved", &nest, context);
+    Some((nest, schedule))
+}

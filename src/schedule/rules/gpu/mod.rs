@@ -1,0 +1,86 @@
+//! Rules for GPUs: fill the device, and have neighbouring work-items touch neighbouring addresses.
+//!
+//! How best to do that depends on the extents, so a nest gets several schedules, and the shapes of
+//! most groups are formulas that the host works out.
+
+mod contraction;
+mod direct;
+mod patterns;
+mod sharing;
+mod tiles;
+
+use super::Proposal;
+use crate::schedule::Context;
+use crate::schedule::decisions::Schedule;
+use crate::schedule::nest::Nest;
+use crate::schedule::normalise::unrolled;
+use crate::schedule::settings::Key;
+use crate::types::{Formula, Operator};
+use contraction::Contraction;
+use patterns::Survey;
+use sharing::Sharing;
+
+pub fn propose(rolled: Nest, context: Context) -> Vec<Proposal> {
+    let may_stage =
+        context.hardware().local_bytes > 0 && Key::Pack.get(&rolled.hints, None) != Some(0);
+    // A contraction's short loops are fused with its long one, rather than written out.
+    let survey = Survey::of(&rolled, context);
+    let contraction = may_stage.then(|| Contraction::of(&survey)).flatten();
+    let tiled = contraction.map_or_else(Vec::new, |it| tiles::for_contraction(&survey, &it));
+
+    let nest = unrolled(rolled.clone(), context);
+    let survey = Survey::of(&nest, context);
+    let mut others = Vec::from_iter(may_stage.then(|| tiles::for_transposition(&survey)).flatten());
+    let is_tiled = !tiled.is_empty() || !others.is_empty();
+    let mut untiled = untiled(&survey, is_tiled);
+    if is_tiled || !may_stage {
+        untiled.iter_mut().for_each(|it| it.settings.note(Key::Pack, None, Some(0)));
+    }
+    others.append(&mut untiled);
+    let tiled = tiled.into_iter().map(|schedule| (rolled.clone(), schedule));
+    tiled.chain(others.into_iter().map(|schedule| (nest.clone(), schedule))).collect()
+}
+
+/// With `is_tiled`, these serve only the shapes that are too thin for a tile.
+fn untiled(survey: &Survey, is_tiled: bool) -> Vec<Schedule> {
+    let sharing = Sharing::of(survey);
+    let widths = if survey.gains_from_wide_loads() { &[true, false][..] } else { &[false] };
+    let each_width = |rule: &dyn Fn(bool) -> Option<Schedule>| {
+        widths.iter().filter_map(|&is_wide| rule(is_wide)).collect::<Vec<_>>()
+    };
+    let direct =
+        || each_width(&|is_wide| Some(direct::schedule(survey, sharing.as_ref(), is_wide)));
+    let Some(sharing) = &sharing else { return direct() };
+    let split = each_width(&|is_wide| sharing.split(is_wide));
+    if !sharing.is_in_groups() {
+        [split, direct()].concat()
+    } else if sharing.is_fastest {
+        [sharing.held(), split, each_width(&|is_wide| Some(sharing.grouped(is_wide)))].concat()
+    } else {
+        let direct = direct();
+        let thin = (!is_tiled).then(|| sharing.when_thin(&direct[direct.len() - 1]));
+        [split, Vec::from_iter(thin), direct].concat()
+    }
+}
+
+pub fn join(nest: &Nest, context: Context) -> Schedule {
+    let survey = Survey::of(nest, context);
+    match Sharing::of(&survey).filter(Sharing::is_in_groups) {
+        Some(sharing) => sharing.grouped(false),
+        None => direct::schedule(&survey, None, false),
+    }
+}
+
+/// The base-2 logarithm of the work-items that `count` iterations give `each` to, rounded up.
+fn bits_for(count: Formula, each: u32) -> Formula {
+    count.apply(Operator::CeilDiv, i64::from(each)).apply(Operator::CeilLog2, 0)
+}
+
+/// `wide` for the schedule that moves aligned runs, beside the one that does not.
+fn name(stem: &str, is_wide: bool) -> String {
+    match (stem, is_wide) {
+        ("fast", true) => "wide".into(),
+        (_, true) => format!("{stem}_wide"),
+        (_, false) => stem.into(),
+    }
+}

@@ -1,0 +1,84 @@
+//! The rules that propose schedules. They read a nest and the hardware, and emit no IR.
+//!
+//! A hint takes the place of a rule's own choice as that is made, so that later choices suit it.
+
+mod counters;
+pub mod cpu;
+mod gpu;
+
+use super::Context;
+use super::decisions::{Binding, Blocks, Schedule, Split};
+use super::nest::Nest;
+use super::normalise::{distribute, normalise};
+use super::survey::ranges::splittable;
+use crate::diagnostic::Diagnostic;
+use crate::types::Target;
+
+/// A schedule, and the form of the nest that it is for.
+pub type Proposal = (Nest, Schedule);
+
+/// A reduction with fewer steps than this is not worth a second dispatch.
+const SHORT_REDUCTION: u32 = 1024;
+
+/// The fast schedules, best first.
+pub fn propose(nest: Nest, context: Context) -> Result<Vec<Proposal>, Diagnostic> {
+    let mut proposals = match context.profile.target() {
+        Target::Cpu => cpu::propose(nest, context)?,
+        Target::Gpu => gpu::propose(nest, context),
+    };
+    let narrow = context.hardware().has_narrow_offsets;
+    proposals.iter_mut().for_each(|(_, schedule)| schedule.assumptions.narrow = narrow);
+    Ok(proposals)
+}
+
+/// The schedules of a nest's two parts, if the first then stages what it reads.
+pub fn distributed(nest: &Nest, context: Context) -> Result<Option<[Proposal; 2]>, Diagnostic> {
+    let Some([first, rest]) = distribute(nest) else { return Ok(None) };
+    let unsplit = |nest| {
+        let proposals = propose(normalise(nest, context), context)?.into_iter();
+        Ok::<_, Diagnostic>(proposals.filter(|(_, schedule)| schedule.split.is_none()))
+    };
+    // The last of a kind asks least of the extents.
+    let Some(first) = unsplit(first)?.rfind(|(_, it)| !it.staged.is_empty()) else {
+        return Ok(None);
+    };
+    Ok(unsplit(rest)?.next_back().map(|rest| [first, rest]))
+}
+
+/// Scalar code, in parallel, that needs no local memory and no particular size of group.
+pub fn general(nest: &Nest, context: Context) -> Schedule {
+    let (mut schedule, shares) = match context.profile.target() {
+        Target::Cpu => (cpu::scalar(nest, context), context.hardware().units),
+        Target::Gpu => (Schedule::new("general", nest, Binding::Flat), 1 << 14),
+    };
+    let Some(reduction) = splittable(nest, context.float).filter(|_| nest.axes.is_empty()) else {
+        return if nest.axes.is_empty() { plain(nest) } else { schedule };
+    };
+    let shares = match nest.function.trip_count(reduction).filter(|_| !reduction.body.has_loop()) {
+        Some(..SHORT_REDUCTION) => return plain(nest),
+        Some(steps) => shares.min(steps.isqrt()),
+        None => shares,
+    };
+    let shares = i64::from(shares).into();
+    schedule.split = Some(Split { of: reduction.index, shares, granule: 1, group_bits: 0.into() });
+    schedule
+}
+
+/// A work-item for each iteration, and nothing more.
+pub fn plain(nest: &Nest) -> Schedule {
+    let is_serial = nest.axes.is_empty();
+    Schedule::new(
+        "general",
+        nest,
+        if is_serial { Binding::Blocks(Blocks::default()) } else { Binding::Flat },
+    )
+}
+
+/// For the nest that joins the shares of a reduction, which `split` has made.
+pub fn join(nest: &Nest, split: &Schedule, context: Context) -> Schedule {
+    match &split.binding {
+        Binding::Groups(_) => gpu::join(nest, context),
+        Binding::Blocks(blocks) if blocks.is_polished => cpu::join(nest, context),
+        _ => general(nest, context),
+    }
+}

@@ -1,0 +1,58 @@
+//! What code does that other iterations could see.
+
+use foldhash::HashSet;
+
+use crate::builtin::Effect;
+use crate::ir::{Access, Block, Function, Instruction, Object, ObjectKind, Op, Operand, Value};
+
+/// Whether an instruction, or one within it, prints or writes anything but private memory.
+pub fn has_outward_effect(function: &Function, instruction: &Instruction) -> bool {
+    instruction.walk().any(|Instruction { op, .. }| {
+        matches!(op, Op::Builtin(builtin, _) if builtin.effect() == Effect::Print)
+            || op.written(function).into_iter().any(|it| function[it].kind != ObjectKind::Private)
+    })
+}
+
+pub fn written(function: &Function, body: &Block) -> HashSet<Object> {
+    body.walk().flat_map(|instruction| instruction.op.written(function)).collect()
+}
+
+/// The tensors and images that a body writes.
+pub fn written_outside(function: &Function, body: &Block) -> HashSet<Object> {
+    let mut all = written(function, body);
+    all.retain(|&object| function[object].kind != ObjectKind::Private);
+    all
+}
+
+/// Whether a body writes a private object that is declared outside it.
+pub fn sets_outer_variable(function: &Function, body: &Block) -> bool {
+    let written = written(function, body);
+    let mut outer = body.free_objects().into_iter();
+    outer.any(|object| function[object].kind == ObjectKind::Private && written.contains(&object))
+}
+
+/// Whether an instruction, or one within it, names any of these objects.
+pub fn touches(instruction: &Instruction, objects: &HashSet<Object>) -> bool {
+    instruction.walk().flat_map(|inner| inner.op.objects()).any(|object| objects.contains(object))
+}
+
+/// The element that an operation adds to atomically, and the amount unless it is one.
+pub fn addition(op: &Op) -> Option<(&Access, Option<Value>)> {
+    let Op::Builtin(builtin, operands) = op else { return None };
+    match (builtin.name(), &operands[..]) {
+        ("atomic_add", [Operand::Element(access), Operand::Value(amount)]) => {
+            Some((access, Some(*amount)))
+        }
+        ("atomic_inc", [Operand::Element(access)]) => Some((access, None)),
+        _ => None,
+    }
+}
+
+/// The tensors that a body writes and never reads.
+pub fn results(function: &Function, body: &Block) -> Vec<Object> {
+    let others = body.walk().filter(|instruction| !matches!(instruction.op, Op::Store(..)));
+    let read: HashSet<_> = others.flat_map(|instruction| instruction.op.objects()).collect();
+    let mut results = body.free_objects();
+    results.retain(|object| function[*object].is_global() && !read.contains(object));
+    results
+}

@@ -1,0 +1,7 @@
+//! Questions about a nest, which normalising, the rules and the passes all ask.
+
+pub mod affine;
+pub mod effects;
+pub mod ranges;
+pub mod reuse;
+pub mod weight;
