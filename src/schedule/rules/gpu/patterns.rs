@@ -47,12 +47,14 @@ impl<'n> Survey<'n> {
         key.get(&self.nest.hints, Some(self.nest.name(index)))
     }
 
-    /// Plain streams of words already reach the speed of a desktop's memory without.
+    /// Plain streams of words already reach the speed of a desktop's memory without. A checked load
+    /// has a branch of its own, so only a wide one has several words in flight.
     pub fn gains_from_wide_loads(&self) -> bool {
         let Nest { function, body, .. } = self.nest;
         let mut elements = accesses(function, body).map(|(_, it)| function[it.object].element);
         self.hardware.needs_wide_loads
             || body.has_loop()
+            || accesses(function, body).any(|(_, access)| !access.is_inside())
             || elements.any(|element| element.is_vector() || element.scalar.size() < 4)
             || self.axes.iter().any(|&axis| self.overlaps(axis))
     }
