@@ -45,11 +45,11 @@ mod tests {
         let [m, n] = ["M", "N"].map(Formula::name);
         let all = vec![
             m.clone().apply(Operator::Ge, 1),
-            n.clone().is_multiple_of(4),
+            n.is_multiple_of(4),
             1.into(),
             m.clone().apply(Operator::Ge, 12),
-            n.clone().is_multiple_of(8),
-            n.clone().is_multiple_of(3),
+            n.is_multiple_of(8),
+            n.is_multiple_of(3),
             n.apply(Operator::Ge, 2),
             m.apply(Operator::Ge, 12),
         ];

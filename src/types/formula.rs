@@ -110,7 +110,7 @@ impl Formula {
     }
 
     /// The condition that `factor` divides this, which is a constant where its form shows that.
-    pub fn is_multiple_of(self, factor: u32) -> Self {
+    pub fn is_multiple_of(&self, factor: u32) -> Self {
         fn shows(formula: &Formula, factor: i64) -> bool {
             match formula {
                 Formula::Constant(value) => value % factor == 0,
@@ -118,9 +118,9 @@ impl Formula {
                 _ => factor == 1,
             }
         }
-        match shows(&self, factor.into()) {
+        match shows(self, factor.into()) {
             true => 1.into(),
-            false => self.apply(Operator::Rem, i64::from(factor)).apply(Operator::Eq, 0),
+            false => self.clone().apply(Operator::Rem, i64::from(factor)).apply(Operator::Eq, 0),
         }
     }
 

@@ -29,7 +29,7 @@ impl Multiples {
             let rest = factor / gcd(factor, coefficient.unsigned_abs() as u32);
             match function.as_formula(term) {
                 _ if rest == 1 => {}
-                Some(formula) if formula.clone().is_multiple_of(rest) == 1.into() => {}
+                Some(formula) if formula.is_multiple_of(rest) == 1.into() => {}
                 Some(formula) => of_launch = of_launch.plus(coefficient, &Affine::of(&formula)?)?,
                 None => conditions.extend(self.value(function, term, rest)?),
             }

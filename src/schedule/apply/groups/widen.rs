@@ -143,7 +143,7 @@ impl Widener {
         for width in widths.take_while(|&width| width > 1) {
             let elements = width / gcd(width, lanes);
             // A run beyond an edge must be wholly so. Rows of a constant length tell their strides.
-            let is_regular = extent.clone().is_multiple_of(elements as u32);
+            let is_regular = extent.is_multiple_of(elements as u32);
             let regularity = match edge {
                 _ if *edge != Edge::Inside && width % lanes != 0 => continue,
                 _ if elements == 1 => Vec::new(),
