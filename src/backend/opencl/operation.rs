@@ -12,7 +12,7 @@ use crate::builtin::{Declaration, Effect};
 use crate::ir::{
     Access, BinaryOp, Comparison, Fence, Lane, ObjectKind, Op, Operand, UnaryOp, Value,
 };
-use crate::types::{Scalar, Type};
+use crate::types::{Constant, Scalar, Type};
 
 impl Writer<'_> {
     pub fn operation(&mut self, op: &Op, result: Value) -> Expr {
@@ -121,7 +121,16 @@ impl Writer<'_> {
         let ty = self.c_type(result);
         let parts = lanes::parts(self.function, lanes);
         let is_whole = matches!(&parts[..], [only] if only.indices.len() == lanes.len());
-        let mut parts: Vec<_> = parts.iter().map(|part| self.part(part, ty)).collect();
+        // Clang crashes on a constant vector in a literal that goes on with a lane of another.
+        let parts = parts.iter().flat_map(|part| match self.function.as_constant(part.of) {
+            Some(constant) if !is_whole && constant.ty().scalar != Scalar::Bool => {
+                let lane =
+                    |&index: &u8| Constant::splat(ty.lane(), constant.lanes()[usize::from(index)]);
+                part.indices.iter().map(|index| literal::constant(&lane(index))).collect()
+            }
+            _ => vec![self.part(part, ty)],
+        });
+        let mut parts: Vec<_> = parts.collect();
         if is_whole { parts.remove(0) } else { Expr::Vector(ty, parts) }
     }
 
