@@ -242,8 +242,8 @@ impl<'f> Writer<'f> {
             function[object].is_writable() && function[object].kind != ObjectKind::Private
         };
         // A load before a loop is there to be in flight during it.
-        let is_early =
-            |&object: &Object| instruction.as_for().is_some() && function[object].is_global();
+        let has_loop = instruction.walk().any(|inner| inner.as_for().is_some());
+        let is_early = |&object: &Object| has_loop && function[object].is_global();
         let changes = |object| {
             written.contains(object) || synchronises && is_shared(object) || is_early(object)
         };
