@@ -16,7 +16,7 @@ use itertools::Itertools;
 use super::range::{Atom, Condition, Context, Polynomial, Ranges, Terms};
 use crate::builtin::Effect;
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{Edge, For, ForKind, Function, Instruction, Object, Op, Value};
+use crate::ir::{Edge, For, Function, Instruction, Object, Op, Value};
 use crate::signature::Interface;
 
 /// The most pairs of accesses to one tensor that are compared, if no one axis does for them all.
@@ -31,16 +31,8 @@ pub struct Races {
 
 /// Analyses an inlined entry point.
 pub fn races(function: &Function, interface: &Interface) -> Races {
-    let mut loops = function
-        .body
-        .walk()
-        .filter_map(|instruction| match &instruction.op {
-            Op::For(repeat @ For { kind: ForKind::Parallel { allow_race: false, .. }, .. }) => {
-                Some(repeat)
-            }
-            _ => None,
-        })
-        .peekable();
+    let loops = function.body.walk().filter_map(Instruction::as_for);
+    let mut loops = loops.filter(|repeat| repeat.kind.is_parallel()).peekable();
     let mut races = Races::default();
     if loops.peek().is_none() {
         return races;
@@ -49,7 +41,9 @@ pub fn races(function: &Function, interface: &Interface) -> Races {
     let ranges = &mut Ranges::of_entry(function, &given);
     for repeat in loops {
         let Some(mut forall) = Forall::new(function, ranges, repeat) else { continue };
-        for (object, touches) in forall.shared_touches(&repeat.body.walk().collect_vec()) {
+        let mut shared = forall.shared_touches(&repeat.body.walk().collect_vec());
+        shared.retain(|&object, _| repeat.kind.forbids_race_on(object));
+        for (object, touches) in shared {
             match forall.separate(&touches) {
                 Ok(values) => races.must_not_wrap.extend(values),
                 Err(pair) => races.errors.push(report(function, repeat.index, object, pair)),

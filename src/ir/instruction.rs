@@ -263,4 +263,9 @@ impl ForKind {
     pub fn is_parallel(&self) -> bool {
         matches!(self, Self::Parallel { .. })
     }
+
+    /// Whether its iterations must be shown not to race on an object.
+    pub fn forbids_race_on(&self, _object: Object) -> bool {
+        matches!(self, Self::Parallel { allow_race: false, .. })
+    }
 }
