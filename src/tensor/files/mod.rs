@@ -3,13 +3,17 @@
 //! A file's extension says what it should be, and its first bytes must agree. Every reader checks
 //! the size that a header claims against the bytes that are there before it allocates.
 
+mod npy_header;
 mod numpy;
 mod picture;
 mod safetensors;
+mod save;
+
+pub use save::save_all;
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Cursor, Read, Seek, Write};
+use std::io::{self, BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
@@ -17,7 +21,6 @@ use itertools::Itertools;
 use super::parse::Text;
 use super::{PrintMode, Tensor};
 use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::output::replace::Replacement;
 use crate::types::{Scalar, View};
 
 impl Tensor {
@@ -72,7 +75,7 @@ enum Format {
     Text,
 }
 
-trait Source: Read + Seek {}
+pub trait Source: Read + Seek {}
 impl<T: Read + Seek> Source for T {}
 
 impl Address {
@@ -103,13 +106,19 @@ impl Address {
     pub fn check_can_hold(&self, view: &View) -> Result<()> {
         match self.format_to_write()? {
             format @ (Format::Png | Format::Jpeg) => picture::colour_of(view, format).map(drop),
+            Format::Safetensors => safetensors::check_key(self.key.as_deref()),
             _ => Ok(()),
         }
         .map_err(about(&self.path))
     }
 
     pub fn load(&self) -> Result<Loaded> {
-        let (mut reader, length) = open(&self.path)?;
+        let (reader, length) = open(&self.path)?;
+        self.read(reader, length)
+    }
+
+    /// As [`Self::load`], given the `length` bytes of the file.
+    pub fn read(&self, mut reader: impl Source, length: u64) -> Result<Loaded> {
         let format = self.format_to_read(&mut reader, length).map_err(about(&self.path))?;
         let key = self.key.as_deref();
         let tensor = match format {
@@ -166,53 +175,7 @@ impl Address {
     }
 }
 
-/// Writes every file aside before any takes its place, so that a failure changes none.
-pub fn save_all(tensors: &[(Address, Tensor)]) -> Result<()> {
-    let mut drafts = Vec::new();
-    let whole_path = |address: &Address| std::path::absolute(&address.path).ok();
-    for (address, _) in tensors.iter().unique_by(|(address, _)| whole_path(address)) {
-        let members = tensors.iter().filter(|(other, _)| whole_path(other) == whole_path(address));
-        let members =
-            members.map(|(at, it)| Ok((at.key.as_deref().unwrap_or(""), it.to_packed()?)));
-        let (path, members) = (&address.path, members.collect::<Result<Vec<_>>>()?);
-        if !members.iter().map(|(key, _)| key).all_unique() {
-            bail!(Data, "two tensors would be saved to one place in `{}`", path.display());
-        }
-        let format = address.format_to_write()?;
-        let mut draft = Replacement::begin(path).map_err(|it| Error::io("write", path, it))?;
-        write(&mut BufWriter::new(draft.file()), format, path, &members)
-            .map_err(|cause| Error::io("write", path, cause))?;
-        drafts.push((draft, path));
-    }
-    let commit = |(draft, path): (Replacement, &PathBuf)| {
-        draft.commit().map_err(|cause| Error::io("write", path, cause))
-    };
-    drafts.into_iter().try_for_each(commit)
-}
-
 type Cause = Box<dyn std::error::Error>;
-
-/// Writes packed tensors, of which only an archive has several.
-fn write(
-    writer: &mut BufWriter<&mut File>,
-    format: Format,
-    path: &Path,
-    members: &[(&str, Tensor)],
-) -> Result<(), Cause> {
-    let (tensor, old) = (&members[0].1, || match File::open(path) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-        file => file.and_then(|file| Ok((file.metadata()?.len() > 0).then_some(file))),
-    });
-    match format {
-        Format::Npy => numpy::write_array(writer, tensor)?,
-        Format::Npz => numpy::write_archive(&mut *writer, members, old()?)?,
-        Format::Safetensors => safetensors::write(writer, members, old()?)?,
-        Format::Png | Format::Jpeg => picture::write(writer, tensor, format)?,
-        Format::Raw => writer.write_all(tensor.as_bytes()?)?,
-        Format::Text => writeln!(writer, "{tensor}")?,
-    }
-    Ok(writer.flush()?)
-}
 
 impl Format {
     fn of_name(path: &Path) -> Option<Self> {

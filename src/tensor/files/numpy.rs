@@ -3,14 +3,14 @@
 use std::fs::File;
 use std::io::{BufReader, Read, Seek, Write};
 
-use npyz::{DType, Endianness, NpyHeader, Order};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
+use super::npy_header::Header;
 use super::{Cause, choose, damaged, read_scalars};
-use crate::error::{Result, bail};
+use crate::error::Result;
 use crate::tensor::Tensor;
-use crate::types::{Scalar, View};
+use crate::types::View;
 
 /// What follows the key in the name of an archive's member.
 const MEMBER: &str = ".npy";
@@ -18,28 +18,16 @@ const MEMBER: &str = ".npy";
 /// Reads an array of `length` bytes in all. One in Fortran order stays so, as a transposed view.
 pub fn read_array(reader: &mut dyn Read, length: u64) -> Result<Tensor> {
     let mut reader = reader.take(length);
-    let header = NpyHeader::from_reader(&mut reader).map_err(damaged)?;
-    let known =
-        |scalar: &Scalar| header.dtype().descr().get(2..) == Some(&format!("{}'", code(*scalar)));
-    let (DType::Plain(ty), Some(scalar)) = (header.dtype(), Scalar::ALL.into_iter().find(known))
-    else {
-        bail!(
-            Data,
-            "it holds {}, but only bool, integers and floats are read",
-            header.dtype().descr()
-        );
-    };
-    let mut shape: Vec<_> =
-        header.shape().iter().map(|&extent| extent.try_into().unwrap_or(usize::MAX)).collect();
-    if header.order() == Order::Fortran {
+    let Header { scalar, is_swapped, is_fortran, mut shape } = Header::read(&mut reader)?;
+    if is_fortran {
         shape.reverse();
     }
     let available = reader.limit();
     let mut tensor = read_scalars(&mut reader, available, View::packed(scalar, shape)?)?;
-    if ![Endianness::of_machine(), Endianness::Irrelevant].contains(&ty.endianness()) {
+    if is_swapped {
         tensor.buffer_mut().chunks_exact_mut(scalar.size()).for_each(<[u8]>::reverse);
     }
-    Ok(if header.order() == Order::Fortran { tensor.transpose() } else { tensor })
+    Ok(if is_fortran { tensor.transpose() } else { tensor })
 }
 
 pub fn read_archive(reader: impl Read + Seek, key: Option<&str>) -> Result<Tensor> {
@@ -54,19 +42,8 @@ pub fn read_archive(reader: impl Read + Seek, key: Option<&str>) -> Result<Tenso
     member.read(&mut [0]).map(|_| tensor).map_err(damaged)
 }
 
-/// Writes the header itself, because `npyz` would then want the scalars one at a time.
 pub fn write_array(writer: &mut dyn Write, tensor: &Tensor) -> Result<(), Cause> {
-    const START: &[u8] = b"\x93NUMPY\x01\x00";
-    let order = if tensor.scalar().size() == 1 { "|" } else { Endianness::of_machine().to_str() };
-    let shape: String = tensor.shape().iter().map(|extent| format!("{extent}, ")).collect();
-    let code = code(tensor.scalar());
-    let header =
-        format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({shape})}}");
-    let before = START.len() + size_of::<u16>();
-    let width = (before + header.len() + 1).next_multiple_of(64) - before - 1;
-    writer.write_all(START)?;
-    writer.write_all(&u16::try_from(width + 1)?.to_le_bytes())?;
-    writeln!(writer, "{header:width$}")?;
+    Header::write(writer, tensor.scalar(), tensor.shape())?;
     Ok(writer.write_all(tensor.as_bytes()?)?)
 }
 
@@ -97,9 +74,4 @@ pub fn write_archive(
     }
     archive.finish()?;
     Ok(())
-}
-
-/// NumPy's name for a type, without the byte order.
-fn code(scalar: Scalar) -> String {
-    format!("{}{}", &scalar.name()[..1], scalar.size())
 }

@@ -4,6 +4,7 @@ use std::io::{Cursor, Read, Write};
 
 use image::codecs::jpeg::{JpegDecoder, JpegEncoder};
 use image::codecs::png::{PngDecoder, PngEncoder};
+use image::metadata::Orientation;
 use image::{ColorType, ImageDecoder, ImageEncoder};
 
 use super::{Cause, Format, damaged};
@@ -28,7 +29,7 @@ pub fn read(reader: &mut dyn Read, format: Format) -> Result<Tensor> {
     decode(JpegDecoder::new(Cursor::new(bytes)).map_err(damaged)?, length)
 }
 
-fn decode(decoder: impl ImageDecoder, file_bytes: u64) -> Result<Tensor> {
+fn decode(mut decoder: impl ImageDecoder, file_bytes: u64) -> Result<Tensor> {
     let ((width, height), colour) = (decoder.dimensions(), decoder.color_type());
     if decoder.total_bytes() / GREATEST_EXPANSION > file_bytes {
         bail!(Data, "it is cut short: {file_bytes} bytes cannot hold {width} by {height} pixels");
@@ -38,8 +39,27 @@ fn decode(decoder: impl ImageDecoder, file_bytes: u64) -> Result<Tensor> {
     let mut shape = vec![height as usize, width as usize];
     shape.extend((channels > 1).then_some(usize::from(channels)));
     let mut tensor = Tensor::zeros(scalar, shape)?;
+    let orientation = decoder.orientation().map_err(damaged)?;
     decoder.read_image(tensor.buffer_mut()).map_err(damaged)?;
-    Ok(tensor)
+    upright(tensor, orientation)
+}
+
+/// The picture as a viewer shows it. Cameras store the sensor's rows, and note how it was held.
+fn upright(mut picture: Tensor, orientation: Orientation) -> Result<Tensor> {
+    let (is_transposed, reversed_axes): (_, &[_]) = match orientation {
+        Orientation::NoTransforms => (false, &[]),
+        Orientation::FlipVertical => (false, &[0]),
+        Orientation::FlipHorizontal => (false, &[1]),
+        Orientation::Rotate180 => (false, &[0, 1]),
+        Orientation::Rotate90FlipH => (true, &[]),
+        Orientation::Rotate270 => (true, &[0]),
+        Orientation::Rotate90 => (true, &[1]),
+        Orientation::Rotate270FlipH => (true, &[0, 1]),
+    };
+    if is_transposed {
+        picture = picture.permute(&[1, 0, 2][..picture.shape().len()])?;
+    }
+    reversed_axes.iter().try_fold(picture, |it, &axis| it.step_by(axis, -1))?.to_packed()
 }
 
 /// Whether an end marker follows the first scan. The decoder would paint what is missing grey.

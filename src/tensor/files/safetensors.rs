@@ -11,6 +11,16 @@ use crate::error::{Result, bail};
 use crate::tensor::Tensor;
 use crate::types::{Scalar, View};
 
+/// The header keeps its notes under this name, among those of the tensors.
+const NOTES: &str = "__metadata__";
+
+pub fn check_key(key: Option<&str>) -> Result<()> {
+    if key == Some(NOTES) {
+        bail!(Data, "a .safetensors archive reserves the key `{NOTES}`; choose another");
+    }
+    Ok(())
+}
+
 pub fn read(reader: &mut dyn Source, length: u64, key: Option<&str>) -> Result<Tensor> {
     let mut header_bytes = [0; 8];
     reader.read_exact(&mut header_bytes).map_err(damaged)?;
@@ -58,6 +68,7 @@ pub fn write(
         tensors = SafeTensors::deserialize(&old_bytes)?.tensors();
     }
     for (key, tensor) in members {
+        check_key(Some(key))?;
         let view =
             TensorView::new(dtype(tensor.scalar()), tensor.shape().into(), tensor.as_bytes()?);
         tensors.retain(|(name, _)| name != key);
