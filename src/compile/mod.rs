@@ -71,6 +71,7 @@ pub fn check(name: &str, text: String, options: &Options) -> Result<Checked, Rej
     let Some(mut module) = module else { return Err(Rejected { sources, diagnostics }) };
     let inlined = check_entries(&mut module, &mut diagnostics);
     diagnostics.extend(options.unknown_specializations(&module));
+    diagnostics.extend(options.tuning.unknown_names(&module));
     if diagnostics.iter().any(Diagnostic::is_error) {
         return Err(Rejected { sources, diagnostics });
     }
@@ -110,7 +111,8 @@ impl Checked {
         let wanted =
             entries.filter(|(it, _)| options.entry.as_ref().is_none_or(|name| *name == it.name));
         let lowered = parallel::map(wanted.collect(), |(interface, function)| {
-            lower::entry(interface, function.clone(), &self.sources, options)
+            let lowered = lower::entry(interface, function.clone(), &self.sources, options)?;
+            options.tuning.check_stages(&lowered.entry).map(|()| lowered)
         });
         Ok(join::join(lowered.into_iter().try_collect()?, options))
     }

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::ir::Hint;
-use crate::types::{Formula, Operator, Profile, Target};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::ir::{Hint, Module};
+use crate::signature::{Entry, EntryKind, Interface, map_extent};
+use crate::types::{Formula, MAX_RANK, Operator, Profile, Target};
 
 /// The version of the format that this release writes.
 const VERSION: u32 = 1;
@@ -18,6 +21,7 @@ pub struct Tuning {
 
 /// The best that was found for one entry point on one device, for arguments of about one size.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Tuned {
     pub entry: String,
     pub device: String,
@@ -31,24 +35,57 @@ pub struct Tuned {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct File<T> {
     version: u32,
     results: T,
+}
+
+/// All that every version of the format is sure to have.
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
 }
 
 impl Tuning {
     pub fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim_start_matches('\u{feff}');
         let malformed = |cause| format!("not a tuning file: {cause}");
-        let File::<serde::de::IgnoredAny> { version, .. } =
-            serde_json::from_str(text).map_err(malformed)?;
+        let Versioned { version } = serde_json::from_str(text).map_err(malformed)?;
         if version != VERSION {
             return Err(format!(
                 "the tuning file has version {version}, and this release reads version {VERSION}"
             ));
         }
         let File { results, .. } = serde_json::from_str(text).map_err(malformed)?;
-        Ok(Self { results })
+        let tuning = Self { results };
+        tuning.results.iter().try_for_each(Tuned::check_can_serve).map(|()| tuning)
+    }
+
+    /// What is wrong with the names in it. One file may serve several programs, so a result for
+    /// some other entry point is no error.
+    pub(super) fn unknown_names(&self, module: &Module) -> Vec<Diagnostic> {
+        let problems = self.results.iter().filter_map(|tuned @ Tuned { entry: name, .. }| {
+            let Some(entry) = module.entries.iter().find(|it| it.interface.name == *name) else {
+                let message = format!("the tuning for `{name}` is never used");
+                return Some(
+                    Diagnostic::new(Code::Unused, message).note("no entry point has that name"),
+                );
+            };
+            let unknown = tuned.sizes.keys().find(|size| !has_size(&entry.interface, size))?;
+            Some(misfit(format!("`{name}` has no extent `{unknown}`")))
+        });
+        problems.unique_by(|problem| problem.message.clone()).collect()
+    }
+
+    /// Refuses settings for a stage that the entry point does not have.
+    pub(super) fn check_stages(&self, entry: &Entry) -> Result<(), Diagnostic> {
+        let (name, count) = (&entry.interface.name, entry.stages().len());
+        let results = self.results.iter().filter(|tuned| tuned.entry == *name);
+        match results.flat_map(|it| it.stages.keys()).find(|it| !(1..=count).contains(it)) {
+            Some(stage) => Err(misfit(format!("`{name}` has no stage {stage}"))),
+            None => Ok(()),
+        }
     }
 
     pub fn to_json(&self) -> String {
@@ -77,7 +114,37 @@ impl Tuning {
     }
 }
 
+fn has_size(interface: &Interface, name: &str) -> bool {
+    let is_map = matches!(interface.kind, EntryKind::Map { .. });
+    interface
+        .parameters
+        .iter()
+        .any(|it| it.name == name || it.kind.extents().contains(&Formula::name(name)))
+        || (is_map && (0..MAX_RANK).any(|dimension| map_extent(dimension) == name))
+}
+
+pub(super) fn misfit(problem: String) -> Diagnostic {
+    let message = format!("the tuning does not fit the program: {problem}");
+    Diagnostic::new(Code::InvalidSchedule, message).hint("run `quern tune` again")
+}
+
 impl Tuned {
+    /// Refuses a result that no launch of any program could use.
+    fn check_can_serve(&self) -> Result<(), String> {
+        let Self { entry, target, .. } = self;
+        if let Some(profile) = self.profile.filter(|profile| profile.target() != *target) {
+            return Err(format!(
+                "the result for `{entry}` has the profile `{profile}` of another target"
+            ));
+        }
+        match self.sizes.iter().find(|(_, [least, greatest])| least > greatest) {
+            Some((name, _)) => Err(format!(
+                "the result for `{entry}` has no sizes for `{name}`: the least comes first"
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// The extents that lie around the same power of two as `extent`.
     pub fn size_class(extent: i32) -> [i32; 2] {
         if extent <= 2 {
@@ -134,8 +201,22 @@ mod tests {
     }
 
     #[test]
+    fn a_result_that_could_never_be_used_is_refused() {
+        for (fields, cause) in [
+            (r#""sizes": {}, "stages": {}, "profle": "amd""#, "unknown field `profle`"),
+            (r#""sizes": {}, "stages": {}, "profile": "avx2""#, "`avx2` of another target"),
+            (r#""sizes": {"N": [9, 3]}, "stages": {}"#, "no sizes for `N`"),
+        ] {
+            let result = format!(r#"{{"entry": "f", "device": "d", "target": "gpu", {fields}}}"#);
+            let error =
+                Tuning::parse(&format!(r#"{{"version": 1, "results": [{result}]}}"#)).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
     fn a_newer_file_is_refused_by_its_version() {
-        let error = Tuning::parse(r#"{"version": 2, "results": {"new": "shape"}}"#).unwrap_err();
+        let error = Tuning::parse(r#"{"version": 2, "results": {}, "new": 1}"#).unwrap_err();
         assert_eq!(error, "the tuning file has version 2, and this release reads version 1");
     }
 }

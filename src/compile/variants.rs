@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::Options;
+use super::tuning::misfit;
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Hint, Trace};
 use crate::schedule::{
@@ -91,13 +92,8 @@ fn cases<'o>(interface: &Interface, stage: usize, options: &'o Options) -> Vec<C
 }
 
 fn check_tuning(stage: &Stage, tuning: &[Hint]) -> Result<(), Diagnostic> {
-    check_hints(&stage.function, &stage.function.body, tuning).map_err(
-        |Diagnostic { code, message, .. }| {
-            Diagnostic::new(code, format!("the tuning does not fit the program: {message}"))
-                .label(stage.span, "for this stage")
-                .hint("run `quern tune` again")
-        },
-    )
+    check_hints(&stage.function, &stage.function.body, tuning)
+        .map_err(|problem| misfit(problem.message).label(stage.span, "for this stage"))
 }
 
 fn prove(stage: &mut Stage, given: &[Formula], settle: bool, options: &Options) -> Vec<Formula> {
