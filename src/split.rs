@@ -29,7 +29,7 @@ pub fn split_source<'a>(source: &'a str, delimiter: &str) -> Result<SplitSource<
     let mut starts = Vec::new();
     let mut first_lines = HashMap::new();
     let mut offset = 0;
-    for (text, line) in source.split_inclusive('\n').zip(1..) {
+    for (text, line) in lines(source).zip(1..) {
         if text.trim() == bare_delimiter {
             bail!(Data, "expected a kernel's name after the delimiter on line {line}");
         }
@@ -50,6 +50,15 @@ pub fn split_source<'a>(source: &'a str, delimiter: &str) -> Result<SplitSource<
     let kernels =
         starts.iter().zip(bounds).map(|(&(name, start), end)| (name, &source[start..end]));
     Ok(SplitSource { prelude, kernels: kernels.collect() })
+}
+
+/// Each line with its ending, which to a C compiler is CRLF, LF or a lone CR.
+fn lines(source: &str) -> impl Iterator<Item = &str> {
+    source.split_inclusive('\n').flat_map(|run| {
+        let before_ending = run.strip_suffix("\r\n").unwrap_or(run);
+        let (early, last) = run.split_at(before_ending.rfind('\r').map_or(0, |at| at + 1));
+        early.split_inclusive('\r').chain([last])
+    })
 }
 
 /// The kernels of one source, as [`split_source`] found them.
@@ -95,6 +104,14 @@ mod tests {
         let pieces = split("\u{feff}// Function: a\r\nA\r\n// Function: b \r\nB").unwrap();
         let kernels = [("a", "// Function: a\r\nA\r\n"), ("b", "// Function: b \r\nB")];
         assert_eq!(pieces, SplitSource { prelude: "", kernels: kernels.into() });
+    }
+
+    #[test]
+    fn a_lone_carriage_return_ends_a_line() {
+        let pieces = split("P\r// Function: a\rA\r\r\n// Function: b\rB\r").unwrap();
+        let kernels = [("a", "// Function: a\rA\r\r\n"), ("b", "// Function: b\rB\r")];
+        assert_eq!(pieces, SplitSource { prelude: "P\r", kernels: kernels.into() });
+        assert!(split("\r\r\n\n// Function:").unwrap_err().to_string().ends_with("line 4"));
     }
 
     #[test]
