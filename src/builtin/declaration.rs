@@ -5,8 +5,9 @@ use std::hash::{Hash, Hasher};
 
 use itertools::Itertools;
 
+use super::demangle::{Numbering, demangle, fits};
 use super::row::{Prototype, Row};
-use super::{CType, Effect, ImageAccess, ImageOperation, Kind, demangle, mangle, table};
+use super::{CType, Effect, ImageAccess, ImageOperation, Kind, mangle, table};
 use crate::error::{Result, error};
 use crate::types::{Scalar, extension};
 
@@ -39,13 +40,17 @@ impl Declaration {
         self.name() == "mad"
     }
 
-    /// Looks up a symbol as clang writes it for OpenCL C.
+    /// Looks up a symbol as clang writes it for OpenCL C, or as SPIR 1.2 or 2.0 does. Those leave
+    /// out an image's access, which is taken to be the narrowest that the function allows.
     pub fn from_mangled(symbol: &str) -> Result<Self> {
         if symbol == UNMANGLED {
             return Ok(Self::overloads(symbol)?[0]);
         }
-        let (name, parameters) = demangle::demangle(symbol)?;
-        Self::find(name, &parameters, CType::eq)
+        let find = |numbering| {
+            let (name, parameters) = demangle(symbol, numbering)?;
+            Self::find(name, &parameters, fits)
+        };
+        find(Numbering::Clang).or_else(|error| find(Numbering::Spir).map_err(|_| error))
     }
 
     /// Every overload of the built-in with this plain name.

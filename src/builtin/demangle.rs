@@ -1,17 +1,37 @@
-//! Reads the Itanium-mangled names that clang gives functions in OpenCL C.
+//! Reads the Itanium-mangled names that clang, or SPIR 1.2 or 2.0, gives functions in OpenCL C.
 
 use super::mangle::{Component, OPAQUE, scalar_code};
 use super::{AddressSpace, CType, ImageAccess, ImageType, Pointer};
 use crate::error::{Result, error};
 use crate::types::{Scalar, Type};
 
+/// Which types a substitution counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Numbering {
+    Clang,
+    /// SPIR 1.2 and 2.0 count neither OpenCL's opaque types, nor `private` as a qualifier.
+    Spir,
+}
+
 /// The base name and parameter types of a symbol, whether or not it is a built-in's.
-pub(super) fn demangle(symbol: &str) -> Result<(&str, Vec<CType>)> {
-    let mut reader = Reader { rest: symbol, seen: Vec::new() };
+pub(super) fn demangle(symbol: &str, numbering: Numbering) -> Result<(&str, Vec<CType>)> {
+    let mut reader = Reader { rest: symbol, numbering, seen: Vec::new() };
     reader.function().map_err(|expected| {
         let offset = symbol.len() - reader.rest.len();
         error!(Data, "`{symbol}` is not a mangled name: expected {expected} at byte {offset}")
     })
+}
+
+/// Whether a demangled type stands for this parameter. SPIR 1.2 and 2.0 leave out an image's
+/// access, and write an enumeration as `int`.
+pub(super) fn fits(parameter: &CType, demangled: &CType) -> bool {
+    match (parameter, demangled) {
+        (CType::Image(image), CType::Named(name)) => name.strip_suffix("_t") == Some(image.shape()),
+        (CType::Named(name), CType::Value(Type::I32)) => {
+            matches!(&**name, "memory_order" | "memory_scope")
+        }
+        _ => parameter == demangled,
+    }
 }
 
 // Both are far beyond any built-in, and keep the work linear in the length of the name.
@@ -23,6 +43,7 @@ type Read<T> = Result<T, &'static str>;
 
 struct Reader<'a> {
     rest: &'a str,
+    numbering: Numbering,
     seen: Vec<Component>,
 }
 
@@ -58,7 +79,11 @@ impl<'a> Reader<'a> {
         } else if self.eat("U7_Atomic") {
             CType::Atomic(self.scalar()?)
         } else if self.rest.starts_with(|next: char| next.is_ascii_digit()) {
-            named(self.name()?)
+            let name = self.name()?;
+            if self.numbering == Numbering::Spir && name.starts_with("ocl_") {
+                return Ok(named(name));
+            }
+            named(name)
         } else {
             return Ok(self.scalar()?.into());
         };
@@ -78,15 +103,24 @@ impl<'a> Reader<'a> {
                 Component::Type(_) => self.rest = start,
             }
         }
-        let space = self.address_space()?;
-        let (_restrict, is_volatile, is_const) = (self.eat("r"), self.eat("V"), self.eat("K"));
+        // SPIR 1.2 and 2.0 put the address space after the other qualifiers, and clang before.
+        let (before, space, after) = (self.qualifiers(), self.address_space()?, self.qualifiers());
+        let [is_volatile, is_const] =
+            ['V', 'K'].map(|it| before.contains(it) || after.contains(it));
         let pointer = Pointer { space, is_const, is_volatile, pointee: self.ty(depth)? };
         if indirection(&pointer.pointee) >= MAX_INDIRECTION {
             return Err(TOO_DEEP);
         }
-        // Clang counts `private` as a qualifier, though SPIR spells it as nothing.
-        self.seen.push(Component::Pointee(pointer.clone()));
+        let is_qualified = space != AddressSpace::Private || !before.is_empty();
+        if is_qualified || self.numbering == Numbering::Clang {
+            self.seen.push(Component::Pointee(pointer.clone()));
+        }
         Ok(pointer)
+    }
+
+    /// `r`, `V` and `K` are `restrict`, `volatile` and `const`.
+    fn qualifiers(&mut self) -> &'a str {
+        self.take_while(|next| matches!(next, 'r' | 'V' | 'K'))
     }
 
     /// SPIR numbers the spaces, and targets with one flat memory name them.
@@ -165,10 +199,16 @@ fn named(name: &str) -> CType {
         let (shape, access) = name.strip_prefix("ocl_")?.rsplit_once('_')?;
         ImageType::named(shape, ImageAccess::from_suffix(access)?)
     };
+    // SPIR 1.2 and 2.0 run the words together, as in `ocl_image2darray`.
+    let image_of_any_access = || {
+        let words = name.strip_prefix("ocl_")?.replace('_', "");
+        ImageType::all(ImageAccess::ReadOnly).find(|image| image.shape().replace('_', "") == words)
+    };
     let opaque = OPAQUE.iter().find(|(_, symbol)| *symbol == name);
-    match image() {
-        Some(image) => CType::Image(image),
-        None if name == "ocl_sampler" => CType::Sampler,
-        None => CType::Named(opaque.map_or(name, |(source, _)| source).to_owned()),
+    match (image(), image_of_any_access()) {
+        (Some(image), _) => CType::Image(image),
+        (_, Some(image)) => CType::Named(format!("{}_t", image.shape())),
+        _ if name == "ocl_sampler" => CType::Sampler,
+        _ => CType::Named(opaque.map_or(name, |(source, _)| source).to_owned()),
     }
 }

@@ -37,11 +37,15 @@ pub fn from_llvm(name: &str, bytes: &[u8]) -> Result<Vec<Kernel>> {
     let kernels = module.get_functions().filter(|function| {
         is_defined(*function) && KERNEL_CONVENTIONS.contains(&function.get_call_conventions())
     });
-    let kernels = kernels.map(|function| Kernel {
-        name: function.get_name().to_string_lossy().into_owned(),
-        parameters: parameters(&module, function),
-        group_size: group_size(&module, function),
-        builtins: calls.classes_reached_from(function),
+    let kernels = kernels.map(|function| {
+        let [builtins, unknown_calls] = calls.reached_from(function);
+        Kernel {
+            name: function.get_name().to_string_lossy().into_owned(),
+            parameters: parameters(&module, function),
+            group_size: group_size(&module, function),
+            builtins,
+            unknown_calls,
+        }
     });
     Ok(kernels.collect())
 }
@@ -58,8 +62,11 @@ fn call_graph<'m>(module: &Module<'m>) -> CallGraph<FunctionValue<'m>> {
         }
         let instructions = function.get_basic_block_iter().flat_map(|b| b.get_instructions());
         let calls = instructions.filter_map(|call| CallSiteValue::try_from(call).ok());
-        for callee in calls.filter_map(CallSiteValue::get_called_fn_value) {
-            graph.add_call(function, callee);
+        for callee in calls.map(CallSiteValue::get_called_fn_value) {
+            match callee {
+                Some(callee) => graph.add_call(function, callee),
+                None => graph.add_unknown(function, "[a pointer or assembly]"),
+            }
         }
     }
     graph

@@ -30,6 +30,8 @@ pub struct Kernel {
     pub group_size: Option<[u32; 3]>,
     /// The classes of built-in function that it calls, itself or through helpers.
     pub builtins: BTreeSet<String>,
+    /// What else it calls that the module does not define.
+    pub unknown_calls: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +46,7 @@ pub struct Parameter {
 /// The kernels as `--dump-signature` prints them.
 pub fn describe(kernels: &[Kernel]) -> String {
     let mut text = Outline::new("  ");
-    for Kernel { name, parameters, group_size, builtins } in kernels {
+    for Kernel { name, parameters, group_size, builtins, unknown_calls } in kernels {
         let types = parameters.iter().map(|parameter| &parameter.ty).join(", ");
         text.under(format!("void {name}({types})"), |text| {
             if parameters.iter().any(|parameter| parameter.name.is_some()) {
@@ -53,6 +55,7 @@ pub fn describe(kernels: &[Kernel]) -> String {
             }
             text.list("required group size", group_size.iter().flatten());
             text.list("built-ins", builtins);
+            text.list("unknown calls", unknown_calls);
         });
     }
     text.finish()

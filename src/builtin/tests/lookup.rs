@@ -20,6 +20,32 @@ fn a_substitution_can_be_any_earlier_type() {
 }
 
 #[test]
+fn spir_spells_the_same_overloads_otherwise() {
+    for (spir, clang) in [
+        ("_Z6vload4mPKU3AS1f", "_Z6vload4mPU3AS1Kf"),
+        ("_Z10atomic_addPVU3AS3jj", "_Z10atomic_addPU3AS3Vjj"),
+        ("_Z15get_image_width17ocl_image1dbuffer", "_Z15get_image_width21ocl_image1d_buffer_ro"),
+        ("_Z12write_imagei11ocl_image3dDv4_iS_", "_Z12write_imagei14ocl_image3d_woDv4_iS0_"),
+        (
+            "_Z11read_imagef21ocl_image2darraydepth11ocl_samplerDv4_fDv2_fS0_",
+            "_Z11read_imagef26ocl_image2d_array_depth_ro11ocl_samplerDv4_fDv2_fS2_",
+        ),
+        (
+            "_Z21async_work_group_copyPU3AS3Dv2_cPKU3AS1S_m9ocl_event",
+            "_Z21async_work_group_copyPU3AS3Dv2_cPU3AS1KS_m9ocl_event",
+        ),
+        (
+            "_Z20atomic_load_explicitPVU3AS4U7_Atomiciii",
+            "_Z20atomic_load_explicitPU3AS4VU7_Atomici12memory_order12memory_scope",
+        ),
+    ] {
+        assert_eq!(find(spir).mangled(), clang);
+    }
+    assert!(Declaration::from_mangled("_Z12write_imagei14ocl_image3d_roDv4_iS0_").is_err());
+    assert!(Declaration::from_mangled("_Z15get_image_depth11ocl_image2d").is_err());
+}
+
+#[test]
 fn parameters_tell_their_parts() {
     let [pointer, value] = find("_Z8atom_maxPU3AS3Vll").parameters() else { panic!() };
     assert_eq!((pointer.address_space(), value.address_space()), (Some(AddressSpace::Local), None));

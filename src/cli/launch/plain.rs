@@ -124,7 +124,13 @@ fn declared(
             reflect::Parameter { name: Some(parameter.name), ty }
         });
         let (name, group_size) = (kernel.name, kernel.group_size);
-        reflect::Kernel { name, parameters: parameters.collect(), group_size, builtins: [].into() }
+        reflect::Kernel {
+            name,
+            parameters: parameters.collect(),
+            group_size,
+            builtins: [].into(),
+            unknown_calls: [].into(),
+        }
     });
     Ok(kernels.collect())
 }

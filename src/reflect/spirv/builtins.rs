@@ -25,10 +25,28 @@ pub fn call_graph(module: &Module) -> CallGraph<Id> {
                 graph.add_call(id, callee);
             } else if let Some(builtin) = function.builtin(instruction) {
                 graph.add_builtin(id, builtin);
+            } else if let Some(name) = unknown(module, instruction) {
+                graph.add_unknown(id, name);
             }
         }
     }
     graph
+}
+
+/// The name of an instruction that does some extension's work, given that it is no built-in's.
+fn unknown(module: &Module, instruction: Instruction) -> Option<String> {
+    const FIRST_OF_EXTENSIONS: u32 = 4096;
+    match instruction {
+        (Op::ExtInst, &[_, _, set, number, ..]) => {
+            let set = module.names.get(&set).map_or("?", String::as_str);
+            let is_note =
+                set.starts_with("NonSemantic.") || set.contains("Debug") || set == "SPIRV.debug";
+            (!is_note).then(|| format!("[{set} {number}]"))
+        }
+        (Op::AssumeTrueKHR | Op::ExpectKHR, _) => None,
+        (op, _) if (op as u32) < FIRST_OF_EXTENSIONS => None,
+        (op, _) => Some(format!("[Op{op:?}]")).filter(|name| !name.contains("Untyped")),
+    }
 }
 
 struct Function<'a> {
@@ -110,7 +128,8 @@ impl<'a> Function<'a> {
             (Op::ControlBarrier | Op::MemoryBarrier, _) => "barrier",
             (Op::GroupAsyncCopy | Op::GroupWaitEvents, _) => "prefetch",
             (Op::Dot, _) => "dot",
-            (Op::BitCount, _) => "popcount",
+            (Op::BitCount | Op::BitReverse, _) => "popcount",
+            (Op::ReadClockKHR, _) => "clock_read_device",
             (Op::FRem, _) => "fmod",
             (Op::Any | Op::All | Op::IsNan | Op::IsInf | Op::IsFinite | Op::IsNormal, _)
             | (Op::SignBitSet | Op::Ordered | Op::Unordered | Op::LessOrGreater, _) => "isnan",
@@ -122,6 +141,7 @@ impl<'a> Function<'a> {
             {
                 "convert_int"
             }
+            _ if name.starts_with("BitField") || name.contains("Dot") => "popcount",
             _ if name.starts_with("Atomic") => "atomic_add",
             _ if name.contains("Pipe") || name.contains("Enqueue") => "enqueue_marker",
             (_, [_, _, scope, ..]) if name.starts_with("Group") && is_sub_group(scope) => {

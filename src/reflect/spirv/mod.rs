@@ -15,7 +15,7 @@ use spirv::{
 
 use super::{Kernel, Parameter, types};
 use crate::builtin::{AddressSpace, CType};
-use crate::error::Result;
+use crate::error::{Result, error};
 
 type Id = u32;
 type Instruction<'a> = (Op, &'a [u32]);
@@ -28,11 +28,13 @@ pub fn from_spirv(bytes: &[u8]) -> Result<Vec<Kernel>> {
     let calls = builtins::call_graph(&module);
     let kernels = module.kernels.iter().map(|(id, name)| {
         let function = module.functions.get(id).ok_or_else(binary::truncated)?;
+        let [builtins, unknown_calls] = calls.reached_from(*id);
         Ok(Kernel {
             name: name.clone(),
             parameters: module.parameters(name, function),
             group_size: module.group_sizes.get(id).copied(),
-            builtins: calls.classes_reached_from(*id),
+            builtins,
+            unknown_calls,
         })
     });
     kernels.collect()
@@ -53,7 +55,7 @@ struct Module<'a> {
     /// The operands that follow the type's id.
     types: HashMap<Id, Instruction<'a>>,
     value_types: HashMap<Id, Id>,
-    /// The low word of each integer constant.
+    /// The low word of each integer constant, or the default of one that can be specialised.
     constants: HashMap<Id, u32>,
     /// What lies between `OpFunction` and `OpFunctionEnd`.
     functions: HashMap<Id, &'a [Instruction<'a>]>,
@@ -63,7 +65,8 @@ impl<'a> Module<'a> {
     fn index(instructions: &'a [Instruction<'a>]) -> Result<Self> {
         const KERNEL: u32 = ExecutionModel::Kernel as u32;
         const LOCAL_SIZE: u32 = ExecutionMode::LocalSize as u32;
-        let mut module = Self::default();
+        const LOCAL_SIZE_ID: u32 = ExecutionMode::LocalSizeId as u32;
+        let (mut module, mut sizes_by_id) = (Self::default(), Vec::new());
         for (position, &instruction) in instructions.iter().enumerate() {
             // Ids are distinct, so a type's id in first place marks an instruction with a result.
             if let (op, &[ty, value, ..]) = instruction
@@ -79,6 +82,9 @@ impl<'a> Module<'a> {
                 (Op::ExecutionMode, &[id, LOCAL_SIZE, x, y, z]) => {
                     module.group_sizes.insert(id, [x, y, z]);
                 }
+                (Op::ExecutionModeId, &[id, LOCAL_SIZE_ID, x, y, z]) => {
+                    sizes_by_id.push((id, [x, y, z]));
+                }
                 (Op::Name | Op::ExtInstImport, &[id, ref name @ ..]) => {
                     module.names.insert(id, binary::string(name));
                 }
@@ -91,7 +97,7 @@ impl<'a> Module<'a> {
                         module.groups.entry(member).or_default().push(group);
                     }
                 }
-                (Op::Constant, &[_, id, value, ..]) => {
+                (Op::Constant | Op::SpecConstant, &[_, id, value, ..]) => {
                     module.constants.insert(id, value);
                 }
                 (Op::Function, &[_, id, ..]) => {
@@ -104,6 +110,14 @@ impl<'a> Module<'a> {
                 }
                 _ => {}
             }
+        }
+        // The constants come after the modes that name them.
+        for (kernel, ids) in sizes_by_id {
+            let sizes = ids.iter().filter_map(|id| module.constants.get(id).copied());
+            let sizes = sizes
+                .collect_array()
+                .ok_or_else(|| error!(Program, "its `LocalSizeId` is not three plain constants"))?;
+            module.group_sizes.insert(kernel, sizes);
         }
         Ok(module)
     }
