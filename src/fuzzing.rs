@@ -3,6 +3,8 @@
 //! Any input may be refused. A panic is a finding, and so is an accepted input that breaks one of
 //! the properties asserted here. Nothing here reads or writes a file.
 
+use std::io::Cursor;
+
 use crate::builtin::Declaration;
 use crate::bundle::{self, Bundle};
 use crate::check::{self, Import, Imports};
@@ -11,7 +13,9 @@ use crate::diagnostic::{Diagnostic, FileId, Sources};
 use crate::split::{DEFAULT_DELIMITER, split_source};
 use crate::syntax::{self, Unformatted};
 use crate::tensor::Tensor;
+use crate::tensor::files::Address;
 use crate::tensor::parse::Text;
+use crate::types::{Layout, Sampler, Type};
 use crate::{reflect, signature};
 
 /// Formats and compiles a program. What follows a NUL is the text of any file that it imports.
@@ -31,8 +35,13 @@ pub fn source(text: &str) {
     }
 }
 
-/// A tensor's string reads back as a tensor with the same string.
+/// A tensor's string reads back as a tensor with the same string. The command's other values, a
+/// sampler, a layout and a type, are tried too.
 pub fn tensor(text: &str) {
+    accepted(text.parse::<Sampler>());
+    accepted(text.parse::<Layout>());
+    accepted(text.parse::<Type>());
+
     // A few digits can rightly ask for gigabytes, or for as many empty rows.
     const MOST_ENTRIES: usize = 4096;
     let header = text.split_once('=').map_or(text, |(header, _)| header);
@@ -46,6 +55,22 @@ pub fn tensor(text: &str) {
     let Some(tensor) = accepted(text.parse::<Tensor>()) else { return };
     let printed = tensor.to_string();
     assert_eq!(printed.parse::<Tensor>().unwrap().to_string(), printed);
+}
+
+/// Reads a `.npy`, `.npz`, `.safetensors`, PNG or JPEG file. Every scalar of its tensor is there.
+pub fn file(bytes: &[u8]) {
+    // As in a tensor string, a few bytes of a picture can rightly ask for gigabytes.
+    let pixels = image::ImageReader::new(Cursor::new(bytes)).with_guessed_format().ok();
+    let pixels = pixels.and_then(|picture| picture.into_dimensions().ok());
+    if pixels.is_some_and(|(width, height)| u64::from(width) * u64::from(height) > 1 << 16) {
+        return;
+    }
+    // This name leaves the format to the contents, and rules out text.
+    let loaded = Address::new("input.bin".as_ref()).read(Cursor::new(bytes), bytes.len() as u64);
+    if let Some(loaded) = accepted(loaded) {
+        let packed = loaded.tensor.to_packed().unwrap();
+        assert_eq!(packed.as_bytes().unwrap().len(), packed.len() * packed.scalar().size());
+    }
 }
 
 /// A built-in that a symbol names is found again by its own symbol.
