@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::{AddressSpace, CType, Pointer};
 use crate::types::Scalar;
 
-pub(super) fn mangle(name: &str, parameters: &[CType]) -> String {
+pub fn mangle(name: &str, parameters: &[CType]) -> String {
     let mut mangler = Mangler { text: "_Z".to_owned(), seen: Vec::new() };
     mangler.name(name);
     if parameters.is_empty() {

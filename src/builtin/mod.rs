@@ -25,6 +25,8 @@ pub use c_type::{AddressSpace, CType, ImageAccess, ImageType, Pointer};
 pub use declaration::Declaration;
 pub use evaluate::{Conversion, Rounding};
 pub use kind::{ImageOperation, ImageQuery, Kind};
+#[cfg(feature = "llvm")]
+pub use mangle::mangle;
 pub use overload::{Overload, Parameter};
 pub use reserved::is_reserved;
 pub use row::Accuracy;

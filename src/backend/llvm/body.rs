@@ -12,7 +12,7 @@ use inkwell::values::{
 };
 
 use super::types::{address_space, array_type, value_type};
-use super::{Built, handles};
+use super::{Built, Form, handles};
 use crate::builtin::AddressSpace;
 use crate::ir::{Access, Block, For, Function, Instruction, Object, ObjectKind, Op, Value};
 use crate::types::{Constant, Type};
@@ -25,6 +25,7 @@ pub struct Writer<'c, 'a> {
     pub module: &'a Module<'c>,
     pub builder: Builder<'c>,
     pub function: &'a Function,
+    pub form: Form,
     pub values: HashMap<Value, BasicValueEnum<'c>>,
     pub objects: HashMap<Object, PointerValue<'c>>,
     llvm: FunctionValue<'c>,
@@ -38,11 +39,12 @@ impl<'c, 'a> Writer<'c, 'a> {
         module: &'a Module<'c>,
         function: &'a Function,
         llvm: FunctionValue<'c>,
+        form: Form,
     ) -> Self {
         let builder = context.create_builder();
         builder.position_at_end(context.append_basic_block(llvm, "entry"));
         let (values, objects, loops) = Default::default();
-        Self { context, module, builder, function, values, objects, llvm, loops }
+        Self { context, module, builder, function, form, values, objects, llvm, loops }
     }
 
     /// Writes the body, once the parameters have their values.

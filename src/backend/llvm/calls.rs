@@ -7,10 +7,11 @@ use inkwell::module::Module;
 use inkwell::types::{BasicType, FunctionType};
 use inkwell::values::{BasicMetadataValueEnum, BasicValueEnum, FunctionValue};
 
-use super::Built;
 use super::body::Writer;
 use super::freeze::freeze;
+use super::instructions::{self, Instruction};
 use super::types::parameter_type;
+use super::{Built, Form};
 use crate::builtin::{AddressSpace, CType, Declaration, Effect};
 use crate::ir::{Operand, Value};
 
@@ -23,26 +24,43 @@ impl<'c> Writer<'c, '_> {
         operands: &[Operand],
         result: Option<Value>,
     ) -> Built<Option<BasicValueEnum<'c>>> {
-        let callee = self.callee(declaration);
         let arguments = operands.iter().map(|operand| self.argument(operand));
-        let arguments: Vec<_> = arguments.collect::<Built<_>>()?;
+        let mut arguments: Vec<_> = arguments.collect::<Built<_>>()?;
+        let callee = match Instruction::of(declaration).filter(|_| self.form == Form::Spirv) {
+            Some(instruction) => {
+                let operands = instruction.operands.iter().map(|operand| match *operand {
+                    instructions::Operand::Argument(position) => arguments[position],
+                    instructions::Operand::Word(word) => {
+                        self.context.i32_type().const_int(word.into(), false).into()
+                    }
+                });
+                arguments = operands.collect();
+                let (symbol, parameters) = instruction.function(declaration);
+                self.callee(declaration, &symbol, &parameters)
+            }
+            None => self.callee(declaration, &declaration.mangled(), declaration.parameters()),
+        };
         let name = result.map_or("", |result| self.name(result));
         let call = self.builder.build_call(callee, &arguments, name)?;
         call.set_call_convention(callee.get_call_conventions());
         Ok(call.try_as_basic_value().basic())
     }
 
-    fn callee(&self, declaration: &Declaration) -> FunctionValue<'c> {
+    fn callee(
+        &self,
+        declaration: &Declaration,
+        symbol: &str,
+        parameters: &[CType],
+    ) -> FunctionValue<'c> {
         let context = self.context;
         if declaration.is_multiply_add() {
             let ty = parameter_type(context, declaration.result());
             let intrinsic = Intrinsic::find("llvm.fmuladd").expect("LLVM has it");
             return intrinsic.get_declaration(self.module, &[ty]).expect("it takes any float type");
         }
-        let callee = declare(self.module, &declaration.mangled(), || {
-            let parameters = declaration.parameters().iter();
+        let callee = declare(self.module, symbol, || {
             let parameters: Vec<_> =
-                parameters.map(|ty| parameter_type(context, ty).into()).collect();
+                parameters.iter().map(|ty| parameter_type(context, ty).into()).collect();
             match declaration.result() {
                 CType::Void => context.void_type().fn_type(&parameters, false),
                 ty => parameter_type(context, ty).fn_type(&parameters, declaration.is_variadic()),

@@ -8,14 +8,19 @@ use inkwell::values::FunctionValue;
 use super::body::Writer;
 use super::calls::attribute;
 use super::types::{parameter_type, value_type};
-use super::{Built, handles};
+use super::{Built, Form, handles};
 use crate::backend::names::Namer;
 use crate::builtin::{AddressSpace, CType};
 use crate::ir::{Kernel, Operand};
 
 const SPIR_KERNEL: u32 = 76;
 
-pub fn define<'c>(context: &'c Context, module: &Module<'c>, kernel: &Kernel) -> Built<()> {
+pub fn define<'c>(
+    context: &'c Context,
+    module: &Module<'c>,
+    kernel: &Kernel,
+    form: Form,
+) -> Built<()> {
     let function = &kernel.function;
     let types =
         kernel.arguments().iter().map(|ty| parameter_type(context, ty).into()).collect::<Vec<_>>();
@@ -28,7 +33,7 @@ pub fn define<'c>(context: &'c Context, module: &Module<'c>, kernel: &Kernel) ->
     let names = Namer::default().parameters(function);
     describe(context, llvm, kernel, &names);
 
-    let mut writer = Writer::new(context, module, function, llvm);
+    let mut writer = Writer::new(context, module, function, llvm, form);
     let facts = itertools::izip!(0.., &function.parameters, &names, kernel.exclusive_buffers());
     for (position, parameter, name, is_exclusive) in facts {
         if is_exclusive {

@@ -9,6 +9,7 @@ mod body;
 mod calls;
 mod freeze;
 mod handles;
+mod instructions;
 mod kernel;
 mod operation;
 mod spirv;
@@ -27,25 +28,35 @@ use crate::types::{FloatMode, extension};
 /// Building fails only if the builder is misused.
 type Built<T> = Result<T, BuilderError>;
 
+/// What a module is built to become.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Llvm,
+    Spirv,
+}
+
 /// The text of a `.ll` file for legalised kernels.
 pub fn ir(kernels: &[Kernel], float: FloatMode) -> String {
-    with_module(kernels, float, |module, _| module.print_to_string().to_string())
+    with_module(kernels, float, Form::Llvm, |module, _| module.print_to_string().to_string())
 }
 
 /// The bytes of a `.bc` file for legalised kernels.
 pub fn bitcode(kernels: &[Kernel], float: FloatMode) -> Vec<u8> {
-    with_module(kernels, float, |module, _| module.write_bitcode_to_memory().as_slice().to_vec())
+    with_module(kernels, float, Form::Llvm, |module, _| {
+        module.write_bitcode_to_memory().as_slice().to_vec()
+    })
 }
 
 /// A SPIR-V 1.0 module for legalised kernels. Any thread may ask, any number of times.
 pub fn spirv(kernels: &[Kernel], float: FloatMode) -> Vec<u8> {
     let has_half_arithmetic = kernels.iter().any(|it| it.extensions().contains(extension::F16));
-    trim::trim(&with_module(kernels, float, spirv::emit), has_half_arithmetic)
+    trim::trim(&with_module(kernels, float, Form::Spirv, spirv::emit), has_half_arithmetic)
 }
 
 fn with_module<T>(
     kernels: &[Kernel],
     float: FloatMode,
+    form: Form,
     finish: fn(&Module, &TargetMachine) -> T,
 ) -> T {
     let (context, machine) = (Context::create(), spirv::machine());
@@ -53,7 +64,7 @@ fn with_module<T>(
     module.set_triple(&machine.get_triple());
     module.set_data_layout(&machine.get_target_data().get_data_layout());
     for kernel in kernels {
-        kernel::define(&context, &module, kernel).expect("the builder is always in a block");
+        kernel::define(&context, &module, kernel, form).expect("the builder is always in a block");
     }
 
     let version = [1, 2].map(|number| context.i32_type().const_int(number, false).into());

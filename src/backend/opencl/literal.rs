@@ -79,11 +79,15 @@ pub fn table(element: Type, extents: &[usize], lanes: &[u64], depth: usize) -> S
     format!("{{\n{}{indent}}}", lines.collect::<String>())
 }
 
-/// Neither `NAN` nor `as_float` is a constant expression to clang.
+/// `as_float` is no constant expression, and nor is `NAN` to clang or `INFINITY` to NVIDIA.
 fn initialiser(scalar: Scalar, bits: u64) -> Expr {
-    let zero = || Expr::word("0.0f");
-    let is_nan = scalar.is_float() && scalar.decode_float(bits).is_nan();
-    if is_nan { zero().infix("/", zero()) } else { plain(scalar, bits) }
+    let over_zero = |numerator: Expr| numerator.infix("/", Expr::word("0.0f"));
+    match scalar.is_float().then(|| scalar.decode_float(bits)) {
+        Some(value) if value.is_nan() => over_zero(Expr::word("0.0f")),
+        Some(f64::INFINITY) => over_zero(Expr::word("1.0f")),
+        Some(f64::NEG_INFINITY) => over_zero(Expr::word("1.0f").prefix("-")),
+        _ => plain(scalar, bits),
+    }
 }
 
 pub fn sampler(sampler: Sampler) -> String {

@@ -130,15 +130,14 @@ fn vote(b: &mut Builder, mut mask: Value, is_unanimous: bool) -> Value {
         }
     };
     let bytes = b.ty(mask).with_scalar(Scalar::I8);
-    let (set, clear) = (b.integer(bytes, -1), b.zero(bytes));
-    let bytes = b.select(mask, set, clear);
-    let (bits, none) = (b.bitcast(bytes, packed.into()), b.zero(packed.into()));
-    let all = b.integer(packed.into(), -1);
-    if is_unanimous {
-        b.compare(Comparison::Eq, bits, all)
-    } else {
-        b.compare(Comparison::Ne, bits, none)
-    }
+    // Intel's GPU compiler crashes on a comparison with zero, so `any` is "not all are clear".
+    let (ones, zeros) = (b.integer(bytes, -1), b.zero(bytes));
+    let (bytes, comparison) = match is_unanimous {
+        true => (b.select(mask, ones, zeros), Comparison::Eq),
+        false => (b.select(mask, zeros, ones), Comparison::Ne),
+    };
+    let (bits, full) = (b.bitcast(bytes, packed.into()), b.integer(packed.into(), -1));
+    b.compare(comparison, bits, full)
 }
 
 /// OpenCL lets each device choose what zero and NaN give.
