@@ -8,7 +8,7 @@ use itertools::Itertools;
 use pretty_assertions::assert_eq;
 use serde::Deserialize;
 
-use crate::builtin::demangle::demangle;
+use crate::builtin::demangle::{Numbering, demangle};
 use crate::builtin::mangle::mangle;
 use crate::builtin::{Builtin, CType, Declaration, is_reserved, names};
 
@@ -107,7 +107,7 @@ fn spell(types: &[CType]) -> Vec<String> {
 fn every_symbol_demangles_to_its_parameters_and_mangles_back() {
     assert!(FUNCTIONS.len() > 12_000);
     for (symbol, function) in FUNCTIONS.iter().filter(|(symbol, _)| *symbol != "printf") {
-        let (name, parameters) = demangle(symbol).unwrap();
+        let (name, parameters) = demangle(symbol, Numbering::Clang).unwrap();
         assert_eq!(
             (name, &spell(&parameters)),
             (&*function.name, &function.parameters),
