@@ -62,6 +62,7 @@ fn expansion(
 }
 
 fn image_query(b: &mut Builder, query: &str, image: Object, ty: Type) -> Option<Value> {
+    const CL_SNORM_INT8: i32 = 0x10D0;
     let extents = b[image].extents.clone();
     let innermost_first = |dimension: usize| extents[extents.len() - 1 - dimension];
     Some(match query {
@@ -72,8 +73,9 @@ fn image_query(b: &mut Builder, query: &str, image: Object, ty: Type) -> Option<
         "get_image_channel_data_type" => {
             let format =
                 b.compute(ty, Op::Builtin(Builtin::named(query)?, vec![Operand::Object(image)]));
-            let number = by(b, BinaryOp::And, format, 0xF);
-            by(b, BinaryOp::Or, number, 0x10D0)
+            let (first, code) = (b.i32(CL_SNORM_INT8), by(b, BinaryOp::Add, format, CL_SNORM_INT8));
+            let counts_from_zero = b.compare(Comparison::Lt, format, first);
+            b.select(counts_from_zero, code, format)
         }
         "get_image_dim" if ty.lanes == 2 => b.concatenate(&[0, 1].map(innermost_first)),
         "get_image_dim" => {
