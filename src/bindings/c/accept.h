@@ -65,18 +65,40 @@ static inline quern_status quern_check_object(quern_call *call, const quern_decl
     return QUERN_OK;
 }
 
+/* The bytes that a buffer or an image is made of. */
+typedef struct quern_storage {
+    /* The object that it is a part of, or else itself, and where in that it starts. */
+    cl_mem root;
+    size_t origin, size;
+    /* The host's memory that it uses, or zero. */
+    uintptr_t address;
+} quern_storage;
+
+static inline quern_storage quern_storage_of(cl_mem memory) {
+    quern_storage storage = {memory, 0, 0, 0};
+    cl_mem_flags flags = 0;
+    void *pointer = NULL;
+    clGetMemObjectInfo(memory, CL_MEM_SIZE, sizeof storage.size, &storage.size, NULL);
+    clGetMemObjectInfo(memory, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
+    if (flags & CL_MEM_USE_HOST_PTR) {
+        clGetMemObjectInfo(memory, CL_MEM_HOST_PTR, sizeof pointer, &pointer, NULL);
+    }
+    storage.address = (uintptr_t)pointer;
+    while (memory) {
+        size_t origin = 0;
+        storage.root = memory;
+        memory = NULL;
+        clGetMemObjectInfo(storage.root, CL_MEM_OFFSET, sizeof origin, &origin, NULL);
+        clGetMemObjectInfo(storage.root, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof memory, &memory, NULL);
+        storage.origin += origin;
+    }
+    return storage;
+}
+
 /* Only the host's own memory can start anywhere. A sub-buffer's pointer includes its origin. */
 static inline uint64_t quern_start_of(cl_mem buffer) {
-    void *pointer = NULL;
-    size_t origin = 0;
-    cl_mem_flags flags = 0;
-    clGetMemObjectInfo(buffer, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
-    if (flags & CL_MEM_USE_HOST_PTR) {
-        clGetMemObjectInfo(buffer, CL_MEM_HOST_PTR, sizeof pointer, &pointer, NULL);
-        return (uintptr_t)pointer;
-    }
-    clGetMemObjectInfo(buffer, CL_MEM_OFFSET, sizeof origin, &origin, NULL);
-    return origin;
+    const quern_storage storage = quern_storage_of(buffer);
+    return storage.address ? storage.address : storage.origin;
 }
 
 static inline quern_status quern_accept_tensor(quern_call *call, const quern_declaration *parameter,
@@ -132,7 +154,13 @@ static inline quern_scalar quern_texel_scalar(cl_channel_type type) {
     case CL_SIGNED_INT32: return QUERN_I32;
     case CL_UNSIGNED_INT8:
     case CL_UNSIGNED_INT16:
-    case CL_UNSIGNED_INT32: return QUERN_U32;
+    case CL_UNSIGNED_INT32:
+    /* Extensions' raw and padded integers, which few headers name. */
+    case 0x10E3:
+    case 0x10E4:
+    case 0x10E6:
+    case 0x10E7:
+    case 0x10E8: return QUERN_U32;
     default: return QUERN_F32;
     }
 }

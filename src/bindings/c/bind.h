@@ -220,6 +220,35 @@ static inline quern_status quern_check_overlap(quern_call *call, int position) {
     return QUERN_OK;
 }
 
+static inline bool quern_storage_overlaps(cl_mem first, cl_mem second) {
+    const quern_storage a = quern_storage_of(first), b = quern_storage_of(second);
+    if (a.address && b.address) {
+        return a.address < b.address + b.size && b.address < a.address + a.size;
+    }
+    return a.root == b.root && a.origin < b.origin + b.size && b.origin < a.origin + a.size;
+}
+
+/* A driver may keep a copy of each buffer. So OpenCL leaves it undefined to write one while using
+ * another that overlaps it, even if no element is touched through both. */
+static inline quern_status quern_check_storage(quern_call *call, int position) {
+    const quern_declaration *declarations = call->entry->declarations;
+    const cl_mem written = call->operands[position].whole.buffer;
+    for (int other = 0; other < call->entry->parameter_count; other++) {
+        const cl_mem buffer = call->operands[other].whole.buffer;
+        if (!quern_has_memory(&call->operands[other]) || buffer == written) continue;
+        if (!quern_storage_overlaps(written, buffer)) continue;
+        return QUERN_REFUSE(
+            call, "`%s` is written, but its buffer overlaps that of `%s`; pass views of one buffer",
+            declarations[position].name, declarations[other].name);
+    }
+    return QUERN_OK;
+}
+
+static inline bool quern_is_written(const quern_call *call, int position) {
+    return (call->entry->declarations[position].flags & (QUERN_OUT | QUERN_INOUT)) &&
+           quern_has_memory(&call->operands[position]);
+}
+
 static inline quern_status quern_bind(quern_call *call, const void *const *arguments) {
     const quern_entry *entry = call->entry;
     for (int position = 0; position < entry->parameter_count; position++) {
@@ -242,10 +271,10 @@ static inline quern_status quern_bind(quern_call *call, const void *const *argum
         }
     }
     for (int position = 0; position < entry->parameter_count; position++) {
-        if ((entry->declarations[position].flags & (QUERN_OUT | QUERN_INOUT)) &&
-            quern_has_memory(&call->operands[position])) {
-            QUERN_TRY(quern_check_overlap(call, position));
-        }
+        if (quern_is_written(call, position)) QUERN_TRY(quern_check_overlap(call, position));
+    }
+    for (int position = 0; position < entry->parameter_count; position++) {
+        if (quern_is_written(call, position)) QUERN_TRY(quern_check_storage(call, position));
     }
     return QUERN_OK;
 }

@@ -179,11 +179,16 @@ _TEXELS: dict[str, dict[str, Any]] = {
 }
 
 
+# Extensions' raw and padded integers, which PyOpenCL has no names for.
+_OTHER_U32_TEXELS = 0x10E3, 0x10E4, 0x10E6, 0x10E7, 0x10E8
+
+
 def _accept_image(parameter: _Json, given: Any) -> _Tensor:
     name, kind, rank = parameter["name"], parameter["image"], len(parameter["extents"])
     if isinstance(given, cl.Image):
         stored = given.format.channel_data_type
         texel = next((it for it in ("i32", "u32") if stored in _TEXELS[it].values()), "f32")
+        texel = "u32" if stored in _OTHER_U32_TEXELS else texel
         if given.type != getattr(cl.mem_object_type, kind.upper()):
             raise ArgumentError(f"`{name}` takes {_declared(parameter)}, found another kind")
         if texel != parameter["element"]:
@@ -247,6 +252,38 @@ def _check_overlaps(parameters: _Json, arguments: abc.Sequence[Any]) -> None:
             is_near = other is not written and _identity(other_memory) == _identity(memory)
             if is_near and (verb := _share(view, other_view)):
                 raise ArgumentError(f"{lead} {verb} an element with `{other['name']}`")
+
+
+def _storage(given: Any) -> dict[int, range]:
+    """The bytes of an argument's memory object: within its root, and under 0 within the host's."""
+    memory = _buffer_of(given) if isinstance(given, cla.Array) else given
+    if not isinstance(memory, cl.MemoryObjectHolder):
+        return {}
+    size, origin, storage = memory.size, 0, {}
+    if isinstance(memory, cl.Buffer) and memory.flags & cl.mem_flags.USE_HOST_PTR:
+        storage[0] = range(start := _start_of(memory), start + size)
+    while (parent := memory.associated_memobject) is not None:
+        memory, origin = parent, origin + memory.offset
+    return storage | {memory.int_ptr: range(origin, origin + size)}
+
+
+def _check_storage(parameters: _Json, arguments: abc.Sequence[Any]) -> None:
+    """A driver may keep a copy of each buffer. So OpenCL leaves it undefined to write one while
+    using another that overlaps it, even if no element is touched through both."""
+    objects = [
+        (parameter, _identity(getattr(given, "base_data", given)), _storage(given))
+        for parameter, given in zip(parameters, arguments, strict=True)
+        if isinstance(given, (cla.Array, cl.Image)) and given.size
+    ]
+    for written, handle, storage in objects:
+        for other, other_handle, others in objects:
+            pairs = [(it, others[root]) for root, it in storage.items() if root in others]
+            overlaps = any(a.start < b.stop and b.start < a.stop for a, b in pairs)
+            if overlaps and written["direction"] != "in" and handle != other_handle:
+                raise ArgumentError(
+                    f"`{written['name']}` is written, but its buffer overlaps that of "
+                    f"`{other['name']}`; pass views of one buffer"
+                )
 
 
 def _identity(memory: Any) -> int:

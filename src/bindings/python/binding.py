@@ -12,6 +12,7 @@ from .arguments import (
     _accept_tensor,
     _accept_value,
     _check_overlaps,
+    _check_storage,
     _declared,
     _element,
     _sampler_bits,
@@ -50,6 +51,7 @@ class _Binding:
         if entry["kind"] == "map":
             self._bind_map([it for it in parameters if it["kind"] == "element"], entry)
         _check_overlaps(parameters, arguments)
+        _check_storage(parameters, arguments)
 
     def _accept(self, parameter: _Json, given: Any) -> None:
         name, kind = parameter["name"], parameter["kind"]
