@@ -20,7 +20,7 @@ pub struct Devices {
 
 impl Devices {
     pub fn run(self) -> Result<(), Failure> {
-        let (devices, mut out) = (DeviceInfo::list()?, io::stdout().lock());
+        let (devices, mut out) = (DeviceInfo::list_aloud()?, io::stdout().lock());
         if self.json {
             serde_json::to_writer_pretty(&mut out, &devices).map_err(io::Error::from)?;
             return Ok(writeln!(out)?);

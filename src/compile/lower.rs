@@ -221,6 +221,10 @@ impl Finisher<'_> {
                 global,
                 local: kernel.group.clone(),
                 local_bytes: kernel.local_bytes(),
+                has_effects: kernel.has_effects(|object| {
+                    let name = &kernel.function[object].name;
+                    Some(object) == fault_record || scratch.iter().any(|it| it.name == *name)
+                }),
             });
             self.kernels.push(kernel);
         }

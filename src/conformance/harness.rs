@@ -82,7 +82,8 @@ impl Route {
         });
         let forms = if self.via == Via::Spirv { Forms::All } else { Forms::Source };
         let bundle = checked.lower(&options).unwrap().build(forms).into();
-        let how = LoadOptions { via: self.via, cache: None, ..LoadOptions::default() };
+        let how =
+            LoadOptions { via: self.via, cache: None, falls_back: false, ..LoadOptions::default() };
         let kernel = self.device.load_with(&bundle, how).unwrap().kernel("trial").unwrap();
         Trial { checked, kernel }
     }

@@ -38,7 +38,7 @@ fn steps(build: i32) -> Value {
     let branch = |condition: Value, then: &[Value], otherwise: &[Value]| json!({ "step": "if", "condition": condition, "then": then, "else": otherwise });
     let repeat = |variable, steps: &[Value]| json!({ "step": "repeat", "variable": variable, "start": 0, "end": 5, "steps": steps });
     let leave = |loops| json!({ "step": "break", "loops": loops });
-    let option = |text, when| json!({ "text": text, "when": when, "source_only": true });
+    let option = |text, when| json!({ "text": text, "when": when, "source_only": true, "retry_only": false });
     let options = [
         option("-DTENS=40", always()),
         option("-DUNWANTED", never()),
@@ -124,7 +124,7 @@ fn call<const N: usize>(function: &str, arguments: [Value; N]) -> Value {
         Value::String(name) => json!({ "type": "global int*", "source": "named", "name": name }),
         _ => with(argument, json!({ "type": "int", "source": "formula", "scalar": "i32" })),
     });
-    json!({ "function": function, "arguments": arguments[..], "global": [1], "local": null, "local_bytes": 0 })
+    json!({ "function": function, "arguments": arguments[..], "global": [1], "local": null, "local_bytes": 0, "has_effects": true })
 }
 
 fn variant(dispatches: &[Value]) -> Value {

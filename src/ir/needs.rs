@@ -72,6 +72,17 @@ impl Kernel {
         self.calls().flat_map(|call| call.extensions()).chain(of_types).chain(of_images).collect()
     }
 
+    /// Whether it prints, or writes any global memory but those buffers that `is_private` accepts.
+    pub fn has_effects(&self, is_private: impl Fn(Object) -> bool) -> bool {
+        let function = &self.function;
+        let is_seen = |object: Object| {
+            let data = &function[object];
+            (data.is_global() || matches!(data.kind, ObjectKind::Image(..))) && !is_private(object)
+        };
+        self.calls().any(|call| call.effect() == Effect::Print)
+            || function.body.walk().any(|it| it.op.written(function).into_iter().any(is_seen))
+    }
+
     /// The classes of the built-in functions that the emitted code calls.
     pub fn builtin_classes(&self) -> BTreeSet<String> {
         self.calls()

@@ -85,7 +85,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The bytes that each buffer needs.
-    pub(super) fn scratch_bytes(&self) -> Vec<usize> {
+    pub fn scratch_bytes(&self) -> Vec<usize> {
         self.scratch.iter().map(|slot| slot.bytes).collect()
     }
 

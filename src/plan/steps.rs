@@ -3,7 +3,7 @@
 use super::survey::parameter_passed;
 use super::{Binding, Scope};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::signature::{Argument, Condition, Dispatch, Entry, Source, Stage, Step, Variant};
+use crate::signature::{Condition, Dispatch, Entry, Source, Stage, Step, Variant};
 use crate::types::{Formula, Scalar, Width};
 
 /// Chooses a variant for each stage, and shows `visitor` each dispatch that has work to do.
@@ -27,13 +27,25 @@ pub trait Visitor {
         Ok(())
     }
 
-    /// Checks that the device can run a dispatch. An [`ErrorKind::Unsupported`] passes the stage
-    /// on to its next variant.
+    /// Checks that the device can run a dispatch. An [`ErrorKind::Unsupported`] or an
+    /// [`ErrorKind::Driver`] passes the stage on to its next variant.
     fn admit(&mut self, _variant: &Variant, _dispatch: &Dispatch) -> Result<()> {
         Ok(())
     }
 
+    /// An [`ErrorKind::Driver`] means that it was not enqueued. That too passes the stage on, unless
+    /// an earlier dispatch of the variant had effects.
     fn launch(&mut self, launch: Launch<'_>) -> Result<()>;
+
+    /// Hears that `next` is about to be tried because the driver failed. An error forbids it.
+    fn fall_back(&mut self, failure: &Error, _next: &Variant) -> Result<()> {
+        Err(failure.clone())
+    }
+
+    /// Comes before a variant's launches, once its scratch tensors are in the scope.
+    fn provide(&mut self, _scope: &Scope<'_>) -> Result<()> {
+        Ok(())
+    }
 
     /// Whether nothing is being run, so that no flag can be read.
     fn is_rehearsing(&self) -> bool {
@@ -59,7 +71,7 @@ pub struct Launch<'a> {
 }
 
 /// The value of one physical argument.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Operand {
     /// The argument for the parameter at this position.
     Parameter(usize),
@@ -70,6 +82,10 @@ pub enum Operand {
     /// This many bytes of local memory, which only other compilers' kernels take as arguments.
     Local(usize),
     FaultRecord,
+    /// A buffer of these values.
+    Packed(Vec<Self>),
+    /// A buffer whose contents are in the dispatch, and never change.
+    Table,
 }
 
 struct Walk<'a> {
@@ -161,20 +177,33 @@ impl<'a> Walk<'a> {
         }
         let position = self.stages.iter().take_while(|&&it| !std::ptr::eq(it, stage)).count();
         visitor.enter(position, &self.scope).map_err(here)?;
-        let mut refusal = None;
+        // A driver's failure says more than the refusals of the variants after it.
+        let (mut failure, mut refusal, mut is_news) = (None, None, false);
         for (choice, variant) in stage.variants.iter().enumerate() {
             if self.scope.unmet(variant).is_some() {
                 continue;
             }
+            if let Some(failure) = failure.as_ref().filter(|_| std::mem::take(&mut is_news)) {
+                visitor.fall_back(failure, variant).map_err(here)?;
+            }
             let planned = self.variant([position, choice], variant, visitor);
             self.scope.end_variant();
-            match planned {
-                Ok(launches) => return launches.into_iter().try_for_each(|it| visitor.launch(it)),
-                Err(error) if error.kind() == ErrorKind::Unsupported => refusal = Some(error),
-                Err(error) => return Err(here(error)),
+            let mut is_committed = false;
+            let outcome = planned.and_then(|launches| {
+                visitor.provide(&self.scope)?;
+                launches.into_iter().try_for_each(|launch| {
+                    let has_effects = launch.dispatch.has_effects;
+                    visitor.launch(launch).map(|()| is_committed |= has_effects)
+                })
+            });
+            let Err(error) = outcome else { return Ok(()) };
+            match error.kind() {
+                ErrorKind::Unsupported if !is_committed => refusal = Some(error),
+                ErrorKind::Driver if !is_committed => (failure, is_news) = (Some(error), true),
+                _ => return Err(here(error)),
             }
         }
-        Err(here(refusal.unwrap_or_else(|| self.misfit(stage))))
+        Err(here(failure.or(refusal).unwrap_or_else(|| self.misfit(stage))))
     }
 
     /// Only a stage that has been cut down to a demanded variant can end with a condition.
@@ -200,14 +229,14 @@ impl<'a> Walk<'a> {
         for dispatch in &variant.dispatches {
             let Some(global) = self.scope.global(dispatch)? else { continue };
             visitor.admit(variant, dispatch)?;
-            let operands = dispatch.arguments.iter().map(|it| self.operand(it));
+            let operands = dispatch.arguments.iter().map(|it| self.operand(&it.ty, &it.source));
             let operands = operands.collect::<Result<_>>()?;
             launches.push(Launch { stage, variant: choice, dispatch, operands, global });
         }
         Ok(launches)
     }
 
-    fn operand(&self, Argument { ty, source }: &Argument) -> Result<Operand> {
+    fn operand(&self, ty: &str, source: &Source) -> Result<Operand> {
         if let Some(position) = parameter_passed(source, &self.entry.interface) {
             return Ok(Operand::Parameter(position));
         }
@@ -226,6 +255,10 @@ impl<'a> Walk<'a> {
                 Operand::I64(self.scope.evaluate(formula, Width::I64, "a kernel argument")?)
             }
             Source::FaultRecord => Operand::FaultRecord,
+            Source::Packed { values } => Operand::Packed(
+                values.iter().map(|value| self.operand(ty, value)).collect::<Result<_>>()?,
+            ),
+            Source::Table { .. } => Operand::Table,
         })
     }
 }
@@ -269,6 +302,7 @@ mod tests {
                 global,
                 local,
                 local_bytes: 0,
+                has_effects: true,
             };
             Variant {
                 name: name.into(),

@@ -45,8 +45,9 @@ fn gather<'a>(step: &'a Step, interface: &Interface, formulas: &mut Vec<&'a Form
             }
             for dispatch in stage.variants.iter().flat_map(|variant| &variant.dispatches) {
                 formulas.extend(&dispatch.global);
-                formulas.extend(dispatch.arguments.iter().filter_map(|it| match &it.source {
-                    source if parameter_passed(source, interface).is_some() => None,
+                let sources = dispatch.arguments.iter().flat_map(|it| it.source.parts());
+                formulas.extend(sources.filter_map(|source| match source {
+                    _ if parameter_passed(source, interface).is_some() => None,
                     Source::Formula { formula, .. } => Some(formula),
                     _ => None,
                 }));

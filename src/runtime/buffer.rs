@@ -2,13 +2,16 @@
 
 use std::ffi::c_void;
 use std::fmt;
+use std::ptr::{null, null_mut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ocl::core::{self as cl, CommandQueue, Mem, MemFlags};
 use ocl::ffi;
 
-use super::{Device, NO_EVENT, failed_to, unique_id};
+use super::driver::{self, Handle, check, create, failed_to, retain};
+use super::storage::Storage;
+use super::{Device, unique_id};
 use crate::error::{Result, bail};
 use crate::plan::Place;
 use crate::tensor::{HostMemory, Tensor};
@@ -35,10 +38,11 @@ struct Memory {
 
 /// An OpenCL buffer.
 pub(super) struct Buffer {
-    pub mem: Mem,
+    pub mem: Handle<Mem>,
     pub id: u64,
     pub bytes: usize,
     pub place: Place,
+    pub storage: Storage,
     /// What its creator lets kernels do.
     pub flags: MemFlags,
 }
@@ -64,10 +68,10 @@ impl Device {
         let mut host = tensor.into_memory();
         let bytes = host.bytes_mut();
         self.check_size(bytes.len())?;
-        let flags = cl::MEM_READ_WRITE | cl::MEM_USE_HOST_PTR;
         // SAFETY: nobody else has the memory, and the callback keeps it until the driver is done.
-        let mem = unsafe { cl::create_buffer(self.context(), flags, bytes.len(), Some(&*bytes)) };
-        let buffer = Buffer::own(mem.map_err(failed_to("use host memory"))?, bytes.len());
+        let buffer = unsafe {
+            Buffer::create(self, ffi::CL_MEM_USE_HOST_PTR, bytes.len(), bytes.as_mut_ptr())
+        }?;
 
         extern "C" fn release(_: ffi::cl_mem, host: *mut c_void) {
             // SAFETY: this is the box made below, and the driver calls once.
@@ -90,8 +94,12 @@ impl Device {
     pub fn zeros(&self, scalar: Scalar, shape: impl Into<Vec<usize>>) -> Result<DeviceTensor> {
         let tensor = self.allocate(Arc::new(View::packed(scalar, shape.into())?))?;
         let Buffer { mem, bytes, .. } = tensor.buffer();
-        cl::enqueue_fill_buffer(self.queue(), mem, 0u8, 0, *bytes, NO_EVENT, NO_EVENT, None)
-            .map_err(failed_to("fill a buffer"))?;
+        let (queue, zero) = (self.queue().as_ptr(), std::ptr::from_ref(&0u8).cast());
+        // SAFETY: the driver copies the pattern before it returns.
+        check(unsafe {
+            ffi::clEnqueueFillBuffer(queue, mem.as_ptr(), zero, 1, 0, *bytes, 0, null(), null_mut())
+        })
+        .map_err(failed_to("fill a buffer"))?;
         Ok(tensor)
     }
 
@@ -109,14 +117,18 @@ impl Device {
         if describe::<usize>(buffer, ffi::CL_MEM_CONTEXT)? != self.context().as_ptr().addr() {
             bail!(Argument, "the buffer belongs to another context than {} does", self.info());
         }
-        let mut buffer = Buffer::own(buffer.clone(), describe(buffer, ffi::CL_MEM_SIZE)?);
+        // SAFETY: the caller's reference keeps it alive.
+        let mem = unsafe { retain(buffer.as_ptr()) }.map_err(failed_to("keep a buffer"))?;
+        let mut buffer = Buffer::own(mem, describe(buffer, ffi::CL_MEM_SIZE)?);
         buffer.flags = MemFlags::from_bits_truncate(describe(&buffer.mem, ffi::CL_MEM_FLAGS)?);
         if let allocation @ 1.. = describe(&buffer.mem, ffi::CL_MEM_ASSOCIATED_MEMOBJECT)? {
             buffer.place = Place { allocation, start: describe(&buffer.mem, ffi::CL_MEM_OFFSET)? };
+            buffer.storage.origin = Some(buffer.place.start);
         }
         if buffer.flags.contains(cl::MEM_USE_HOST_PTR) {
             // A sub-buffer's pointer has its origin added already.
             let host: usize = describe(&buffer.mem, ffi::CL_MEM_HOST_PTR)?;
+            buffer.storage.host = Some(host);
             buffer.place.start += host.wrapping_sub(buffer.place.start) % Symbol::FULL_ALIGNMENT;
         }
         let (view, capacity) = (View::packed(scalar, shape.into())?, buffer.bytes / scalar.size());
@@ -183,21 +195,26 @@ impl DeviceTensor {
             return self.read();
         }
         // Mapping is what obliges a driver to write back anything that it has cached.
-        let (queue, mem, bytes) = (device.queue(), &buffer.mem, buffer.bytes);
+        let (queue, mem, bytes) = (device.queue().as_ptr(), buffer.mem.as_ptr(), buffer.bytes);
         // SAFETY: the mapping is undone at once, and never used.
         unsafe {
-            cl::enqueue_map_buffer::<u8, _, _, _>(
+            let (mut code, read) = (0, ffi::CL_MAP_READ);
+            let map = ffi::clEnqueueMapBuffer(
                 queue,
                 mem,
-                true,
-                cl::MAP_READ,
+                ffi::CL_TRUE,
+                read,
                 0,
                 bytes,
-                NO_EVENT,
-                NO_EVENT,
-            )
+                0,
+                null(),
+                null_mut(),
+                &mut code,
+            );
+            check(code).and_then(|()| {
+                check(ffi::clEnqueueUnmapMemObject(queue, mem, map, 0, null(), null_mut()))
+            })
         }
-        .and_then(|map| cl::enqueue_unmap_mem_object(queue, mem, &map, NO_EVENT, NO_EVENT))
         .map_err(failed_to("map a buffer"))?;
         device.wait()?;
         Ok(Tensor::from_parts(host.clone(), self.capacity(), self.view().clone()))
@@ -252,55 +269,91 @@ impl Buffer {
         // OpenCL has no empty buffers.
         let bytes = bytes.max(1);
         // SAFETY: no host memory is involved.
-        let mem = unsafe {
-            cl::create_buffer::<_, u8>(device.context(), cl::MEM_READ_WRITE, bytes, None)
-        };
-        Ok(Self::own(mem.map_err(failed_to("allocate a buffer"))?, bytes))
+        unsafe { Self::create(device, 0, bytes, null_mut()) }
     }
 
     /// Unlike a write, this does not wait for the queue.
     pub fn with_contents(device: &Device, bytes: &[u8]) -> Result<Self> {
-        let flags = cl::MEM_READ_WRITE | cl::MEM_COPY_HOST_PTR;
+        if bytes.is_empty() {
+            return Self::new(device, 0);
+        }
         // SAFETY: the driver copies `bytes` before it returns.
-        let mem = unsafe { cl::create_buffer(device.context(), flags, bytes.len(), Some(bytes)) };
-        Ok(Self::own(mem.map_err(failed_to("allocate a buffer"))?, bytes.len()))
+        unsafe {
+            Self::create(device, ffi::CL_MEM_COPY_HOST_PTR, bytes.len(), bytes.as_ptr().cast_mut())
+        }
     }
 
-    fn own(mem: Mem, bytes: usize) -> Self {
-        let place = Place { allocation: mem.as_ptr().addr(), start: 0 };
-        Self { mem, id: unique_id(), bytes, place, flags: cl::MEM_READ_WRITE }
+    /// # Safety
+    /// `host` is what `clCreateBuffer` needs for these flags and this size.
+    unsafe fn create(device: &Device, flags: u64, bytes: usize, host: *mut u8) -> Result<Self> {
+        let (context, all) = (device.context().as_ptr(), flags | ffi::CL_MEM_READ_WRITE);
+        // SAFETY: as the caller promises.
+        let mem = unsafe {
+            create(|status| ffi::clCreateBuffer(context, all, bytes, host.cast(), status))
+        };
+        let mut buffer = Self::own(mem.map_err(failed_to("allocate a buffer"))?, bytes);
+        buffer.storage.host = (flags == ffi::CL_MEM_USE_HOST_PTR).then(|| host.addr());
+        Ok(buffer)
+    }
+
+    fn own(mem: Handle<Mem>, bytes: usize) -> Self {
+        let (place, storage) =
+            (Place { allocation: mem.as_ptr().addr(), start: 0 }, Storage::default());
+        Self { mem, id: unique_id(), bytes, place, storage, flags: cl::MEM_READ_WRITE }
     }
 
     pub fn read(&self, queue: &CommandQueue, start: usize, bytes: &mut [u8]) -> Result<()> {
         if bytes.is_empty() {
             return Ok(());
         }
+        let (queue, mem, size, to) =
+            (queue.as_ptr(), self.mem.as_ptr(), bytes.len(), bytes.as_mut_ptr().cast());
         // SAFETY: the call blocks until the driver has finished with `bytes`.
-        unsafe { cl::enqueue_read_buffer(queue, &self.mem, true, start, bytes, NO_EVENT, NO_EVENT) }
-            .map_err(failed_to("read a buffer"))
+        check(unsafe {
+            ffi::clEnqueueReadBuffer(
+                queue,
+                mem,
+                ffi::CL_TRUE,
+                start,
+                size,
+                to,
+                0,
+                null(),
+                null_mut(),
+            )
+        })
+        .map_err(failed_to("read a buffer"))
     }
 
     pub fn write(&self, queue: &CommandQueue, start: usize, bytes: &[u8]) -> Result<()> {
         if bytes.is_empty() {
             return Ok(());
         }
+        let (queue, mem, size, from) =
+            (queue.as_ptr(), self.mem.as_ptr(), bytes.len(), bytes.as_ptr().cast());
         // SAFETY: the call blocks until the driver has finished with `bytes`.
-        unsafe {
-            cl::enqueue_write_buffer(queue, &self.mem, true, start, bytes, NO_EVENT, NO_EVENT)
-        }
+        check(unsafe {
+            ffi::clEnqueueWriteBuffer(
+                queue,
+                mem,
+                ffi::CL_TRUE,
+                start,
+                size,
+                from,
+                0,
+                null(),
+                null_mut(),
+            )
+        })
         .map_err(failed_to("write a buffer"))
     }
 }
 
-/// Asks directly, because `ocl` takes ownership of the handles that these questions only lend.
 fn describe<T: bytemuck::Pod>(mem: &Mem, request: u32) -> Result<T> {
-    let mut answer = T::zeroed();
-    let (size, place) = (size_of::<T>(), (&raw mut answer).cast());
-    // SAFETY: the driver writes at most `size` bytes, and any bytes are a `T`.
-    match unsafe {
-        ffi::clGetMemObjectInfo(mem.as_ptr(), request, size, place, std::ptr::null_mut())
-    } {
-        ffi::CL_SUCCESS => Ok(answer),
-        status => bail!(Driver, "the OpenCL driver failed to describe a buffer: status {status}"),
-    }
+    // SAFETY: the buffer is live, and `ask` gives room for `size` bytes.
+    driver::ask(|size, to, needed| unsafe {
+        ffi::clGetMemObjectInfo(mem.as_ptr(), request, size, to, needed)
+    })
+    .and_then(driver::value)
+    .map_err(failed_to("describe a buffer"))
 }

@@ -2,15 +2,18 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use itertools::Itertools;
-use ocl::core::{self as cl, CommandQueue, CommandQueueInfoResult, Context};
+use ocl::core::{self as cl, CommandQueue, Context, DeviceId};
+use ocl::ffi;
 
 use super::buffer::Buffer;
 use super::build::Unsaved;
+use super::driver::{self, Handle, Outcome, Status, check, create, failed_to, retain};
 use super::faults::Faults;
-use super::{DeviceInfo, failed_to, lock};
+use super::{DeviceInfo, lock, print_warning};
 use crate::error::{Result, bail};
 use crate::types::Sampler;
 
@@ -28,8 +31,10 @@ pub struct Device(Arc<Open>);
 
 struct Open {
     state: Mutex<State>,
-    queue: CommandQueue,
-    context: Context,
+    /// Programs for the cache. Some drivers finish compiling only at the first launch.
+    unsaved: Mutex<Vec<Unsaved>>,
+    queue: Handle<CommandQueue>,
+    context: Handle<Context>,
     info: DeviceInfo,
 }
 
@@ -37,10 +42,8 @@ struct Open {
 #[derive(Default)]
 pub(super) struct State {
     pub scratch: Vec<Buffer>,
-    pub samplers: HashMap<Sampler, cl::Sampler>,
+    pub samplers: HashMap<Sampler, Handle<cl::Sampler>>,
     pub faults: Faults,
-    /// Programs for the cache. Some drivers finish compiling only at the first launch.
-    pub unsaved: Vec<Unsaved>,
 }
 
 impl Device {
@@ -52,8 +55,10 @@ impl Device {
 
     /// Opens a device by its position in [`DeviceInfo::list`], or by part of its name or its
     /// platform's in any case, or by `gpu` or `cpu`. Of several that match, a GPU is preferred.
+    ///
+    /// A device that cannot describe itself is passed over, with a warning on standard error.
     pub fn named(name: &str) -> Result<Self> {
-        let all = DeviceInfo::list()?;
+        let all = DeviceInfo::list_aloud()?;
         if all.is_empty() {
             bail!(NoDevice, "no OpenCL device is installed");
         }
@@ -79,27 +84,46 @@ impl Device {
 
     /// Opens a device from [`DeviceInfo::list`], with a context and a queue of its own.
     pub fn new(info: &DeviceInfo) -> Result<Self> {
-        let properties = cl::ContextProperties::new().platform(info.platform_id);
-        let context = cl::create_context(Some(&properties), &[info.id], None, None)
-            .map_err(failed_to("create a context"))?;
-        let queue = cl::create_command_queue(&context, info.id, None)
-            .map_err(failed_to("create a queue"))?;
-        Ok(Self(Arc::new(Open { state: Mutex::default(), queue, context, info: info.clone() })))
+        let properties = [ffi::CL_CONTEXT_PLATFORM as isize, info.platform_id.as_ptr() as isize, 0];
+        let id = info.id.as_raw();
+        // SAFETY: the properties end with a zero, and name the device's own platform.
+        let context: Handle<Context> = unsafe {
+            create(|status| {
+                ffi::clCreateContext(properties.as_ptr(), 1, &id, None, null_mut(), status)
+            })
+        }
+        .map_err(failed_to("create a context"))?;
+        // SAFETY: the context has the device.
+        let queue =
+            unsafe { create(|status| ffi::clCreateCommandQueue(context.as_ptr(), id, 0, status)) };
+        Ok(Self::of(queue.map_err(failed_to("create a queue"))?, context, info.clone()))
     }
 
     /// Works on the caller's own queue, with its context and device, so that Quern's launches and
     /// the caller's commands run in order. An `&ocl::Queue` will do. It must be an in-order queue.
     pub fn from_queue(queue: &CommandQueue) -> Result<Self> {
-        let failed = failed_to("describe the queue");
-        let properties = cl::get_command_queue_info(queue, cl::CommandQueueInfo::Properties);
-        if let CommandQueueInfoResult::Properties(properties) = properties.map_err(&failed)?
-            && properties.contains(cl::QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
-        {
+        let (failed, queue) = (failed_to("describe the queue"), queue.as_ptr());
+        // SAFETY: the queue is live, and `ask` gives room for `size` bytes.
+        let ask = |request| {
+            driver::ask(|size, to, needed| unsafe {
+                ffi::clGetCommandQueueInfo(queue, request, size, to, needed)
+            })
+        };
+        let properties: u64 =
+            ask(ffi::CL_QUEUE_PROPERTIES).and_then(driver::value).map_err(&failed)?;
+        if properties & ffi::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0 {
             bail!(Unsupported, "stages must run in order, but the queue is an out-of-order one");
         }
-        let info = DeviceInfo::of(queue.device().map_err(&failed)?)?;
-        let context = queue.context().map_err(&failed)?;
-        Ok(Self(Arc::new(Open { state: Mutex::default(), queue: queue.clone(), context, info })))
+        let handle = |request| match driver::value::<usize>(ask(request)?)? {
+            0 => Err(Status(ffi::CL_INVALID_COMMAND_QUEUE)),
+            address => Ok(address as *mut _),
+        };
+        // SAFETY: the queue keeps its context and its device alive.
+        let adopt = || unsafe {
+            let info = DeviceInfo::of(DeviceId::from_raw(handle(ffi::CL_QUEUE_DEVICE)?))?;
+            Ok(Self::of(retain(queue)?, retain(handle(ffi::CL_QUEUE_CONTEXT)?)?, info))
+        };
+        adopt().map_err(failed)
     }
 
     /// What the device is, and what it can do.
@@ -119,7 +143,9 @@ impl Device {
 
     /// Makes the driver start on what has been launched, without waiting for it.
     pub fn flush(&self) -> Result<()> {
-        cl::flush(self.queue()).map_err(failed_to("start the queued work"))
+        // SAFETY: the queue is live.
+        check(unsafe { ffi::clFlush(self.queue().as_ptr()) })
+            .map_err(failed_to("start the queued work"))
     }
 
     /// Waits for everything launched so far, and reports the first fault since the last wait.
@@ -128,7 +154,7 @@ impl Device {
     /// the kernel, so that neither takes its outputs for good ones.
     pub fn wait(&self) -> Result<()> {
         self.finish()?;
-        let unsaved = std::mem::take(&mut self.state().unsaved);
+        let unsaved = std::mem::take(&mut *lock(&self.0.unsaved));
         unsaved.into_iter().for_each(Unsaved::save);
         self.state().faults.report(self.queue())
     }
@@ -140,15 +166,31 @@ impl Device {
 
     /// Only waits, leaving faults for [`Self::wait`].
     pub(crate) fn finish(&self) -> Result<()> {
-        cl::finish(self.queue()).map_err(failed_to("run the queued work"))
+        self.0.finish().map_err(failed_to("run the queued work"))
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.0.state)
     }
+
+    pub(super) fn save_after_launch(&self, program: Unsaved) {
+        lock(&self.0.unsaved).push(program);
+    }
+
+    fn of(queue: Handle<CommandQueue>, context: Handle<Context>, info: DeviceInfo) -> Self {
+        let (state, unsaved) = Default::default();
+        Self(Arc::new(Open { state, unsaved, queue, context, info }))
+    }
 }
 
 impl DeviceInfo {
+    /// As [`Self::list`], with a warning for whatever is left out.
+    pub(crate) fn list_aloud() -> Result<Vec<Self>> {
+        let (devices, failures) = Self::survey()?;
+        failures.iter().for_each(|it| print_warning(&format!("{it}; going on without")));
+        Ok(devices)
+    }
+
     fn answers_to(&self, lowercase: &str) -> bool {
         match lowercase {
             "gpu" => self.kind == super::DeviceKind::Gpu,
@@ -160,11 +202,18 @@ impl DeviceInfo {
     }
 }
 
+impl Open {
+    fn finish(&self) -> Outcome {
+        // SAFETY: the queue is live.
+        check(unsafe { ffi::clFinish(self.queue.as_ptr()) })
+    }
+}
+
 impl Drop for Open {
     /// Drivers crash if the process ends while their threads are at work.
     fn drop(&mut self) {
-        if cl::finish(&self.queue).is_ok() {
-            lock(&self.state).unsaved.drain(..).for_each(Unsaved::save);
+        if self.finish().is_ok() {
+            lock(&self.unsaved).drain(..).for_each(Unsaved::save);
         }
     }
 }

@@ -1,21 +1,46 @@
-//! One built OpenCL kernel, and the arguments that it already holds.
+//! One OpenCL kernel, and the arguments that it already holds.
 
-use ocl::core::{self as cl, ArgVal, CommandQueue, KernelWorkGroupInfo, KernelWorkGroupInfoResult};
+use std::ffi::{CString, c_void};
+use std::ptr::{null, null_mut};
 
-use super::{DeviceInfo, NO_EVENT, failed_to};
-use crate::error::Result;
-use crate::signature::Dispatch;
+use bytemuck::Pod;
+use ocl::{core as cl, ffi};
+
+use super::buffer::Buffer;
+use super::build::build_failure;
+use super::driver::{self, Handle, Object, Status, check, create};
+use super::program::Loaded;
+use super::route::Route;
+use super::{Device, DeviceInfo};
+use crate::error::{Error, Result, error};
+use crate::signature::{Dispatch, DriverOption, Source};
 use crate::tensor::write_bits;
 use crate::types::{Constant, Type};
 
-pub struct Function {
+/// What has become of one of a signature's functions.
+pub struct Slot {
     pub name: String,
-    kernel: cl::Kernel,
-    /// Identifies each argument's current value, so that a repeated launch sets only what changed.
-    held: Vec<Option<u64>>,
+    /// An error if every route failed, which is not worth finding out twice.
+    pub built: Result<Function>,
+    untried: Vec<Route>,
+}
+
+pub struct Function {
+    name: String,
+    device: Device,
+    kernel: Handle<cl::Kernel>,
+    held: Vec<Held>,
     /// The built kernel's own limits, which can be tighter than the device's.
     max_group_size: usize,
     local_bytes: u64,
+}
+
+/// An argument's current value, so that a repeated launch sets only what changed.
+enum Held {
+    Unknown,
+    Identity(u64),
+    /// A buffer that is never written, so that launches still in the queue can share it.
+    Contents(Vec<u8>, #[expect(dead_code, reason = "kernels do not keep buffers alive")] Buffer),
 }
 
 /// The work-items of a dispatch, innermost first.
@@ -26,71 +51,174 @@ pub struct Grid {
     pub local: Option<[usize; 3]>,
 }
 
-impl Function {
-    pub fn new(program: &cl::Program, dispatch: &Dispatch, info: &DeviceInfo) -> Result<Self> {
-        let name = dispatch.function.clone();
-        let kernel = cl::create_kernel(program, &name)
-            .map_err(failed_to(&format!("create the kernel `{name}`")))?;
-        let ask = |request| cl::get_kernel_work_group_info(&kernel, info.id, request);
-        let max_group_size = match ask(KernelWorkGroupInfo::WorkGroupSize) {
-            Ok(KernelWorkGroupInfoResult::WorkGroupSize(size @ 1..)) => size,
-            _ => info.max_group_size,
-        };
-        let local_bytes = match ask(KernelWorkGroupInfo::LocalMemSize) {
-            Ok(KernelWorkGroupInfoResult::LocalMemSize(bytes)) => bytes,
-            _ => dispatch.local_bytes,
-        };
-        let held = vec![None; dispatch.arguments.len()];
-        Ok(Self { name, kernel, held, max_group_size, local_bytes })
+impl Slot {
+    pub fn new(loaded: &Loaded, dispatch: &Dispatch, options: &[DriverOption]) -> Result<Self> {
+        let mut untried = loaded.routes(&dispatch.function, options)?;
+        let attempt = |route| Function::new(loaded, dispatch, options, route);
+        let built = loaded.first_that_works(&mut untried, options, None, attempt);
+        Ok(Self { name: dispatch.function.clone(), built, untried })
     }
 
-    pub fn check_group(&self, dispatch: &Dispatch, info: &DeviceInfo) -> Result<()> {
+    /// Answers a failed launch by building the function another way. The old one stays if there is
+    /// none, since the cause may pass, as a lack of memory does.
+    pub fn rebuild(
+        &mut self,
+        loaded: &Loaded,
+        dispatch: &Dispatch,
+        options: &[DriverOption],
+        failure: Error,
+    ) -> Result<()> {
+        let attempt = |route| {
+            let function = Function::new(loaded, dispatch, options, route)?;
+            // The plans that have admitted it must stay good.
+            function.check_group(dispatch).map(|()| function)
+        };
+        let rebuilt =
+            loaded.first_that_works(&mut self.untried, options, Some(failure.clone()), attempt);
+        self.built = Ok(rebuilt.map_err(|_| failure)?);
+        Ok(())
+    }
+}
+
+impl Function {
+    fn new(
+        loaded: &Loaded,
+        dispatch: &Dispatch,
+        options: &[DriverOption],
+        route: Route,
+    ) -> Result<Self> {
+        let (name, device) = (dispatch.function.clone(), loaded.device.clone());
+        let (program, info) = (loaded.program(&name, options, route)?, device.info());
+        let kernel = create_kernel(&program, &name)
+            .map_err(|status| build_failure(info, &format!("the kernel `{name}`"), status, ""))?;
+        let most = group_property(&kernel, info, ffi::CL_KERNEL_WORK_GROUP_SIZE).ok();
+        let max_group_size = most.filter(|&it| it > 0).unwrap_or(info.max_group_size);
+        let local_bytes = group_property(&kernel, info, ffi::CL_KERNEL_LOCAL_MEM_SIZE).unwrap_or(0);
+        let held = dispatch.arguments.iter().map(|_| Held::Unknown).collect();
+        let mut function = Self { name, device, kernel, held, max_group_size, local_bytes };
+        for (index, argument) in dispatch.arguments.iter().enumerate() {
+            if let Source::Table { scalar, bits } = &argument.source {
+                let mut bytes = vec![0; bits.len() * scalar.size()];
+                write_lanes(bits, scalar.size(), &mut bytes);
+                function.set_contents(index, bytes)?;
+            }
+        }
+        Ok(function)
+    }
+
+    pub fn check_group(&self, dispatch: &Dispatch) -> Result<()> {
+        let info = self.device.info();
         let most = self.max_group_size.min(info.max_group_size);
         info.check_group(dispatch, most, self.local_bytes.max(dispatch.local_bytes))
     }
 
     /// Sets an argument, unless `identity` is that of its current value.
-    pub fn set(&mut self, index: usize, identity: Option<u64>, value: ArgVal<'_>) -> Result<()> {
-        if identity.is_none() || self.held[index] != identity {
-            self.held[index] = None;
-            cl::set_kernel_arg(&self.kernel, index as u32, value).map_err(|cause| {
-                failed_to(&format!("set argument {index} of `{}`", self.name))(cause)
-            })?;
-            self.held[index] = identity;
+    pub fn set(&mut self, index: usize, identity: Option<u64>, bytes: &[u8]) -> Result<()> {
+        match self.held[index] {
+            Held::Identity(held) if Some(held) == identity => Ok(()),
+            _ => {
+                self.set_raw(index, bytes.len(), bytes.as_ptr().cast())?;
+                self.held[index] = identity.map_or(Held::Unknown, Held::Identity);
+                Ok(())
+            }
+        }
+    }
+
+    pub fn set_object(
+        &mut self,
+        index: usize,
+        identity: Option<u64>,
+        object: &Handle<impl Object>,
+    ) -> Result<()> {
+        self.set(index, identity, &object.raw().expose_provenance().to_ne_bytes())
+    }
+
+    pub fn set_value(&mut self, index: usize, value: &Constant) -> Result<()> {
+        let identity = (!value.ty().is_vector()).then(|| value.lanes()[0]);
+        with_bytes(value, |bytes| self.set(index, identity, bytes))
+    }
+
+    pub fn set_local(&mut self, index: usize, bytes: usize) -> Result<()> {
+        self.set_raw(index, bytes, null())
+    }
+
+    /// Sets an argument to a buffer that holds these bytes.
+    pub fn set_contents(&mut self, index: usize, bytes: Vec<u8>) -> Result<()> {
+        if !matches!(&self.held[index], Held::Contents(held, _) if *held == bytes) {
+            let buffer = Buffer::with_contents(&self.device, &bytes)?;
+            self.set_object(index, None, &buffer.mem)?;
+            self.held[index] = Held::Contents(bytes, buffer);
         }
         Ok(())
     }
 
-    pub fn set_value(&mut self, index: usize, value: &Constant) -> Result<()> {
-        let (ty, lanes) = (value.ty(), value.lanes());
-        let mut words = [0u64; Type::MAX_LANES as usize];
-        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
-        for (bytes, &bits) in bytes.chunks_exact_mut(ty.scalar.size()).zip(lanes) {
-            write_bits(bits, bytes);
-        }
-        // SAFETY: `words` has room for the largest vector, and outlives the call.
-        let argument = unsafe { ArgVal::from_raw(ty.padded_size(), words.as_ptr().cast(), false) };
-        self.set(index, (!ty.is_vector()).then_some(lanes[0]), argument)
+    fn set_raw(&mut self, index: usize, size: usize, value: *const c_void) -> Result<()> {
+        self.held[index] = Held::Unknown;
+        // SAFETY: the callers give null or `size` bytes, which the driver copies.
+        check(unsafe { ffi::clSetKernelArg(self.kernel.as_ptr(), index as u32, size, value) })
+            .map_err(|status| self.launch_failure(status))
     }
 
     /// # Safety
     /// Every argument has been set as the signature describes, so that the kernel's checks and its
     /// variant's conditions keep it within its buffers.
-    pub unsafe fn enqueue(&self, queue: &CommandQueue, grid: &Grid) -> Result<()> {
-        let Grid { dimensions, global, local } = *grid;
+    pub unsafe fn enqueue(&self, Grid { dimensions, global, local }: &Grid) -> Result<()> {
+        let (queue, kernel) = (self.device.queue().as_ptr(), self.kernel.as_ptr());
+        let (global, local) = (global.as_ptr(), local.as_ref().map_or(null(), |it| it.as_ptr()));
         // SAFETY: as the caller promises.
-        unsafe {
-            cl::enqueue_kernel(
+        check(unsafe {
+            ffi::clEnqueueNDRangeKernel(
                 queue,
-                &self.kernel,
-                dimensions,
-                None,
-                &global,
+                kernel,
+                *dimensions,
+                null(),
+                global,
                 local,
-                NO_EVENT,
-                NO_EVENT,
+                0,
+                null(),
+                null_mut(),
             )
-        }
-        .map_err(|cause| failed_to(&format!("launch `{}`", self.name))(cause))
+        })
+        .map_err(|status| self.launch_failure(status))
     }
+
+    fn launch_failure(&self, status: Status) -> Error {
+        error!(
+            Driver,
+            "{} could not launch the kernel `{}`: {status}",
+            self.device.info(),
+            self.name
+        )
+    }
+}
+
+/// Shows `then` the bytes of a value as an argument.
+pub fn with_bytes<T>(value: &Constant, then: impl FnOnce(&[u8]) -> T) -> T {
+    // Some drivers read a value in place, so it is aligned.
+    let mut words = [0u64; Type::MAX_LANES as usize];
+    let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+    write_lanes(value.lanes(), value.ty().scalar.size(), bytes);
+    then(&bytes[..value.ty().padded_size()])
+}
+
+fn write_lanes(lanes: &[u64], size: usize, bytes: &mut [u8]) {
+    bytes.chunks_exact_mut(size).zip(lanes).for_each(|(bytes, &bits)| write_bits(bits, bytes));
+}
+
+pub fn create_kernel(program: &cl::Program, name: &str) -> Result<Handle<cl::Kernel>, Status> {
+    let name = CString::new(name).map_err(|_| Status(ffi::CL_INVALID_KERNEL_NAME))?;
+    // SAFETY: the program is live.
+    unsafe { create(|status| ffi::clCreateKernel(program.as_ptr(), name.as_ptr(), status)) }
+}
+
+pub fn group_property<T: Pod>(
+    kernel: &cl::Kernel,
+    info: &DeviceInfo,
+    request: u32,
+) -> Result<T, Status> {
+    // SAFETY: the kernel was built for the device, and `ask` gives room for `size` bytes.
+    driver::ask(|size, to, needed| unsafe {
+        ffi::clGetKernelWorkGroupInfo(kernel.as_ptr(), info.id.as_raw(), request, size, to, needed)
+    })
+    .and_then(driver::value)
 }

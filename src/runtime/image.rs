@@ -1,24 +1,28 @@
 //! Images in a device's memory.
 
 use std::fmt;
+use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use ocl::core::{self as cl, ImageChannelDataType, Mem, MemObjectType};
 use ocl::ffi;
 
+use super::driver::{Handle, check, create, failed_to};
 use super::info::query;
-use super::{Device, NO_EVENT, failed_to, unique_id};
+use super::{Device, unique_id};
 use crate::error::{Result, bail};
 use crate::plan::{self, Place};
 use crate::tensor::Tensor;
 use crate::types::{ImageKind, Scalar, View};
+
+const ORIGIN: &[usize; 3] = &[0; 3];
 
 /// An image that stays on a device between launches. Clones are the same image.
 #[derive(Clone)]
 pub struct Image(pub(super) Arc<Texels>);
 
 pub(super) struct Texels {
-    pub mem: Mem,
+    pub mem: Handle<Mem>,
     pub id: u64,
     pub kind: ImageKind,
     /// What kernels read the texels as.
@@ -56,7 +60,8 @@ impl Device {
         }
         let (object, limits) = geometry(kind);
         for (axis, (&extent, &limit)) in view.shape.iter().zip(limits).enumerate() {
-            let (most, kind): (usize, _) = (query(info.id, limit)?, kind.name());
+            let most: usize = query(info.id, limit).map_err(failed_to("describe a device"))?;
+            let kind = kind.name();
             if extent > most {
                 bail!(
                     Unsupported,
@@ -73,16 +78,11 @@ impl Device {
         let shape = cl::ImageDescriptor::new(object, width, height, depth, layers, 0, 0, None);
         let format =
             cl::ImageFormat::new(cl::ImageChannelOrder::Rgba, channel(element, view.scalar));
+        let (context, flags) = (self.context().as_ptr(), ffi::CL_MEM_READ_WRITE);
+        let (format, shape) = (format.to_raw(), shape.to_raw());
         // SAFETY: no host memory is involved.
         let mem = unsafe {
-            cl::create_image::<_, u8>(
-                self.context(),
-                cl::MEM_READ_WRITE,
-                &format,
-                &shape,
-                None,
-                None,
-            )
+            create(|status| ffi::clCreateImage(context, flags, &format, &shape, null_mut(), status))
         };
         let mem = mem.map_err(failed_to(&format!("create an {} of {view}", kind.name())))?;
         let device = self.clone();
@@ -101,13 +101,25 @@ impl Image {
         let Texels { mem, kind, view, device, .. } = &*self.0;
         let mut texels = Tensor::zeros(view.scalar, [&view.shape[..kind.rank()], &[4]].concat())?;
         if !view.is_empty() {
-            let (queue, all, bytes) = (device.queue(), region(*kind, view), texels.buffer_mut());
-            // SAFETY: `bytes` holds the whole region, and the call blocks.
-            unsafe {
-                cl::enqueue_read_image(
-                    queue, mem, true, [0; 3], all, 0, 0, bytes, NO_EVENT, NO_EVENT,
+            let (queue, mem, all) = (device.queue().as_ptr(), mem.as_ptr(), region(*kind, view));
+            let (origin, all, to) =
+                (ORIGIN.as_ptr(), all.as_ptr(), texels.buffer_mut().as_mut_ptr().cast());
+            // SAFETY: `texels` holds the whole region, and the call blocks.
+            check(unsafe {
+                ffi::clEnqueueReadImage(
+                    queue,
+                    mem,
+                    ffi::CL_TRUE,
+                    origin,
+                    all,
+                    0,
+                    0,
+                    to,
+                    0,
+                    null(),
+                    null_mut(),
                 )
-            }
+            })
             .map_err(failed_to("read an image"))?;
         }
         device.wait()?;
@@ -127,11 +139,25 @@ impl Image {
             true => Tensor::zeros(view.scalar, [all.iter().product(), 4])?,
             false => array.to_rgba(kind.rank())?,
         };
-        let (queue, bytes) = (device.queue(), texels.as_bytes()?);
-        // SAFETY: `bytes` holds the whole region, and the call blocks.
-        unsafe {
-            cl::enqueue_write_image(queue, mem, true, [0; 3], all, 0, 0, bytes, NO_EVENT, NO_EVENT)
-        }
+        let (queue, mem) = (device.queue().as_ptr(), mem.as_ptr());
+        let (origin, all, from) =
+            (ORIGIN.as_ptr(), all.as_ptr(), texels.as_bytes()?.as_ptr().cast());
+        // SAFETY: `texels` holds the whole region, and the call blocks.
+        check(unsafe {
+            ffi::clEnqueueWriteImage(
+                queue,
+                mem,
+                ffi::CL_TRUE,
+                origin,
+                all,
+                0,
+                0,
+                from,
+                0,
+                null(),
+                null_mut(),
+            )
+        })
         .map_err(failed_to("write an image"))
     }
 

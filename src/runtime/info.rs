@@ -1,17 +1,18 @@
 //! Finding devices, and what each can do.
 
 use std::fmt;
+use std::num::NonZero;
 
 use bytemuck::Pod;
 use itertools::Itertools;
-use ocl::core::{self as cl, DeviceId, PlatformId};
+use ocl::core::{DeviceId, PlatformId};
 use ocl::ffi;
 use serde::Serialize;
 
-use super::failed_to;
+use super::driver::{self, Outcome, Status, failed_to};
 use crate::bundle::Driver;
-use crate::error::{Result, bail};
-use crate::signature::{DeviceTest, Dispatch, DriverOption, Need};
+use crate::error::{Error, Result, bail};
+use crate::signature::{DeviceTest, Dispatch, Need};
 use crate::types::Profile;
 
 /// An OpenCL device, and those of its properties that decide what Quern can run on it.
@@ -60,7 +61,7 @@ pub struct DeviceInfo {
     #[serde(skip)]
     pub(super) platform_id: PlatformId,
     #[serde(skip)]
-    platform_version: String,
+    pub(super) platform_version: String,
 }
 
 /// The sort of processor that a device is.
@@ -78,24 +79,42 @@ pub enum DeviceKind {
 
 impl DeviceInfo {
     /// Every available device of every platform. Empty if OpenCL is not installed.
+    ///
+    /// A platform or a device that cannot describe itself is left out.
     pub fn list() -> Result<Vec<Self>> {
+        Ok(Self::survey()?.0)
+    }
+
+    /// As [`Self::list`], with why each of the others was left out.
+    pub(crate) fn survey() -> Result<(Vec<Self>, Vec<Error>)> {
         // Two threads must not start the drivers at once: some then report no devices.
         static STARTING: std::sync::Mutex<()> = std::sync::Mutex::new(());
         let _alone = super::lock(&STARTING);
-        // Left to find that there are no platforms, `ocl` would wait ten seconds for some.
-        let mut count = 0;
-        // SAFETY: only the count is asked for.
-        let status = unsafe { ffi::clGetPlatformIDs(0, std::ptr::null_mut(), &mut count) };
-        if status == ffi::CL_PLATFORM_NOT_FOUND_KHR || (status, count) == (ffi::CL_SUCCESS, 0) {
-            return Ok(Vec::new());
+        // SAFETY: `list` gives room for `most` handles.
+        let platforms =
+            driver::list(|most, to, count| unsafe { ffi::clGetPlatformIDs(most, to, count) });
+        let (mut found, mut failures) = (Vec::new(), Vec::new());
+        for platform in platforms.map_err(failed_to("list its platforms"))? {
+            let name = platform_text(platform, ffi::CL_PLATFORM_NAME).unwrap_or_default();
+            let mut leave_out = |what, status| {
+                failures
+                    .push(failed_to(&format!("describe {what} of the platform `{name}`"))(status));
+            };
+            // SAFETY: as above, and the driver gave the platform.
+            let ids = driver::list(|most, to, count| unsafe {
+                ffi::clGetDeviceIDs(platform, ffi::CL_DEVICE_TYPE_ALL, most, to, count)
+            });
+            for id in
+                ids.inspect_err(|&status| leave_out("the devices", status)).unwrap_or_default()
+            {
+                // SAFETY: the driver gave this handle.
+                let id = unsafe { DeviceId::from_raw(id) };
+                if query(id, ffi::CL_DEVICE_AVAILABLE) != Ok(0u32) {
+                    found.extend(Self::of(id).map_err(|status| leave_out("a device", status)));
+                }
+            }
         }
-        let platforms = cl::get_platform_ids().map_err(failed_to("list its platforms"))?;
-        // A driver whose hardware is absent fails here, and must not hide the others.
-        let devices = platforms.iter().flat_map(|platform| {
-            cl::get_device_ids(platform, Some(cl::DEVICE_TYPE_ALL), None).unwrap_or_default()
-        });
-        let is_available = |&id: &DeviceId| query(id, ffi::CL_DEVICE_AVAILABLE) != Ok(0u32);
-        devices.filter(is_available).map(Self::of).collect()
+        Ok((found, failures))
     }
 
     /// The position in `devices` of the one to use when none is named: the first GPU with memory
@@ -112,15 +131,13 @@ impl DeviceInfo {
         self.extensions.iter().any(|extension| extension == name)
     }
 
-    pub(super) fn of(id: DeviceId) -> Result<Self> {
+    pub(super) fn of(id: DeviceId) -> Outcome<Self> {
+        let platform_id = NonZero::new(query::<usize>(id, ffi::CL_DEVICE_PLATFORM)?);
+        let platform_id = platform_id.ok_or(Status(ffi::CL_INVALID_PLATFORM))?.get();
         // SAFETY: the driver gave this handle.
-        let platform_id =
-            unsafe { PlatformId::from_raw(query::<usize>(id, ffi::CL_DEVICE_PLATFORM)? as _) };
-        let platform = |request| {
-            let answer = cl::get_platform_info(platform_id, request);
-            answer.map(|it| it.to_string().trim().to_owned()).map_err(failed_to("describe itself"))
-        };
-        // OpenCL 1.2 has no such question, and no SPIR-V.
+        let platform_id = unsafe { PlatformId::from_raw(platform_id as _) };
+        let platform = |request| platform_text(platform_id.as_ptr(), request);
+        // OpenCL 1.2 has no such question, and no SPIR-V, without `cl_khr_il_program`.
         let languages = text(id, ffi::CL_DEVICE_IL_VERSION).unwrap_or_default();
         let spirv = languages.split_whitespace().filter_map(|language| {
             let (major, minor) = language.strip_prefix("SPIR-V_")?.split_once('.')?;
@@ -130,7 +147,7 @@ impl DeviceInfo {
         let extensions = text(id, ffi::CL_DEVICE_EXTENSIONS)?;
         Ok(Self {
             name: text(id, ffi::CL_DEVICE_NAME)?,
-            platform: platform(cl::PlatformInfo::Name)?,
+            platform: platform(ffi::CL_PLATFORM_NAME)?,
             kind: match query::<u64>(id, ffi::CL_DEVICE_TYPE)? {
                 bits if bits & ffi::CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
                 bits if bits & ffi::CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
@@ -150,7 +167,7 @@ impl DeviceInfo {
             max_buffer_bytes: query(id, ffi::CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
             id,
             platform_id,
-            platform_version: platform(cl::PlatformInfo::Version)?,
+            platform_version: platform(ffi::CL_PLATFORM_VERSION)?,
         })
     }
 
@@ -163,7 +180,7 @@ impl DeviceInfo {
     }
 
     fn ask(&self, query: u32) -> Option<Vec<u8>> {
-        cl::get_device_info_raw(self.id, query).ok()
+        ask(self.id, query).ok()
     }
 
     pub(crate) fn driver(&self) -> Driver {
@@ -172,12 +189,6 @@ impl DeviceInfo {
             device: self.name.clone(),
             version: self.driver_version.clone(),
         }
-    }
-
-    /// The words of those options that apply to this device, and to this form of code.
-    pub(super) fn options(&self, options: &[DriverOption], is_spirv: bool) -> String {
-        let applies = |it: &&DriverOption| !(it.source_only && is_spirv) && self.passes(&it.when);
-        options.iter().filter(applies).map(|option| &option.text).join(" ")
     }
 
     /// Refuses code of the entry point `name` that needs what the device lacks.
@@ -228,15 +239,23 @@ impl fmt::Display for DeviceInfo {
     }
 }
 
-pub(super) fn query<T: Pod>(id: DeviceId, request: u32) -> Result<T> {
-    let bytes = cl::get_device_info_raw(id, request).map_err(failed_to("describe a device"))?;
-    match bytes.get(..size_of::<T>()) {
-        Some(bytes) => Ok(bytemuck::pod_read_unaligned(bytes)),
-        None => bail!(Driver, "the OpenCL driver cut short its answer to query {request:#x}"),
-    }
+fn ask(id: DeviceId, request: u32) -> Outcome<Vec<u8>> {
+    // SAFETY: devices live as long as the process, and `ask` gives room for `size` bytes.
+    driver::ask(|size, to, needed| unsafe {
+        ffi::clGetDeviceInfo(id.as_raw(), request, size, to, needed)
+    })
 }
 
-fn text(id: DeviceId, request: u32) -> Result<String> {
-    let bytes = cl::get_device_info_raw(id, request).map_err(failed_to("describe a device"))?;
-    Ok(String::from_utf8_lossy(&bytes).trim_matches(['\0', ' ']).to_owned())
+pub(super) fn query<T: Pod>(id: DeviceId, request: u32) -> Outcome<T> {
+    ask(id, request).and_then(driver::value)
+}
+
+fn text(id: DeviceId, request: u32) -> Outcome<String> {
+    ask(id, request).map(driver::text)
+}
+
+fn platform_text(id: ffi::cl_platform_id, request: u32) -> Outcome<String> {
+    // SAFETY: as for a device.
+    driver::ask(|size, to, needed| unsafe { ffi::clGetPlatformInfo(id, request, size, to, needed) })
+        .map(driver::text)
 }

@@ -1,12 +1,11 @@
 //! Asking a driver what the kernels of some OpenCL C take.
 
-use ocl::core::{
-    self as cl, KernelArgAccessQualifier, KernelArgAddressQualifier, KernelArgInfo,
-    KernelArgInfoResult, KernelInfoResult, KernelWorkGroupInfoResult,
-};
+use ocl::{core as cl, ffi};
 
+use super::Device;
 use super::build::{Code, build};
-use super::{Device, failed_to};
+use super::driver::{self, Outcome, failed_to};
+use super::function::{create_kernel, group_property};
 use crate::error::{Error, ErrorKind, Result};
 
 pub struct DeclaredKernel {
@@ -27,52 +26,64 @@ pub struct DeclaredParameter {
 impl Device {
     pub(crate) fn inspect(&self, source: &str, options: &str) -> Result<Vec<DeclaredKernel>> {
         // This code is the user's, so a failure to build it is not the driver's.
-        let program = build(self, Code::Source(source), &format!("{options} -cl-kernel-arg-info"))
-            .map_err(|error| Error::new(ErrorKind::Program, error))?;
+        let program = build(
+            self,
+            "the kernel",
+            Code::Source(source),
+            &format!("{options} -cl-kernel-arg-info"),
+        )
+        .map_err(|error| Error::new(ErrorKind::Program, error))?;
         let describe = || {
-            let names = cl::get_program_info(&program, cl::ProgramInfo::KernelNames)?.to_string();
+            // SAFETY: the program is live, and `ask` gives room for `size` bytes.
+            let names = driver::text(driver::ask(|size, to, needed| unsafe {
+                ffi::clGetProgramInfo(
+                    program.as_ptr(),
+                    ffi::CL_PROGRAM_KERNEL_NAMES,
+                    size,
+                    to,
+                    needed,
+                )
+            })?);
             let names = names.split(';').filter(|name| !name.is_empty());
-            names.map(|name| self.declared_kernel(&program, name)).collect::<cl::Result<_>>()
+            names.map(|name| self.declared_kernel(&program, name)).collect::<Outcome<_>>()
         };
         describe().map_err(failed_to("describe the kernels"))
     }
 
-    fn declared_kernel(&self, program: &cl::Program, name: &str) -> cl::Result<DeclaredKernel> {
-        let kernel = cl::create_kernel(program, name)?;
-        let count = match cl::get_kernel_info(&kernel, cl::KernelInfo::NumArgs)? {
-            KernelInfoResult::NumArgs(count) => count,
-            _ => 0,
-        };
-        let request = cl::KernelWorkGroupInfo::CompileWorkGroupSize;
-        let group_size = match cl::get_kernel_work_group_info(&kernel, self.info().id, request)? {
-            KernelWorkGroupInfoResult::CompileWorkGroupSize(size) if size != [0; 3] => {
-                Some(size.map(|extent| extent as u32))
-            }
-            _ => None,
-        };
+    fn declared_kernel(&self, program: &cl::Program, name: &str) -> Outcome<DeclaredKernel> {
+        let kernel = create_kernel(program, name)?;
+        // SAFETY: the kernel is live, and `ask` gives room for `size` bytes.
+        let count: u32 = driver::value(driver::ask(|size, to, needed| unsafe {
+            ffi::clGetKernelInfo(kernel.as_ptr(), ffi::CL_KERNEL_NUM_ARGS, size, to, needed)
+        })?)?;
+        let size: [usize; 3] =
+            group_property(&kernel, self.info(), ffi::CL_KERNEL_COMPILE_WORK_GROUP_SIZE)?;
         let parameters = (0..count).map(|index| declared_parameter(&kernel, index));
         Ok(DeclaredKernel {
             name: name.into(),
-            parameters: parameters.collect::<cl::Result<_>>()?,
-            group_size,
+            parameters: parameters.collect::<Outcome<_>>()?,
+            group_size: (size != [0; 3]).then(|| size.map(|extent| extent as u32)),
         })
     }
 }
 
-fn declared_parameter(kernel: &cl::Kernel, index: u32) -> cl::Result<DeclaredParameter> {
-    use KernelArgInfoResult::{AccessQualifier, AddressQualifier, TypeQualifier};
-    let ask = |request| cl::get_kernel_arg_info(kernel, index, request, None);
-    let space = ask(KernelArgInfo::AddressQualifier)?;
-    let is_constant = matches!(space, AddressQualifier(KernelArgAddressQualifier::Constant))
-        || matches!(ask(KernelArgInfo::TypeQualifier)?, TypeQualifier(it) if it.contains(cl::KERNEL_ARG_TYPE_CONST))
-        || matches!(
-            ask(KernelArgInfo::AccessQualifier)?,
-            AccessQualifier(KernelArgAccessQualifier::ReadOnly)
-        );
+fn declared_parameter(kernel: &cl::Kernel, index: u32) -> Outcome<DeclaredParameter> {
+    // SAFETY: the kernel is live, and `ask` gives room for `size` bytes.
+    let ask = |request| {
+        driver::ask(|size, to, needed| unsafe {
+            ffi::clGetKernelArgInfo(kernel.as_ptr(), index, request, size, to, needed)
+        })
+    };
+    let space: u32 = driver::value(ask(ffi::CL_KERNEL_ARG_ADDRESS_QUALIFIER)?)?;
+    let access: u32 = driver::value(ask(ffi::CL_KERNEL_ARG_ACCESS_QUALIFIER)?)?;
+    let qualifiers: u64 = driver::value(ask(ffi::CL_KERNEL_ARG_TYPE_QUALIFIER)?)?;
+    let is_constant = space == ffi::CL_KERNEL_ARG_ADDRESS_CONSTANT
+        || qualifiers & ffi::CL_KERNEL_ARG_TYPE_CONST != 0
+        || access == ffi::CL_KERNEL_ARG_ACCESS_READ_ONLY;
     Ok(DeclaredParameter {
-        name: ask(KernelArgInfo::Name)?.to_string(),
-        ty: ask(KernelArgInfo::TypeName)?.to_string(),
-        is_local: matches!(space, AddressQualifier(KernelArgAddressQualifier::Local)),
+        name: driver::text(ask(ffi::CL_KERNEL_ARG_NAME)?),
+        ty: driver::text(ask(ffi::CL_KERNEL_ARG_TYPE_NAME)?),
+        is_local: space == ffi::CL_KERNEL_ARG_ADDRESS_LOCAL,
         is_written: !is_constant,
     })
 }

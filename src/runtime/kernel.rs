@@ -1,24 +1,19 @@
 //! Launching an entry point.
 
-use std::collections::hash_map::Entry as Slot;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use ocl::core::{self as cl, AddressingMode, ArgVal, FilterMode};
 
 use super::argument::{Kind, Written};
-use super::buffer::Buffer;
-use super::device::State;
-use super::function::Function;
+use super::enqueue::Enqueuer;
+use super::function::Slot;
 use super::prepared::{Command, Prepared};
 use super::program::Loaded;
-use super::{Argument, Device, Outputs, failed_to, lock};
+use super::{Argument, Device, Outputs, lock, storage};
 use crate::error::{Error, Result, error};
-use crate::plan::Operand;
 use crate::signature::{Entry, FaultSite, ParameterKind};
-use crate::types::{Addressing, Filter, Sampler};
 
 /// How many sets of shapes a kernel remembers its plans for.
 const PLANS_KEPT: usize = 32;
@@ -49,7 +44,7 @@ struct Shared {
 /// What earlier launches have left for later ones.
 #[derive(Default)]
 struct Warm {
-    functions: Vec<Function>,
+    functions: Vec<Slot>,
     /// The most recently used comes first.
     plans: Vec<Prepared>,
 }
@@ -137,7 +132,7 @@ impl<'a> Call<'a> {
     /// failed `require` are errors now, before anything runs; a fault is one at the next
     /// [`Device::wait`] or read.
     pub fn launch(&self) -> Result<Outputs> {
-        self.run(|_| Ok(()))
+        self.run(|_| {})
     }
 
     /// Launches, waiting for each dispatch in turn, and gives the time of each stage that had work.
@@ -146,8 +141,11 @@ impl<'a> Call<'a> {
         let (device, stages) = (self.kernel.device(), self.kernel.entry().stages());
 
         let (mut times, mut start) = (Vec::<StageTime>::new(), Instant::now());
+        let mut finished = Ok(());
         let outputs = self.run(|enqueued| {
-            device.finish()?;
+            if finished.is_ok() {
+                finished = device.finish();
+            }
             if let Some(command) = enqueued {
                 let (elapsed, stage) = (start.elapsed(), stages[command.stage]);
                 let variant = &stage.variants[command.variant].name;
@@ -170,14 +168,14 @@ impl<'a> Call<'a> {
                 }
             }
             start = Instant::now();
-            Ok(())
         })?;
+        finished?;
         device.wait()?;
         Ok((outputs, times))
     }
 
     /// Calls `observe` with `None` when all is ready, and then with each command once enqueued.
-    fn run(&self, mut observe: impl FnMut(Option<&Command>) -> Result<()>) -> Result<Outputs> {
+    fn run(&self, mut observe: impl FnMut(Option<&Command>)) -> Result<Outputs> {
         let Self { kernel, arguments, mistake } = self;
         let (Shared { warm, loaded, sites, .. }, entry) = (&*kernel.0, kernel.entry());
         if let Some(mistake) = mistake {
@@ -195,59 +193,22 @@ impl<'a> Call<'a> {
                 plans.truncate(PLANS_KEPT);
             }
         }
-        let (plan, device) = (&plans[0], kernel.device());
-        let outputs = self.outputs(plan)?;
+        storage::check(&entry.interface.parameters, arguments)?;
+        let outputs = self.outputs(&plans[0])?;
 
-        let State { scratch, samplers, faults, .. } = &mut *device.state();
-        grow(scratch, &plan.scratch_bytes, device)?;
-        let record = plan.can_fault.then(|| faults.record(device, sites)).transpose()?;
-        observe(None)?;
-        let is_set = |buffer: &Buffer| {
-            let mut word = [0; size_of::<i32>()];
-            buffer.read(device.queue(), 0, &mut word).map(|()| i32::from_ne_bytes(word) != 0)
+        let state = &mut *kernel.device().state();
+        let mut enqueuer = Enqueuer {
+            loaded,
+            state,
+            arguments,
+            outputs: &outputs,
+            sites,
+            can_fault: false,
+            observe: &mut observe,
         };
-        let read = |slot: usize| match record.map(is_set).transpose()? {
-            Some(true) => Ok(None),
-            _ => is_set(&scratch[slot]).map(Some),
-        };
-        plan.each_command(loaded, entry, functions, &read, |function, command| {
-            for (index, operand) in command.operands.iter().enumerate() {
-                let mut set_buffer = |buffer: &Buffer| {
-                    function.set(index, Some(buffer.id), ArgVal::mem(&buffer.mem))
-                };
-                match *operand {
-                    Operand::Scratch(slot) => set_buffer(&scratch[slot]),
-                    Operand::FaultRecord => set_buffer(record.expect("the plan can fault")),
-                    Operand::I32(n) => function.set(index, Some(n as u64), ArgVal::scalar(&n)),
-                    Operand::I64(n) => function.set(index, Some(n as u64), ArgVal::scalar(&n)),
-                    Operand::Local(bytes) => function.set(index, None, ArgVal::local::<u8>(&bytes)),
-                    Operand::Parameter(position) => {
-                        match outputs.or(&arguments[position], position) {
-                            Kind::Tensor(tensor) => set_buffer(tensor.buffer()),
-                            Kind::Image(image) => {
-                                function.set(index, Some(image.0.id), ArgVal::mem(&image.0.mem))
-                            }
-                            Kind::Value(value) => function.set_value(index, &value),
-                            Kind::Sampler(sampler) => {
-                                let object = match samplers.entry(sampler) {
-                                    Slot::Occupied(slot) => slot.into_mut(),
-                                    Slot::Vacant(slot) => {
-                                        slot.insert(create_sampler(device, sampler)?)
-                                    }
-                                };
-                                function.set(index, None, ArgVal::sampler(object))
-                            }
-                            Kind::Nothing | Kind::Layout(_) => {
-                                unreachable!("outputs are allocated")
-                            }
-                        }
-                    }
-                }?;
-            }
-            // SAFETY: the plan was made for arguments of just these shapes, and all are set.
-            unsafe { function.enqueue(device.queue(), &command.grid) }?;
-            observe(Some(command))
-        })?;
+        enqueuer.provide(&plans[0].scratch_bytes)?;
+        (enqueuer.observe)(None);
+        plans[0].run(entry, functions, &mut enqueuer)?;
         Ok(outputs)
     }
 
@@ -274,39 +235,11 @@ impl<'a> Call<'a> {
 
 impl Outputs {
     /// What was written at this position, or else the argument that was given.
-    fn or<'a>(&'a self, given: &Kind<'a>, position: usize) -> Kind<'a> {
+    pub(super) fn or<'a>(&'a self, given: &Kind<'a>, position: usize) -> Kind<'a> {
         match self.written.iter().find(|(written, _)| *written == position) {
             Some((_, Written::Tensor(tensor))) => Kind::Tensor(tensor),
             Some((_, Written::Image(image))) => Kind::Image(image),
             None => *given,
         }
     }
-}
-
-/// Makes each scratch buffer at least as large as wanted. The driver keeps a replaced one alive
-/// for the launches that still use it.
-fn grow(scratch: &mut Vec<Buffer>, wanted: &[usize], device: &Device) -> Result<()> {
-    for (slot, &bytes) in wanted.iter().enumerate() {
-        match scratch.get_mut(slot) {
-            Some(buffer) if buffer.bytes >= bytes => {}
-            Some(buffer) => *buffer = Buffer::new(device, bytes)?,
-            None => scratch.push(Buffer::new(device, bytes)?),
-        }
-    }
-    Ok(())
-}
-
-fn create_sampler(device: &Device, sampler: Sampler) -> Result<cl::Sampler> {
-    let addressing = match sampler.addressing {
-        Addressing::ClampToEdge => AddressingMode::ClampToEdge,
-        Addressing::Clamp => AddressingMode::Clamp,
-        Addressing::Repeat => AddressingMode::Repeat,
-        Addressing::MirroredRepeat => AddressingMode::MirroredRepeat,
-    };
-    let filter = match sampler.filter {
-        Filter::Nearest => FilterMode::Nearest,
-        Filter::Linear => FilterMode::Linear,
-    };
-    cl::create_sampler(device.context(), sampler.normalized, addressing, filter)
-        .map_err(failed_to("create a sampler"))
 }

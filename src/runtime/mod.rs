@@ -11,6 +11,8 @@ mod buffer;
 mod build;
 mod cache;
 mod device;
+mod driver;
+mod enqueue;
 mod faults;
 mod function;
 mod image;
@@ -22,6 +24,8 @@ mod kernel;
 mod loader;
 mod prepared;
 mod program;
+mod route;
+mod storage;
 mod typed;
 
 pub use argument::{Argument, Outputs};
@@ -34,13 +38,9 @@ pub use kernel::{Call, Kernel, StageTime};
 pub use program::{LoadOptions, Program, Via};
 pub use typed::{ImageOf, TensorOf};
 
+use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-
-use crate::error::{Error, error};
-
-/// For the event arguments of `ocl`, which an in-order queue has no use for.
-const NO_EVENT: Option<()> = None;
 
 /// A number that nothing else in this process has had. Drivers reuse the addresses of handles.
 fn unique_id() -> u64 {
@@ -53,10 +53,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Words a driver's failure to `action`.
-fn failed_to(action: &str) -> impl Fn(ocl::core::Error) -> Error {
-    move |cause| match cause.api_status() {
-        Some(status) => error!(Driver, "the OpenCL driver failed to {action}: {status:?}"),
-        None => error!(Driver, "the OpenCL driver failed to {action}: {cause}"),
-    }
+/// Where warnings go unless the application says otherwise.
+fn print_warning(message: &str) {
+    // Nothing more can be said if standard error is closed.
+    let _ = writeln!(io::stderr(), "warning: {message}");
 }

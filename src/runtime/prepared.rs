@@ -5,10 +5,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::argument::Kind;
-use super::function::{Function, Grid};
+use super::enqueue::Enqueuer;
+use super::function::{Grid, Slot};
 use super::program::Loaded;
-use crate::error::{Result, bail};
-use crate::plan::{self, Binding, Given, Launch, Operand, Visitor};
+use crate::error::{Error, Result, bail};
+use crate::plan::{self, Binding, Given, Launch, Operand, Scope, Visitor};
 use crate::signature::{Condition, Dispatch, Entry, Step, Variant};
 use crate::types::{Layout, Sampler, Type, View};
 
@@ -24,7 +25,6 @@ pub struct Prepared {
     /// The view of each output that must be allocated, by the position of its parameter.
     pub allocate: Vec<Option<Arc<View>>>,
     pub scratch_bytes: Vec<usize>,
-    pub can_fault: bool,
 }
 
 /// One kernel to enqueue.
@@ -32,7 +32,7 @@ pub struct Command {
     /// Positions in [`Entry::stages`] and in that stage's variants.
     pub stage: usize,
     pub variant: usize,
-    /// A position among the kernel's built functions.
+    /// A position among the kernel's functions.
     pub function: usize,
     pub operands: Vec<Operand>,
     pub grid: Grid,
@@ -59,7 +59,7 @@ impl Prepared {
         loaded: &Loaded,
         entry: &Entry,
         arguments: &[Kind<'_>],
-        functions: &mut Vec<Function>,
+        functions: &mut Vec<Slot>,
     ) -> Result<Self> {
         let given = arguments.iter().map(Kind::given).collect_vec();
         let binding = plan::bind(&entry.interface, &given)?;
@@ -67,16 +67,7 @@ impl Prepared {
             matches!(step, &Step::Loop { .. } | &Step::If { condition: Condition::Flag { .. }, .. })
         };
         let mut commands = (!entry.all_steps().into_iter().any(waits)).then(Vec::new);
-        let mut can_fault = false;
-        let keep = |_: &mut Function, command: Command| {
-            can_fault |= command.operands.contains(&Operand::FaultRecord);
-            commands.take_if(|kept| kept.len() == MOST_KEPT);
-            if let Some(kept) = &mut commands {
-                kept.push(command);
-            }
-            Ok(())
-        };
-        let mut builder = Builder { loaded, entry, functions, each: keep, read: None };
+        let mut builder = Builder { loaded, entry, functions, pass: Pass::Rehearse(&mut commands) };
         let scratch_bytes = plan::walk(entry, &binding, &mut builder)?;
         scratch_bytes.iter().try_for_each(|&bytes| loaded.device.check_size(bytes))?;
 
@@ -97,7 +88,7 @@ impl Prepared {
             });
         let allocate = binding.arguments.iter().map(|it| it.allocate().cloned().map(Arc::new));
         let (traits, allocate) = (traits.collect(), allocate.collect());
-        Ok(Self { traits, binding, commands, allocate, scratch_bytes, can_fault })
+        Ok(Self { traits, binding, commands, allocate, scratch_bytes })
     }
 
     /// Whether planning for these arguments would give the same result.
@@ -118,23 +109,23 @@ impl Prepared {
         })
     }
 
-    /// Shows `run` each command in order. Builds nothing, so the device may be locked.
-    pub fn each_command(
+    /// Enqueues each command in order.
+    pub fn run(
         &self,
-        loaded: &Loaded,
         entry: &Entry,
-        functions: &mut Vec<Function>,
-        read: ReadFlag<'_>,
-        mut run: impl FnMut(&mut Function, &Command) -> Result<()>,
+        functions: &mut Vec<Slot>,
+        enqueuer: &mut Enqueuer<'_>,
     ) -> Result<()> {
-        match &self.commands {
-            Some(kept) => kept.iter().try_for_each(|it| run(&mut functions[it.function], it)),
-            None => {
-                let each = |function: &mut Function, command| run(function, &command);
-                let mut builder = Builder { loaded, entry, functions, each, read: Some(read) };
-                plan::walk(entry, &self.binding, &mut builder).map(drop)
-            }
+        let (mut done, mut failure) = (0, None);
+        if let Some(kept) = &self.commands {
+            let outcome =
+                kept.iter().try_for_each(|it| enqueuer.enqueue(functions, it).map(|()| done += 1));
+            let Err(error) = outcome else { return Ok(()) };
+            failure = Some(error);
         }
+        // Only a walk can find another variant. It makes the kept commands again, up to the failure.
+        let (loaded, pass) = (enqueuer.loaded, Pass::Launch { enqueuer, done, failure });
+        plan::walk(entry, &self.binding, &mut Builder { loaded, entry, functions, pass }).map(drop)
     }
 }
 
@@ -144,43 +135,62 @@ fn first_in(allocation: usize, arguments: &[Kind<'_>]) -> usize {
     arguments.iter().take_while(is_elsewhere).count()
 }
 
-/// As [`Visitor::read`].
-type ReadFlag<'a> = &'a dyn Fn(usize) -> Result<Option<bool>>;
-
-struct Builder<'a, F> {
+struct Builder<'a, 'e> {
     loaded: &'a Loaded,
     entry: &'a Entry,
-    functions: &'a mut Vec<Function>,
-    each: F,
-    /// Absent in a rehearsal.
-    read: Option<ReadFlag<'a>>,
+    functions: &'a mut Vec<Slot>,
+    pass: Pass<'a, 'e>,
 }
 
-impl<F> Builder<'_, F> {
-    fn built(&self, dispatch: &Dispatch) -> Option<usize> {
+enum Pass<'a, 'e> {
+    /// Keeps the commands, unless there are too many.
+    Rehearse(&'a mut Option<Vec<Command>>),
+    /// The first `done` commands are enqueued already, and the next has met any `failure`.
+    Launch { enqueuer: &'a mut Enqueuer<'e>, done: usize, failure: Option<Error> },
+}
+
+impl Builder<'_, '_> {
+    fn slot(&self, dispatch: &Dispatch) -> Option<usize> {
         self.functions.iter().position(|it| it.name == dispatch.function)
     }
 }
 
-impl<F: FnMut(&mut Function, Command) -> Result<()>> Visitor for Builder<'_, F> {
+impl Visitor for Builder<'_, '_> {
     fn admit(&mut self, variant: &Variant, dispatch: &Dispatch) -> Result<()> {
-        let info = self.loaded.device.info();
-        if let Some(built) = self.built(dispatch) {
-            return self.functions[built].check_group(dispatch, info);
+        if let Some(slot) = self.slot(dispatch) {
+            return self.functions[slot]
+                .built
+                .as_ref()
+                .map_err(Error::clone)?
+                .check_group(dispatch);
         }
+        let info = self.loaded.device.info();
         info.check_needs(&self.entry.interface.name, &variant.needs)?;
         info.check_group(dispatch, info.max_group_size, dispatch.local_bytes)?;
-        let program = self.loaded.program_for(&dispatch.function, &variant.options)?;
-        self.functions.push(Function::new(&program, dispatch, info)?);
+        self.functions.push(Slot::new(self.loaded, dispatch, &variant.options)?);
         self.admit(variant, dispatch)
     }
 
+    fn fall_back(&mut self, failure: &Error, next: &Variant) -> Result<()> {
+        self.loaded.fall_back(failure, &format!("the variant `{}`", next.name))
+    }
+
+    fn provide(&mut self, scope: &Scope<'_>) -> Result<()> {
+        match &mut self.pass {
+            Pass::Rehearse(_) => Ok(()),
+            Pass::Launch { enqueuer, .. } => enqueuer.provide(&scope.scratch_bytes()),
+        }
+    }
+
     fn is_rehearsing(&self) -> bool {
-        self.read.is_none()
+        matches!(self.pass, Pass::Rehearse(_))
     }
 
     fn read(&mut self, scratch: usize) -> Result<Option<bool>> {
-        self.read.map_or(Ok(None), |read| read(scratch))
+        match &mut self.pass {
+            Pass::Rehearse(_) => Ok(None),
+            Pass::Launch { enqueuer, .. } => enqueuer.read_flag(scratch),
+        }
     }
 
     fn launch(&mut self, launch: Launch<'_>) -> Result<()> {
@@ -194,8 +204,20 @@ impl<F: FnMut(&mut Function, Command) -> Result<()>> Visitor for Builder<'_, F> 
             global: [0, 1, 2].map(|i| global.get(i).copied().unwrap_or(1)),
             local: dispatch.local.as_ref().map(local),
         };
-        let function = self.built(dispatch).expect("it was admitted");
+        let function = self.slot(dispatch).expect("it was admitted");
         let command = Command { stage, variant, function, operands, grid };
-        (self.each)(&mut self.functions[function], command)
+        match &mut self.pass {
+            Pass::Rehearse(commands) => {
+                commands.take_if(|kept| kept.len() == MOST_KEPT);
+                if let Some(kept) = commands {
+                    kept.push(command);
+                }
+            }
+            Pass::Launch { done: done @ 1.., .. } => *done -= 1,
+            Pass::Launch { enqueuer, failure, .. } => {
+                failure.take().map_or_else(|| enqueuer.enqueue(self.functions, &command), Err)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -1,16 +1,17 @@
-//! A bundle on a device, and the choice of the form in which the driver gets each kernel.
+//! A bundle on a device.
 
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use itertools::Itertools;
-use ocl::core as cl;
 
-use super::build::{Code, binary_before_launch, build, build_cached};
-use super::{Cache, Device, DeviceInfo, Kernel};
+use super::build::{Built, Code, binary_before_launch, build};
+use super::route::Route;
+use super::{Cache, Device, DeviceInfo, Kernel, print_warning};
 use crate::bundle::{Build, Bundle};
-use crate::error::{Result, bail, error};
-use crate::signature::{Dispatch, DriverOption};
+use crate::error::{ErrorKind, Result, bail, error};
+use crate::signature::{Dispatch, DriverOption, Variant};
 use crate::types::{FloatMode, Profile};
 
 /// The entry points of a [`Bundle`], ready to launch on one device.
@@ -39,15 +40,18 @@ pub struct LoadOptions {
     /// Chooses the build, whatever the device.
     pub(crate) profile: Option<Profile>,
     /// Holds every kernel, so that nothing more is built: see [`Device::build_together`].
-    pub(crate) prebuilt: Option<cl::Program>,
+    pub(crate) prebuilt: Option<Built>,
+    /// Whether a driver's failure leads to the next route or variant, rather than to an error.
+    pub(crate) falls_back: bool,
+    pub(crate) warn: fn(&str),
 }
 
 /// The form in which a driver gets kernels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Via {
-    /// The first that the bundle has and the device takes: a binary precompiled for this very
-    /// driver, SPIR-V, or OpenCL C.
+    /// The first that the bundle has and that works: a binary precompiled for this very driver,
+    /// SPIR-V, or OpenCL C.
     #[default]
     Best,
     /// OpenCL C.
@@ -60,12 +64,21 @@ pub enum Via {
 pub(super) struct Loaded {
     pub device: Device,
     pub build: Build,
-    options: LoadOptions,
+    pub options: LoadOptions,
+    /// Those that have been given.
+    pub warnings: Mutex<HashSet<String>>,
 }
 
 impl Default for LoadOptions {
     fn default() -> Self {
-        Self { via: Via::Best, cache: Cache::standard(), profile: None, prebuilt: None }
+        Self {
+            via: Via::Best,
+            cache: Cache::standard(),
+            profile: None,
+            prebuilt: None,
+            falls_back: std::env::var_os("QUERN_FALLBACK").is_none_or(|value| value != "off"),
+            warn: print_warning,
+        }
     }
 }
 
@@ -79,6 +92,12 @@ impl LoadOptions {
     /// [`Cache::standard`].
     pub fn cache(self, cache: Option<Cache>) -> Self {
         Self { cache, ..self }
+    }
+
+    /// Chooses who hears, once each, of the driver's failures that another route or variant was
+    /// tried for. The default prints them on standard error. `warn` must not launch anything.
+    pub fn on_warning(self, warn: fn(&str)) -> Self {
+        Self { warn, ..self }
     }
 }
 
@@ -95,7 +114,7 @@ impl Device {
         }
         let build = self.build_in(bundle, &options).clone();
         let entries = 0..build.signature.entries.len();
-        let loaded = Arc::new(Loaded { device: self.clone(), build, options });
+        let loaded = Arc::new(Loaded::new(self, build, options));
         Ok(Program { kernels: entries.map(|entry| Kernel::new(loaded.clone(), entry)).collect() })
     }
 
@@ -109,18 +128,13 @@ impl Device {
 
     /// Builds the kernels of many programs at once, from OpenCL C or SPIR-V.
     #[cfg(feature = "cli")]
-    pub(crate) fn build_together(
-        &self,
-        code: &[u8],
-        via: Via,
-        options: &str,
-    ) -> Result<cl::Program> {
+    pub(crate) fn build_together(&self, code: &[u8], via: Via, options: &str) -> Result<Built> {
         match via {
-            Via::Spirv => build(self, Code::Spirv(code), options),
+            Via::Spirv => build(self, "the kernels", Code::Spirv(code), options),
             _ => {
                 let usual = DriverOption::for_kernels(FloatMode::Default, &[""; 0]);
-                let options = format!("{} {options}", self.info().options(&usual, false));
-                build(self, Code::Source(&String::from_utf8_lossy(code)), &options)
+                let options = format!("{} {options}", Route::Source.options(self.info(), &usual));
+                build(self, "the kernels", Code::Source(&String::from_utf8_lossy(code)), &options)
             }
         }
     }
@@ -132,23 +146,30 @@ impl Device {
     /// when PoCL is first opened, no C code on another thread should be reading the environment.
     pub fn precompile(&self, bundle: &mut Bundle) -> Result<()> {
         let chosen = bundle.choose(|test| self.info().passes(test));
-        let code = &mut bundle.builds[chosen];
-        let mut binaries = std::collections::BTreeMap::new();
-        let info = self.info();
-        for entry in &code.signature.entries {
+        let options = LoadOptions::default().via(Via::Source).cache(None);
+        let loaded = Loaded::new(self, bundle.builds[chosen].clone(), options);
+        let (info, mut binaries) = (self.info(), BTreeMap::new());
+        for entry in &loaded.build.signature.entries {
             info.check_needs(&entry.interface.name, &entry.needs)?;
-            let variants = entry.stages().into_iter().flat_map(|it| &it.variants);
-            for variant in variants.filter(|it| it.needs.iter().all(|need| info.passes(&need.test)))
-            {
-                let options = info.options(&variant.options, false);
-                for Dispatch { function, local, .. } in &variant.dispatches {
-                    let program = build(self, Code::Source(&source_of(code, function)?), &options)?;
-                    let binary = binary_before_launch(self, &program, local.as_deref())?;
-                    binaries.insert(function.clone(), binary);
+            for stage in entry.stages() {
+                let fits = |it: &&Variant| it.needs.iter().all(|need| info.passes(&need.test));
+                let mut variants = stage.variants.iter().filter(fits).peekable();
+                while let Some(Variant { dispatches, options, .. }) = variants.next() {
+                    let binary =
+                        |it: &Dispatch| Ok((it.function.clone(), loaded.binary(it, options)?));
+                    match (
+                        dispatches.iter().map(binary).collect::<Result<Vec<_>>>(),
+                        variants.peek(),
+                    ) {
+                        (Err(failure), Some(next)) if failure.kind() == ErrorKind::Driver => {
+                            loaded.fall_back(&failure, &format!("the variant `{}`", next.name))?;
+                        }
+                        (built, _) => binaries.extend(built?),
+                    }
                 }
             }
         }
-        code.binaries.insert(self.info().driver(), binaries);
+        bundle.builds[chosen].binaries.insert(info.driver(), binaries);
         Ok(())
     }
 }
@@ -172,51 +193,16 @@ impl fmt::Debug for Program {
 }
 
 impl Loaded {
-    /// A built program that holds one function.
-    pub fn program_for(&self, function: &str, rules: &[DriverOption]) -> Result<cl::Program> {
-        let Self { device, build: code, options } = self;
-        if let Some(program) = &options.prebuilt {
-            return Ok(program.clone());
-        }
-        let (info, via) = (device.info(), options.via);
-        let flags = |is_spirv| info.options(rules, is_spirv);
-        if via == Via::Best
-            && let Some(binary) = code.binary_of(function, &info.driver())
-            && let Ok(program) = build(device, Code::Binary(binary), &flags(false))
-        {
-            return Ok(program);
-        }
-        let cache = options.cache.as_ref();
-        match (via, self.spirv_of(function)) {
-            (Via::Best | Via::Spirv, Ok(module)) => {
-                build_cached(device, Code::Spirv(module), &flags(true), cache)
-            }
-            (Via::Spirv, Err(error)) => Err(error),
-            _ => build_cached(
-                device,
-                Code::Source(&source_of(code, function)?),
-                &flags(false),
-                cache,
-            ),
-        }
+    fn new(device: &Device, build: Build, options: LoadOptions) -> Self {
+        Self { device: device.clone(), build, options, warnings: Mutex::default() }
     }
 
-    fn spirv_of(&self, function: &str) -> Result<&[u8]> {
-        let Some(module) = self.build.spirv.get(function) else {
-            bail!(Program, "the bundle has no SPIR-V for `{function}`");
-        };
-        let info = self.device.info();
-        let newest = info.check_takes_spirv()?;
-        if let Some(&[_, minor, major, _]) = module.get(4..8)
-            && (major, minor) > newest
-        {
-            let (a, b) = newest;
-            bail!(
-                Unsupported,
-                "the kernel is SPIR-V {major}.{minor}, but {info} takes up to {a}.{b}"
-            );
-        }
-        Ok(module)
+    fn binary(&self, dispatch: &Dispatch, options: &[DriverOption]) -> Result<Vec<u8>> {
+        let Dispatch { function, local, .. } = dispatch;
+        let build = |route| self.program(function, options, route);
+        let program =
+            self.first_that_works(&mut self.routes(function, options)?, options, None, build)?;
+        binary_before_launch(&self.device, &program, local.as_deref())
     }
 }
 
@@ -224,9 +210,4 @@ impl DeviceInfo {
     pub(crate) fn check_takes_spirv(&self) -> Result<(u8, u8)> {
         self.spirv.ok_or_else(|| error!(Unsupported, "{self} cannot load SPIR-V"))
     }
-}
-
-fn source_of(code: &Build, function: &str) -> Result<String> {
-    code.source_of(function)
-        .ok_or_else(|| error!(Program, "the bundle has no code for `{function}`"))
 }

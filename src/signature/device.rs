@@ -37,6 +37,8 @@ pub struct DriverOption {
     pub when: DeviceTest,
     /// Whether it is left out for SPIR-V.
     pub source_only: bool,
+    /// Whether it is left out until the driver has failed on the OpenCL C without it.
+    pub retry_only: bool,
 }
 
 impl DeviceTest {

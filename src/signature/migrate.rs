@@ -40,6 +40,7 @@ fn complete_steps(parent: &mut Value, options: &Value) {
         for variant in list(step, "variants") {
             set(variant, [("needs", json!([])), ("options", options.clone())]);
             list(variant, "scratch").for_each(|scratch| set(scratch, buffer("variant")));
+            list(variant, "dispatches").for_each(|it| set(it, [("has_effects", json!(true))]));
         }
         complete_steps(step, options);
     }

@@ -41,13 +41,20 @@ impl Profile {
     }
 }
 
+fn lists(extension: &str) -> DeviceTest {
+    HasWord(ffi::CL_DEVICE_EXTENSIONS, extension.into())
+}
+
 impl Need {
     /// An extension, or another that serves as well.
     pub fn extension(name: &str) -> Self {
-        let listed = |name: &str| HasWord(ffi::CL_DEVICE_EXTENSIONS, name.into());
+        const MAX_NUM_SUB_GROUPS: Query = 0x105c;
         let test = match name {
-            extension::SUB_GROUPS => Any(vec![listed(name), listed("cl_intel_subgroups")]),
-            _ => listed(name),
+            // From OpenCL 2.1 they are in the core, and need not be listed.
+            extension::SUB_GROUPS => {
+                Any(vec![lists(name), lists("cl_intel_subgroups"), AtLeast(MAX_NUM_SUB_GROUPS, 1)])
+            }
+            _ => lists(name),
         };
         Self { what: format!("{} ({name})", extension::purpose(name)), test }
     }
@@ -64,7 +71,7 @@ impl Need {
 impl DriverOption {
     /// For OpenCL C on every device.
     pub fn for_source(text: impl Into<String>) -> Self {
-        Self { text: text.into(), when: DeviceTest::ALWAYS, source_only: true }
+        Self { text: text.into(), when: DeviceTest::ALWAYS, source_only: true, retry_only: false }
     }
 
     /// All that Quern's own kernels are built with.
@@ -82,6 +89,8 @@ impl DriverOption {
         }
         // Some print their warnings, which are not the user's business.
         options.push(Self::for_source("-w"));
+        // NVIDIA's compiler refuses some kernels over the metadata that it makes of `restrict`.
+        options.push(Self { retry_only: true, ..Self::for_source("-Drestrict=") });
         options.extend(Self::for_floats(float));
         options
     }
@@ -95,7 +104,7 @@ impl DriverOption {
             FloatMode::Default => return None,
             FloatMode::Fast => ("-cl-mad-enable", DeviceTest::ALWAYS),
         };
-        Some(Self { text: text.into(), when, source_only: false })
+        Some(Self { text: text.into(), when, source_only: false, retry_only: false })
     }
 }
 
@@ -129,7 +138,8 @@ mod tests {
     fn sub_groups_get_the_newest_language_and_only_that() {
         let options = DriverOption::for_kernels(FloatMode::Fast, &[extension::SUB_GROUPS]);
         let on = |version: &str| {
-            let chosen = options.iter().filter(|it| it.when.passes(&|_| Some(version.into())));
+            let first = options.iter().filter(|it| !it.retry_only);
+            let chosen = first.filter(|it| it.when.passes(&|_| Some(version.into())));
             itertools::join(chosen.map(|it| &it.text), " ")
         };
         assert_eq!(on("OpenCL 1.2 CUDA"), "-cl-std=CL1.2 -D__opencl_c_images=1 -w -cl-mad-enable");

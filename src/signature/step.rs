@@ -126,7 +126,8 @@ pub struct Stage {
     /// for reports.
     #[serde(default)]
     pub operations: Option<Formula>,
-    /// The host runs the first that fits the arguments and the device. The last has no conditions.
+    /// The host runs the first that fits the arguments and the device, and that the driver does not
+    /// fail on. The last has no conditions.
     pub variants: Vec<Variant>,
 }
 
@@ -156,6 +157,9 @@ pub struct Dispatch {
     pub local: Option<Vec<u32>>,
     /// The local memory that the kernel declares.
     pub local_bytes: u64,
+    /// Whether it may print, or write anything but its variant's scratch and the fault record. Once
+    /// such a dispatch is enqueued, the stage cannot start again with another variant.
+    pub has_effects: bool,
 }
 
 /// One physical argument of an OpenCL kernel.
@@ -181,4 +185,16 @@ pub enum Source {
     Formula { formula: Formula, scalar: Scalar },
     /// The buffer that receives the first fault.
     FaultRecord,
+    /// A read-only buffer of values that would not fit among the arguments. Each follows the last,
+    /// with the bytes that it would have as an argument.
+    Packed { values: Vec<Self> },
+    /// A read-only buffer of scalars that would not fit in constant memory.
+    Table { scalar: Scalar, bits: Vec<u64> },
+}
+
+impl Source {
+    /// The values that it packs, or else itself.
+    pub fn parts(&self) -> &[Self] {
+        if let Self::Packed { values } = self { values } else { std::slice::from_ref(self) }
+    }
 }

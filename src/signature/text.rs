@@ -101,6 +101,7 @@ fn write_schedule(text: &mut Outline, profile: Profile, entry: &Entry) {
         }
         text.list("built-ins", &entry.builtins);
         text.list("extensions", &entry.extensions);
+        text.list("needs", entry.needs.iter().map(|need| &need.what));
     });
 }
 
@@ -160,12 +161,17 @@ fn write_dispatch(text: &mut Outline, dispatch: &Dispatch) {
     }
     text.under(launch, |text| {
         for argument in &dispatch.arguments {
-            let value = match &argument.source {
-                Source::Named { name } => name.clone(),
-                Source::Formula { formula, .. } => formula.to_string(),
-                Source::FaultRecord => "the fault record".into(),
-            };
-            text.line(format!("{} = {value}", argument.ty));
+            text.line(format!("{} = {}", argument.ty, value_of(&argument.source)));
         }
     });
+}
+
+fn value_of(source: &Source) -> String {
+    match source {
+        Source::Named { name } => name.clone(),
+        Source::Formula { formula, .. } => formula.to_string(),
+        Source::FaultRecord => "the fault record".into(),
+        Source::Packed { values } => format!("[{}]", values.iter().map(value_of).format(", ")),
+        Source::Table { bits, .. } => format!("a table of {}", bits.len()),
+    }
 }

@@ -155,7 +155,7 @@ impl Tester {
     }
 
     fn build(&self, kernels: &[ir::Kernel], via: Via) -> Result<LoadOptions, Verdict> {
-        let mut options = LoadOptions { cache: None, ..LoadOptions::default() };
+        let mut options = LoadOptions { cache: None, falls_back: false, ..LoadOptions::default() };
         let code = match via {
             #[cfg(feature = "llvm")]
             Via::Spirv => crate::backend::llvm::spirv(kernels, FloatMode::Default),

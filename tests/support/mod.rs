@@ -37,6 +37,8 @@ impl Route {
         let mut command = Command::new(program);
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
         command.env("PATH", &*PATH).env("NO_COLOR", "1").env("QUERN_CACHE", cache);
+        // A kernel that the driver refuses must not pass on the strength of another.
+        command.env("QUERN_FALLBACK", "off");
         if let (Self::Spirv, Some(vendors)) = (self, spirv_vendors()) {
             command.env("OCL_ICD_VENDORS", vendors);
         }

@@ -17,6 +17,7 @@ use itertools::{Itertools, izip};
 
 use crate::ir::{Kernel, Op, Operand};
 use crate::types::FloatMode;
+use crate::types::extension::SUB_GROUPS;
 use body::Writer;
 
 /// The source of legalised kernels.
@@ -43,7 +44,12 @@ fn write_kernel(out: &mut String, kernel: &Kernel, float: FloatMode) -> fmt::Res
     let function = &kernel.function;
     writeln!(out, "// Function: {}", function.name)?;
     for extension in kernel.extensions() {
-        writeln!(out, "#pragma OPENCL EXTENSION {extension} : enable")?;
+        let pragma = format!("#pragma OPENCL EXTENSION {extension} : enable");
+        match extension {
+            // OpenCL C 3.0 may have them without the extension, which it is then an error to enable.
+            SUB_GROUPS => writeln!(out, "#ifdef {extension}\n{pragma}\n#endif")?,
+            _ => writeln!(out, "{pragma}")?,
+        }
     }
     let contraction = if float == FloatMode::Strict { "OFF" } else { "ON" };
     writeln!(out, "#pragma OPENCL FP_CONTRACT {contraction}")?;

@@ -15,6 +15,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Hears, once each, of the driver's failures that another way of running a stage was tried for.
+ * Define it before the first header to send the text elsewhere. */
+#ifndef QUERN_WARN
+#define QUERN_WARN(text) fprintf(stderr, "warning: %s\n", (text))
+#endif
+
 /* After anything but QUERN_OK, quern_message says what happened. */
 typedef enum quern_status {
     QUERN_OK,

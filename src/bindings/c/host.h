@@ -1,9 +1,9 @@
-/* What lasts from call to call: the device's limits, built kernels, scratch and fault records. */
+/* What lasts from call to call: the device's limits, scratch and fault records. */
 
 #ifndef QUERN_HOST_H
 #define QUERN_HOST_H
 
-#include "device.h"
+#include "build.h"
 
 static inline quern_status quern_create_buffer(quern_host *host, size_t bytes, cl_mem *buffer) {
     cl_int code;
@@ -58,12 +58,7 @@ static inline const char *quern_message(const quern_host *host) {
 static inline void quern_close(quern_host *host) {
     if (!host) return;
     if (host->queue) clFinish(host->queue);
-    while (host->kernels) {
-        quern_kernel *kernel = host->kernels;
-        host->kernels = kernel->next;
-        clReleaseKernel(kernel->handle);
-        free(kernel);
-    }
+    quern_release_kernels(host);
     for (int i = 0; i < host->scratch_count; i++) {
         if (host->scratch[i].memory) clReleaseMemObject(host->scratch[i].memory);
     }
@@ -77,63 +72,6 @@ static inline void quern_close(quern_host *host) {
     }
     free(host->scratch);
     free(host);
-}
-
-static inline void quern_say_build_log(quern_host *host, cl_program program) {
-    size_t length = 0;
-    char *log;
-    clGetProgramBuildInfo(program, host->device, CL_PROGRAM_BUILD_LOG, 0, NULL, &length);
-    log = (char *)calloc(length + 1, 1);
-    if (!log) return;
-    clGetProgramBuildInfo(program, host->device, CL_PROGRAM_BUILD_LOG, length, log, NULL);
-    quern_say(host, "\n%s", log);
-    free(log);
-}
-
-static inline quern_status quern_build(quern_host *host, const quern_entry *entry,
-                                       quern_kernel *kernel) {
-    const quern_function *function = kernel->function;
-    char *options;
-    /* OpenCL does not write to the lines, although its declaration would let it. */
-    const char **lines = (const char **)(uintptr_t)(entry->lines + function->lines.first);
-    quern_status status;
-    cl_int code;
-    cl_program program = clCreateProgramWithSource(host->context, (cl_uint)function->lines.count,
-                                                   lines, NULL, &code);
-    QUERN_TRY(quern_check(host, code, "creating a program"));
-    options = quern_join_options(host, entry, function->options);
-    code = options ? clBuildProgram(program, 1, &host->device, options, NULL, NULL)
-                   : CL_OUT_OF_HOST_MEMORY;
-    free(options);
-    if (code == CL_SUCCESS) kernel->handle = clCreateKernel(program, function->name, &code);
-    status = quern_check(host, code, "building a kernel");
-    if (status == QUERN_OK) {
-        clGetKernelWorkGroupInfo(kernel->handle, host->device, CL_KERNEL_WORK_GROUP_SIZE,
-                                 sizeof kernel->largest_group, &kernel->largest_group, NULL);
-    } else {
-        quern_say_build_log(host, program);
-    }
-    clReleaseProgram(program);
-    return status;
-}
-
-/* Builds the function the first time that it is wanted, if the device has what it needs. */
-static inline quern_status quern_find_kernel(quern_host *host, const quern_entry *entry,
-                                             const quern_function *function, quern_kernel **found) {
-    quern_kernel built = {function, NULL, 0, host->kernels};
-    for (*found = host->kernels; *found; *found = (*found)->next) {
-        if ((*found)->function == function) return QUERN_OK;
-    }
-    QUERN_TRY(quern_check_needs(host, entry, function->needs));
-    QUERN_TRY(quern_build(host, entry, &built));
-    *found = (quern_kernel *)malloc(sizeof built);
-    if (*found) {
-        **found = built;
-        host->kernels = *found;
-    } else {
-        clReleaseKernel(built.handle);
-    }
-    return quern_check_memory(host, *found);
 }
 
 /* Makes the scratch buffer with this number at least `bytes` long. */

@@ -5,107 +5,9 @@
 #ifndef QUERN_LAUNCH_H
 #define QUERN_LAUNCH_H
 
-#include "bind.h"
-#include "host.h"
-
-typedef enum quern_pass { QUERN_REHEARSE, QUERN_LAUNCH } quern_pass;
+#include "dispatch.h"
 
 static inline quern_status quern_walk(quern_call *call, quern_rows steps, quern_pass pass);
-
-/* Builds the function, unless the device cannot run it. */
-static inline quern_status quern_admit(quern_call *call, const quern_function *function,
-                                       quern_kernel **kernel) {
-    quern_host *host = call->host;
-    size_t items = 1;
-    bool fits = true;
-    if (function->local_bytes > host->local_bytes) {
-        return QUERN_FAIL(
-            host, QUERN_UNSUPPORTED,
-            "`%s` needs %" PRIu64 " bytes of local memory, but the device has %" PRIu64,
-            call->entry->name, (uint64_t)function->local_bytes, (uint64_t)host->local_bytes);
-    }
-    for (int i = 0; i < 3 && function->local[i]; i++) {
-        fits = fits && function->local[i] <= host->largest_group[i];
-        items *= function->local[i];
-    }
-    if (fits) QUERN_TRY(quern_find_kernel(host, call->entry, function, kernel));
-    if (fits && items <= (*kernel)->largest_group) return QUERN_OK;
-    return QUERN_FAIL(host, QUERN_UNSUPPORTED,
-                      "`%s` needs work-groups of %" PRIu64 " items, which the device cannot run",
-                      call->entry->name, (uint64_t)items);
-}
-
-static inline cl_int quern_set_operand(const quern_call *call, cl_kernel kernel, cl_uint index,
-                                       int position) {
-    const quern_declaration *declaration = &call->entry->declarations[position];
-    const quern_operand *operand = &call->operands[position];
-    const int64_t lanes = declaration->lanes == 3 ? 4 : declaration->lanes;
-    if (declaration->kind == QUERN_VALUE) {
-        const size_t size = (size_t)(quern_scalar_size(declaration->scalar) * lanes);
-        return clSetKernelArg(kernel, index, size, operand->value);
-    }
-    if (declaration->kind == QUERN_SAMPLER) {
-        return clSetKernelArg(kernel, index, sizeof(cl_sampler), &operand->sampler_handle);
-    }
-    if (declaration->kind != QUERN_IMAGE && quern_is_empty(&operand->whole)) {
-        return clSetKernelArg(kernel, index, sizeof(cl_mem), &call->host->spare);
-    }
-    return clSetKernelArg(kernel, index, sizeof(cl_mem), &operand->whole.buffer);
-}
-
-static inline quern_status quern_pass_argument(quern_call *call, const quern_step *argument,
-                                               cl_kernel kernel, cl_uint index, quern_pass pass) {
-    quern_host *host = call->host;
-    int64_t wide = 0;
-    cl_int narrow = 0, code;
-    if (argument->formulas.count > 0) {
-        const quern_formula *formula = quern_listed(call, argument->formulas, 0);
-        QUERN_TRY(quern_demand(call, formula, 64, "in %s, ", "a kernel argument", &wide));
-        narrow = (cl_int)wide;
-        if (argument->action == QUERN_PASS_I32 && narrow != wide) {
-            return QUERN_REFUSE(call, "`%s` is %" PRId64 ", which overflows an i32", formula->text,
-                                wide);
-        }
-    }
-    if (argument->action == QUERN_PASS_FAULT_RECORD) call->can_fault = true;
-    if (pass == QUERN_REHEARSE) return QUERN_OK;
-    switch (argument->action) {
-    case QUERN_PASS_I32: code = clSetKernelArg(kernel, index, sizeof narrow, &narrow); break;
-    case QUERN_PASS_I64: code = clSetKernelArg(kernel, index, sizeof wide, &wide); break;
-    case QUERN_PASS_OPERAND:
-        code = quern_set_operand(call, kernel, index, argument->subject);
-        break;
-    default:
-        code = clSetKernelArg(kernel, index, sizeof(cl_mem),
-                              &host->records[host->records_in_use - 1].memory);
-    }
-    return quern_check(host, code, "setting a kernel argument");
-}
-
-static inline quern_status quern_dispatch(quern_call *call, const quern_step *step,
-                                          quern_pass pass) {
-    const quern_function *function = &call->entry->functions[step->subject];
-    quern_kernel *kernel = NULL;
-    size_t global[3] = {1, 1, 1};
-    cl_int code;
-    for (int i = 0; i < step->formulas.count; i++) {
-        int64_t size;
-        QUERN_TRY(quern_demand(call, quern_listed(call, step->formulas, i), 64, "in %s, ",
-                               "a launch size", &size));
-        global[i] = size > 0 ? (size_t)size : 0;
-    }
-    if (!global[0] || !global[1] || !global[2]) return QUERN_OK;
-    QUERN_TRY(quern_admit(call, function, &kernel));
-    for (int i = 0; i < step->children.count; i++) {
-        QUERN_TRY(quern_pass_argument(call, &call->entry->steps[step->children.first + i],
-                                      kernel->handle, (cl_uint)i, pass));
-    }
-    if (pass == QUERN_REHEARSE) return QUERN_OK;
-    code = clEnqueueNDRangeKernel(call->host->queue, kernel->handle, (cl_uint)step->formulas.count,
-                                  NULL, global, function->local[0] ? function->local : NULL, 0,
-                                  NULL, NULL);
-    return quern_check(call->host, code, "launching a kernel");
-}
 
 /* A condition that cannot be evaluated does not hold. */
 static inline bool quern_all_hold(const quern_call *call, quern_rows conditions) {
@@ -116,24 +18,51 @@ static inline bool quern_all_hold(const quern_call *call, quern_rows conditions)
     return true;
 }
 
-/* Runs the first variant whose conditions hold and that the device can run. The last variant has
- * no conditions. */
+/* The rehearsal of the call provided only for the variants that it chose. */
+static inline quern_status quern_provide_variant(quern_call *call, quern_rows steps) {
+    for (int row = steps.first; row < steps.first + steps.count; row++) {
+        const int at = call->entry->steps[row].subject;
+        int number;
+        if (call->entry->steps[row].action != QUERN_ALLOCATE) continue;
+        number = call->entry->declarations[at].buffer;
+        QUERN_TRY(quern_grow_scratch(call->host, number, call->operands[at].bytes));
+        call->operands[at].whole.buffer = call->host->scratch[number].memory;
+    }
+    return QUERN_OK;
+}
+
+static inline quern_status quern_variant(quern_call *call, quern_rows steps, quern_pass pass) {
+    call->is_committed = false;
+    QUERN_TRY(quern_walk(call, steps, QUERN_REHEARSE));
+    if (pass == QUERN_REHEARSE) return QUERN_OK;
+    QUERN_TRY(quern_provide_variant(call, steps));
+    return quern_walk(call, steps, QUERN_LAUNCH);
+}
+
+/* Runs the first variant whose conditions hold, that the device can run, and that the driver does
+ * not fail on. The last variant has no conditions. */
 static inline quern_status quern_stage(quern_call *call, const quern_step *stage, quern_pass pass) {
+    quern_host *host = call->host;
+    /* A driver's failure says more than the refusals of the variants after it. */
+    char failure[sizeof host->message];
     quern_status status = QUERN_UNSUPPORTED;
+    failure[0] = '\0';
     for (int i = 0; i < stage->formulas.count; i++) {
         int64_t size;
         QUERN_TRY(quern_demand(call, quern_listed(call, stage->formulas, i), 32, "in %s, ",
                                "a stage's size", &size));
     }
-    for (int i = 0; i < stage->children.count && status == QUERN_UNSUPPORTED; i++) {
+    for (int i = 0; i < stage->children.count; i++) {
         const quern_step *variant = &call->entry->steps[stage->children.first + i];
         if (!quern_all_hold(call, variant->formulas)) continue;
-        status = quern_walk(call, variant->children, QUERN_REHEARSE);
-        if (status == QUERN_OK && pass == QUERN_LAUNCH) {
-            return quern_walk(call, variant->children, QUERN_LAUNCH);
+        if (status == QUERN_DRIVER_ERROR) {
+            quern_fall_back(host, failure, "the variant", variant->text);
         }
+        status = quern_variant(call, variant->children, pass);
+        if (status == QUERN_OK || status == QUERN_BAD_ARGUMENT || call->is_committed) return status;
+        if (status == QUERN_DRIVER_ERROR) memcpy(failure, host->message, sizeof failure);
     }
-    return status;
+    return *failure ? QUERN_FAIL(host, QUERN_DRIVER_ERROR, "%s", failure) : status;
 }
 
 static inline quern_status quern_repeat(quern_call *call, const quern_step *step, quern_pass pass) {
@@ -283,7 +212,8 @@ static inline quern_status quern_provide_scratch(quern_call *call) {
                                      call->operands[at].bytes));
     }
     for (int at = entry->parameter_count; at < entry->operand_count; at++) {
-        call->operands[at].whole.buffer = call->host->scratch[entry->declarations[at].buffer].memory;
+        const int number = entry->declarations[at].buffer;
+        call->operands[at].whole.buffer = call->host->scratch[number].memory;
     }
     return QUERN_OK;
 }
@@ -301,7 +231,6 @@ static inline quern_status quern_bind_and_launch(quern_call *call, const void *c
         QUERN_TRY(quern_provide(call, position));
     }
     QUERN_TRY(quern_provide_scratch(call));
-    if (call->can_fault) QUERN_TRY(quern_use_record(call->host, entry));
     return quern_walk(call, schedule->steps, QUERN_LAUNCH);
 }
 
@@ -309,7 +238,7 @@ static inline quern_status quern_bind_and_launch(quern_call *call, const void *c
  */
 static inline quern_status quern_run(quern_host *host, const quern_entry *entry,
                                      const void *const *arguments) {
-    quern_call call = {host, entry, NULL, NULL, false, 0};
+    quern_call call = {host, entry, NULL, NULL, false, false, 0};
     quern_status status;
     if (!host || !host->queue) return QUERN_BAD_ARGUMENT;
     call.operands =

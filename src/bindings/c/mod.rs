@@ -15,14 +15,16 @@ use crate::types::{Direction, Scalar, Type};
 
 const API: &str = include_str!("api.h");
 /// Each may include those before it.
-const SUPPORT: [&str; 8] = [
+const SUPPORT: [&str; 10] = [
     include_str!("tables.h"),
     include_str!("formula.h"),
     include_str!("views.h"),
     include_str!("accept.h"),
     include_str!("bind.h"),
     include_str!("device.h"),
+    include_str!("build.h"),
     include_str!("host.h"),
+    include_str!("dispatch.h"),
     include_str!("launch.h"),
 ];
 

@@ -108,6 +108,8 @@ typedef enum quern_action {
     QUERN_PASS_OPERAND,
     QUERN_PASS_I32,
     QUERN_PASS_I64,
+    QUERN_PASS_PACKED, /* arguments of the three kinds above, for one buffer */
+    QUERN_PASS_TABLE,  /* a table */
     QUERN_PASS_FAULT_RECORD
 } quern_action;
 
@@ -121,12 +123,21 @@ typedef struct quern_step {
 typedef struct quern_function {
     const char *name;
     quern_rows lines;
-    /* Those of its variant. */
-    quern_rows needs, options;
+    /* Those of its variant. `retry` is the options for once the driver has failed, if they differ,
+     * and `added` is those of them that are new. */
+    quern_rows needs, options, retry, added;
     /* Zeros leave the work-group size to the driver. */
     size_t local[3];
     cl_ulong local_bytes;
+    /* Whether its stage can no longer start again with another variant, once it is enqueued. */
+    bool has_effects;
 } quern_function;
+
+/* Constants that a kernel reads from a buffer. */
+typedef struct quern_table {
+    const void *scalars;
+    size_t bytes;
+} quern_table;
 
 /* `message` is a format that takes the two details of the fault record, or fewer. */
 typedef struct quern_fault {
@@ -155,17 +166,29 @@ typedef struct quern_entry {
     const int *lists;
     const quern_step *steps;
     const quern_function *functions;
+    const quern_table *tables;
     const quern_fault *faults;
     const char *const *lines;
 } quern_entry;
 
-/* A function that the driver has built. */
+/* A function that the driver has been asked to build. */
 typedef struct quern_kernel {
     const quern_function *function;
+    /* Null if it does not build, and then `failure` says why. */
     cl_kernel handle;
+    char *failure;
+    bool has_retried;
     size_t largest_group;
+    /* For each argument, the buffer that was made for it, if any. Kernels keep none alive. */
+    cl_mem *buffers;
+    int argument_count;
     struct quern_kernel *next;
 } quern_kernel;
+
+typedef struct quern_warning {
+    char *text;
+    struct quern_warning *next;
+} quern_warning;
 
 typedef struct quern_buffer {
     cl_mem memory;
@@ -185,6 +208,8 @@ struct quern_host {
     cl_ulong local_bytes;
     size_t largest_group[3];
     quern_kernel *kernels;
+    /* Those that have been given. */
+    quern_warning *warnings;
     /* Reused from call to call, which an in-order queue makes safe. */
     quern_buffer *scratch;
     int scratch_count;
@@ -227,8 +252,10 @@ typedef struct quern_call {
     const quern_entry *entry;
     quern_operand *operands;
     quern_name *names;
-    /* Whether some launch takes the fault record. */
+    /* Whether some launch has taken the fault record. */
     bool can_fault;
+    /* Whether the variant in hand has enqueued something with effects. */
+    bool is_committed;
     /* How many loops remain to be left. */
     int leaving;
 } quern_call;

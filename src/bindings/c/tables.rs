@@ -9,8 +9,8 @@ use crate::bundle::{Build, Bundle};
 use crate::diagnostic::Location;
 use crate::output::Outline;
 use crate::signature::{
-    Allocation, Condition, DeviceTest, Dispatch, Entry, EntryKind, Lifetime, Need, Parameter,
-    ParameterKind, Scratch, Source, Step, Variant, map_extent,
+    Allocation, Condition, DeviceTest, Dispatch, DriverOption, Entry, EntryKind, Lifetime, Need,
+    Parameter, ParameterKind, Scratch, Source, Step, Variant, map_extent,
 };
 use crate::types::{Direction, Formula, MAX_RANK, Scalar, Symbol, Type};
 
@@ -38,6 +38,16 @@ pub fn write_entry(code: &mut Outline, bundle: &Bundle, position: usize) {
     let schedule = |build: &Build| tables.schedule(build, &build.signature.entries[position]);
     let schedules = bundle.builds.iter().map(schedule).collect_vec();
 
+    let constants = tables.constants.iter().zip(0..).map(|((scalar, bits), number)| {
+        let (ty, name) =
+            (format!("cl_{}", scalar.unsigned().opencl_name()), format!("table{number}"));
+        let rows = bits
+            .chunks(8)
+            .map(|row| row.iter().map(|it| format!("{it}u")).join(", "))
+            .collect_vec();
+        format!("{{{}, {}}}", write_table(code, &ty, &name, &rows), bits.len() * scalar.size())
+    });
+    let constants = constants.collect_vec();
     let pointers = [
         write_table(code, "quern_schedule", "schedules", &schedules),
         write_table(code, "quern_test", "tests", &tables.tests.rows),
@@ -47,6 +57,7 @@ pub fn write_entry(code: &mut Outline, bundle: &Bundle, position: usize) {
         write_table(code, "int", "lists", &rows_of(&tables.lists)),
         write_table(code, "quern_step", "steps", &tables.steps),
         write_table(code, "quern_function", "functions", &tables.functions),
+        write_table(code, "quern_table", "tables", &constants),
         write_table(code, "quern_fault", "faults", &tables.faults),
         write_table(code, "char *const", "lines", &tables.lines),
     ];
@@ -60,7 +71,7 @@ pub fn write_entry(code: &mut Outline, bundle: &Bundle, position: usize) {
 }
 
 /// Gives the pointer to the table. C has no empty arrays.
-fn write_table(code: &mut Outline, ty: &str, name: &'static str, rows: &[String]) -> &'static str {
+fn write_table<'n>(code: &mut Outline, ty: &str, name: &'n str, rows: &[String]) -> &'n str {
     if rows.is_empty() {
         return "NULL";
     }
@@ -91,6 +102,8 @@ struct Tables {
     lists: Vec<usize>,
     steps: Vec<String>,
     functions: Vec<String>,
+    /// What each `quern_table` holds.
+    constants: Vec<(Scalar, Vec<u64>)>,
     faults: Vec<String>,
     lines: Vec<String>,
 }
@@ -242,8 +255,12 @@ impl Tables {
 
     fn variant<'a>(&mut self, build: &Build, variant: &'a Variant) -> Row<'a> {
         let mut rows = variant.scratch.iter().map(|scratch| self.allocate(scratch)).collect_vec();
-        let options = self.rules(variant.options.iter().map(|it| (&*it.text, &it.when)));
-        let rules = [self.needs(&variant.needs), options];
+        let mut options = |wanted: fn(&&DriverOption) -> bool| {
+            self.rules(variant.options.iter().filter(wanted).map(|it| (&*it.text, &it.when)))
+        };
+        let [first, retry, added] =
+            [options(|it| !it.retry_only), options(|_| true), options(|it| it.retry_only)];
+        let rules = [self.needs(&variant.needs), first, retry, added];
         rows.extend(
             variant.dispatches.iter().map(|dispatch| self.dispatch(build, dispatch, rules)),
         );
@@ -261,8 +278,23 @@ impl Tables {
         }
     }
 
-    fn dispatch<'a>(&mut self, build: &Build, dispatch: &Dispatch, rules: [Rows; 2]) -> Row<'a> {
-        let arguments = dispatch.arguments.iter().map(|argument| match &argument.source {
+    fn dispatch<'a>(&mut self, build: &Build, dispatch: &Dispatch, rules: [Rows; 4]) -> Row<'a> {
+        let arguments = self.arguments(dispatch.arguments.iter().map(|it| &it.source));
+        Row {
+            subject: self.function(build, dispatch, rules),
+            formulas: self.list(&dispatch.global),
+            children: arguments,
+            ..Row::new("DISPATCH")
+        }
+    }
+
+    fn arguments<'a>(&mut self, sources: impl IntoIterator<Item = &'a Source>) -> Rows {
+        let rows = sources.into_iter().map(|source| self.argument(source)).collect_vec();
+        append(&mut self.steps, rows)
+    }
+
+    fn argument<'a>(&mut self, source: &Source) -> Row<'a> {
+        match source {
             Source::Named { name } => {
                 Row { subject: self.operand(name), ..Row::new("PASS_OPERAND") }
             }
@@ -271,28 +303,27 @@ impl Tables {
                 Row { formulas: self.list([formula]), ..Row::new(action) }
             }
             Source::FaultRecord => Row::new("PASS_FAULT_RECORD"),
-        });
-        let arguments = arguments.collect_vec();
-        Row {
-            subject: self.function(build, dispatch, rules),
-            formulas: self.list(&dispatch.global),
-            children: append(&mut self.steps, arguments),
-            ..Row::new("DISPATCH")
+            Source::Packed { values } => {
+                Row { children: self.arguments(values), ..Row::new("PASS_PACKED") }
+            }
+            Source::Table { scalar, bits } => {
+                let table = (*scalar, bits.clone());
+                let subject = self.constants.iter().take_while(|known| **known != table).count();
+                self.constants.extend((subject == self.constants.len()).then_some(table));
+                Row { subject, ..Row::new("PASS_TABLE") }
+            }
         }
     }
 
-    fn function(
-        &mut self,
-        build: &Build,
-        dispatch: &Dispatch,
-        [needs, options]: [Rows; 2],
-    ) -> usize {
+    fn function(&mut self, build: &Build, dispatch: &Dispatch, rules: [Rows; 4]) -> usize {
         let source = build.source_of(&dispatch.function).expect("every dispatch has its kernel");
         let lines = append(&mut self.lines, source.split_inclusive('\n').map(string));
         let local = dispatch.local.iter().flatten().copied().pad_using(3, |_| 0).join(", ");
-        let (name, local_bytes) = (string(&dispatch.function), dispatch.local_bytes);
-        self.functions
-            .push(format!("{{{name}, {lines}, {needs}, {options}, {{{local}}}, {local_bytes}}}"));
+        let Dispatch { function, local_bytes, has_effects, .. } = dispatch;
+        let (name, rules) = (string(function), rules.iter().format(", "));
+        self.functions.push(format!(
+            "{{{name}, {lines}, {rules}, {{{local}}}, {local_bytes}, {has_effects}}}"
+        ));
         self.functions.len() - 1
     }
 

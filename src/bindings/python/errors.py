@@ -1,5 +1,7 @@
 """What a call can raise."""
 
+import pyopencl as cl
+
 
 class ArgumentError(ValueError):
     """The arguments do not fit the entry point. Nothing was launched."""
@@ -7,6 +9,10 @@ class ArgumentError(ValueError):
 
 class UnsupportedError(RuntimeError):
     """There is no device, or it lacks something that the entry point needs."""
+
+
+class DriverError(cl.RuntimeError):
+    """The driver failed to build or to launch a stage, in every way that there is to run it."""
 
 
 class FaultError(RuntimeError):

@@ -3,13 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
-import json
 import math
-import os
-import threading
-import warnings
-from collections import abc
 from typing import Any
 
 import numpy as np
@@ -18,10 +12,11 @@ import pyopencl.array as cla
 
 from .arguments import _I32_MAX, _element
 from .binding import _Binding, _place
-from .devices import _check_needs, _passes
-from .errors import ArgumentError, FaultError, UnsupportedError
+from .devices import _check_needs, default_queue
+from .errors import ArgumentError, DriverError, FaultError, UnsupportedError
 from .formulas import _Json, _Names, _Tensor, _text
-from .transfer import _Memory, _new_buffer, _place_image, _place_tensor
+from .kernels import _Build, _choose_build, _fall_back, _Kernel
+from .transfer import _Memory, _new_buffer, _place_image, _place_tensor, _upload
 
 _FAULT_WORDS = 3
 # The key of the fault record among a call's operands, which no name can be.
@@ -30,87 +25,63 @@ _FAULT_RECORD = ""
 _EVERY_LOOP = _I32_MAX
 
 
-@functools.cache
-def default_queue() -> cl.CommandQueue:
-    """The queue for calls that name none and have no PyOpenCL array.
-
-    QUERN_DEVICE chooses its device as it does for `quern run`. A GPU is preferred.
-    """
-    try:
-        installed = [device for platform in cl.get_platforms() for device in platform.get_devices()]
-    except cl.Error as cause:
-        raise UnsupportedError(f"no OpenCL device is installed: {cause}") from None
-    wanted = os.environ.get("QUERN_DEVICE", "").strip().lower()
-    # A large number is more likely part of a name, such as 4090.
-    if wanted.isdecimal() and int(wanted) < 100:
-        devices = installed[int(wanted) :][:1]
-    elif wanted in ("cpu", "gpu"):
-        devices = [it for it in installed if it.type & getattr(cl.device_type, wanted.upper())]
-    else:
-        devices = [
-            it for it in installed if wanted in f"{it.name} {it.platform.name} {it.version}".lower()
-        ]
-    if not devices:
-        raise UnsupportedError(f"no OpenCL device is {f'`{wanted}`' if wanted else 'installed'}")
-    gpus = [it for it in devices if it.type & cl.device_type.GPU]
-    device = min(gpus, key=lambda it: it.host_unified_memory, default=devices[0])
-    return cl.CommandQueue(_context_of(device))
-
-
-@functools.cache
-def _context_of(device: cl.Device) -> cl.Context:
-    """The cache keeps it alive, which on some drivers its queue does not."""
-    return cl.Context([device])
+@dataclasses.dataclass
+class _Launch:
+    kernel: _Kernel
+    global_size: list[int]
+    # A number, a buffer, the key of an operand, or a list of those to pack into one buffer.
+    arguments: list[Any]
+    has_effects: bool
 
 
 @dataclasses.dataclass
-class _Launch:
-    kernel: cl.Kernel
-    global_size: tuple[int, ...]
-    local_size: tuple[int, ...] | None
-    # A number, or the name of an operand.
-    arguments: list[Any]
+class _Enqueuer:
+    """Each command waits for the one before, so the queue need not be in order."""
 
+    queue: cl.CommandQueue
+    operands: dict[str, Any]
+    events: list[cl.Event]
 
-class _Build:
-    """A program as scheduled for one profile, and the kernels that drivers have built of it."""
+    def provide(self, scratch_bytes: dict[str, int]) -> None:
+        for key, size in scratch_bytes.items():
+            if key not in self.operands or self.operands[key].size < size:
+                self.operands[key] = _new_buffer(self.queue.context, size)
 
-    def __init__(self, text: str, sources: dict[str, str], messages: dict[str, list[str]]):
-        build = json.loads(text)
-        self.devices: _Json = build["devices"]
-        self.entries = {entry["name"]: entry for entry in build["signature"]["entries"]}
-        self.messages = messages
-        # Setting a kernel's arguments and launching it must not be interrupted.
-        self.lock = threading.RLock()
-        self._sources = sources
-        self._kernels: dict[tuple[cl.Context, cl.Device, str], cl.Kernel] = {}
+    def enqueue(self, launch: _Launch) -> None:
+        values = [self._value(argument) for argument in launch.arguments]
+        self.events = [launch.kernel.enqueue(self.queue, launch.global_size, values, self.events)]
 
-    def kernel(self, queue: cl.CommandQueue, entry: str, variant: _Json, function: str) -> cl.Kernel:
-        """Builds the function when it is first wanted, if the device has what it needs."""
-        context, device = queue.context, queue.device
-        with self.lock:
-            if (context, device, function) not in self._kernels:
-                _check_needs(device, entry, variant["needs"])
-                options = [it["text"] for it in variant["options"] if _passes(device, it["when"])]
-                program = cl.Program(context, self._sources[function])
-                # Some drivers fill the log of a build that succeeds.
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore", cl.CompilerWarning)
-                    program.build(" ".join(options), [device])
-                self._kernels[context, device, function] = cl.Kernel(program, function)
-            return self._kernels[context, device, function]
+    def fault(self) -> list[int]:
+        """Waits for the record, if any launch has taken it."""
+        taken = _FAULT_RECORD in self.operands
+        return self._read(_FAULT_RECORD, _FAULT_WORDS) if taken else [0] * _FAULT_WORDS
 
+    def flag(self, key: str) -> bool | None:
+        """After a fault there is none to be had."""
+        return None if self.fault()[0] else self._read(key, 1) != [0]
 
-@functools.cache
-def _choose_build(builds: tuple[_Build, ...], device: cl.Device) -> _Build:
-    return next((build for build in builds if _passes(device, build.devices)), builds[0])
+    def _read(self, key: str, count: int) -> list[int]:
+        words = np.zeros(count, np.int32)
+        cl.enqueue_copy(self.queue, words, self.operands[key], wait_for=self.events)
+        return [int(word) for word in words]
+
+    def _value(self, argument: Any) -> Any:
+        if isinstance(argument, list):
+            packed = b"".join(self._value(it).tobytes() for it in argument)
+            return _upload(self.queue.context, packed)
+        if not isinstance(argument, str):
+            return argument
+        if argument == _FAULT_RECORD and argument not in self.operands:
+            zeros = np.zeros(_FAULT_WORDS, np.int32)
+            self.operands[argument] = _upload(self.queue.context, zeros.tobytes())
+        return self.operands[argument]
 
 
 class _Walk:
     """Chooses each stage's variant, and evaluates its dispatches.
 
-    `read` gives the flag in a buffer, or `None` after a fault. Without it this is a rehearsal,
-    which takes both arms of a branch on a flag, and one pass of a loop that has no range.
+    Without an `enqueuer` this is a rehearsal, which takes both arms of a branch on a flag, and one
+    pass of a loop that has no range.
     """
 
     def __init__(
@@ -119,15 +90,15 @@ class _Walk:
         queue: cl.CommandQueue,
         entry: str,
         names: _Names,
-        read: abc.Callable[[str], bool | None] | None = None,
+        enqueuer: _Enqueuer | None = None,
     ) -> None:
         self.scratch_bytes: dict[str, int] = {}
         # The key of each scratch tensor's buffer.
         self._buffers: dict[str, str] = {}
         self._build, self._queue, self._entry, self._names = build, queue, entry, names
-        self._read = read
+        self._enqueuer = enqueuer
 
-    def launches(self, steps: _Json) -> abc.Generator[_Launch, None, int]:
+    def steps(self, steps: _Json) -> int:
         """Returns the number of loops that remain to be left, as do the three below."""
         for step in steps:
             leaving = 0
@@ -139,49 +110,49 @@ class _Walk:
                     buffers[a], buffers[b] = buffers[b], buffers[a]
                 case "stage":
                     try:
-                        yield from self._stage(step)
-                    except (ArgumentError, UnsupportedError) as error:
+                        self._stage(step)
+                    except (ArgumentError, DriverError, UnsupportedError) as error:
                         raise type(error)(f"{_place(step['location'])}: {error}") from None
                 case "repeat":
-                    leaving = yield from self._repeat(step)
+                    leaving = self._repeat(step)
                 case "loop":
-                    leaving = yield from self._loop(step)
+                    leaving = self._loop(step)
                 case "if":
-                    leaving = yield from self._branch(step)
+                    leaving = self._branch(step)
                 case _:
                     leaving = step["loops"]
             if leaving:
                 return leaving
         return 0
 
-    def _repeat(self, step: _Json) -> abc.Generator[_Launch, None, int]:
+    def _repeat(self, step: _Json) -> int:
         names, lead, variable = self._names, "in a stage loop's range, ", step["variable"]
         shadowed, leaving = names.get(variable, 0), 0
         for value in range(*(names.demand(step[it], 32, lead) for it in ("start", "end"))):
             names[variable] = value
-            if leaving := (yield from self.launches(step["steps"])):
+            if leaving := self.steps(step["steps"]):
                 break
         names[variable] = shadowed
         return max(leaving - 1, 0)
 
-    def _loop(self, step: _Json) -> abc.Generator[_Launch, None, int]:
+    def _loop(self, step: _Json) -> int:
         while True:
-            leaving = yield from self.launches(step["steps"])
-            if leaving or self._read is None:
+            leaving = self.steps(step["steps"])
+            if leaving or self._enqueuer is None:
                 return max(leaving - 1, 0)
 
-    def _branch(self, step: _Json) -> abc.Generator[_Launch, None, int]:
+    def _branch(self, step: _Json) -> int:
         condition, then, otherwise = step["condition"], step["then"], step["else"]
         holds: int | None
         if not (isinstance(condition, dict) and "flag" in condition):
             holds = self._names.demand(condition, 64, "in a condition, ")
-        elif self._read is None:
-            return min((yield from self.launches(then)), (yield from self.launches(otherwise)))
+        elif self._enqueuer is None:
+            return min(self.steps(then), self.steps(otherwise))
         else:
-            holds = self._read(self._buffers[condition["flag"]])
+            holds = self._enqueuer.flag(self._buffers[condition["flag"]])
         if holds is None:
             return _EVERY_LOOP
-        return (yield from self.launches(then if holds else otherwise))
+        return self.steps(then if holds else otherwise)
 
     def _allocate(self, tensors: _Json) -> None:
         passing = 0
@@ -196,30 +167,46 @@ class _Walk:
             size = math.prod(extents) * lanes * dtype.itemsize
             self.scratch_bytes[key] = max(size, self.scratch_bytes.get(key, 0))
 
-    def _stage(self, stage: _Json) -> list[_Launch]:
+    def _stage(self, stage: _Json) -> None:
         for size in stage["sizes"]:
             self._names.demand(size, 32, "in a stage's size, ")
-        *special, general = stage["variants"]
-        for variant in special:
-            if all(map(self._names.holds, variant["conditions"])):
-                try:
-                    return list(self._variant(variant))
-                except UnsupportedError:
-                    continue
-        return list(self._variant(general))
+        errors: list[DriverError | UnsupportedError] = []
+        for variant in stage["variants"]:
+            if not all(map(self._names.holds, variant["conditions"])):
+                continue
+            if errors and isinstance(errors[-1], DriverError):
+                _fall_back(errors[-1], f"the variant `{variant['name']}`")
+            is_committed = False
+            try:
+                launches = self._variant(variant)
+                if self._enqueuer:
+                    self._enqueuer.provide(self.scratch_bytes)
+                    for launch in launches:
+                        self._enqueuer.enqueue(launch)
+                        is_committed |= launch.has_effects
+                return
+            except (DriverError, UnsupportedError) as error:
+                if is_committed:
+                    raise
+                errors.append(error)
+        # A driver's failure says more than the refusals of the variants after it.
+        raise ([it for it in errors if isinstance(it, DriverError)] or errors)[-1]
 
-    def _variant(self, variant: _Json) -> abc.Iterator[_Launch]:
+    def _variant(self, variant: _Json) -> list[_Launch]:
         self._allocate(variant["scratch"])
+        launches = []
         for dispatch in variant["dispatches"]:
             sizes = [self._names.demand(it, 64, "in a launch size, ") for it in dispatch["global"]]
             if min(sizes) > 0:
                 kernel = self._admit(variant, dispatch)
-                arguments = [self._argument(argument) for argument in dispatch["arguments"]]
-                yield _Launch(
-                    kernel, tuple(sizes), tuple(dispatch["local"] or ()) or None, arguments
-                )
+                arguments = [
+                    kernel.table(index, it) if it["source"] == "table" else self._argument(it)
+                    for index, it in enumerate(dispatch["arguments"])
+                ]
+                launches.append(_Launch(kernel, sizes, arguments, dispatch["has_effects"]))
+        return launches
 
-    def _admit(self, variant: _Json, dispatch: _Json) -> cl.Kernel:
+    def _admit(self, variant: _Json, dispatch: _Json) -> _Kernel:
         device, local = self._queue.device, dispatch["local"] or [1]
         if dispatch["local_bytes"] > device.local_mem_size:
             raise UnsupportedError(
@@ -227,9 +214,8 @@ class _Walk:
                 f"but the device has {device.local_mem_size}"
             )
         if all(size <= most for size, most in zip(local, device.max_work_item_sizes, strict=False)):
-            kernel = self._build.kernel(self._queue, self._entry, variant, dispatch["function"])
-            largest = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
-            if math.prod(local) <= largest:
+            kernel = self._build.kernel(self._queue, self._entry, variant, dispatch)
+            if kernel.fits():
                 return kernel
         raise UnsupportedError(
             f"`{self._entry}` needs work-groups of {math.prod(local)} items, "
@@ -237,6 +223,8 @@ class _Walk:
         )
 
     def _argument(self, argument: _Json) -> Any:
+        if argument["source"] == "packed":
+            return [self._argument(value) for value in argument["values"]]
         if argument["source"] != "formula":
             name = argument.get("name", _FAULT_RECORD)
             return self._buffers.get(name, name)
@@ -268,14 +256,10 @@ def _call(builds: list[_Build], name: str, queue: cl.CommandQueue | None, *argum
     build = _choose_build(tuple(builds), queue.device)
     entry = build.entries[name]
     _check_needs(queue.device, name, entry["needs"])
-    walk = _Walk(build, queue, name, binding.names)
-    can_fault = False
-    for launch in walk.launches(entry["steps"]):
-        can_fault |= any(it is _FAULT_RECORD for it in launch.arguments)
+    rehearsal = _Walk(build, queue, name, binding.names)
+    rehearsal.steps(entry["steps"])
 
-    operands: dict[str, Any] = {
-        key: _new_buffer(queue.context, size) for key, size in walk.scratch_bytes.items()
-    }
+    operands: dict[str, Any] = {}
     written: list[_Memory] = []
     for parameter in parameters:
         key = parameter["name"]
@@ -289,33 +273,12 @@ def _call(builds: list[_Build], name: str, queue: cl.CommandQueue | None, *argum
             memory = place(queue, parameter, given[key], extents, bool(on_device))
             operands[key] = memory.handle
             written += [memory] * (parameter["direction"] != "in")
-    record = np.zeros(_FAULT_WORDS, np.int32)
-    if can_fault:
-        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        operands[_FAULT_RECORD] = cl.Buffer(queue.context, flags, hostbuf=record)
-
-    # Each launch waits for the one before, so the queue need not be in order.
     events = [event for it in on_device.values() for event in getattr(it, "events", ())]
-
-    def is_set(key: str) -> bool:
-        word = np.zeros(1, np.int32)
-        cl.enqueue_copy(queue, word, operands[key], wait_for=events)
-        return bool(word[0])
-
-    def read(key: str) -> bool | None:
-        return None if can_fault and is_set(_FAULT_RECORD) else is_set(key)
-
-    for launch in _Walk(build, queue, name, binding.names, read).launches(entry["steps"]):
-        values = [operands[it] if isinstance(it, str) else it for it in launch.arguments]
-        with build.lock:
-            launch.kernel.set_args(*values)
-            event = cl.enqueue_nd_range_kernel(
-                queue, launch.kernel, launch.global_size, launch.local_size, wait_for=events
-            )
-        events = [event]
-    if can_fault:
-        cl.enqueue_copy(queue, record, operands[_FAULT_RECORD], wait_for=events)
-        _raise_fault(entry, build.messages[name], *map(int, record))
+    enqueuer = _Enqueuer(queue, operands, events)
+    enqueuer.provide(rehearsal.scratch_bytes)
+    _Walk(build, queue, name, binding.names, enqueuer).steps(entry["steps"])
+    _raise_fault(entry, build.messages[name], *enqueuer.fault())
+    events = enqueuer.events
     for memory in written:
         memory.read_back(queue, events)
         if isinstance(memory.argument, cla.Array) and events:

@@ -9,13 +9,14 @@ use crate::signature::{Interface, Parameter, ParameterKind};
 use crate::types::{Scalar, Type};
 
 /// Each may import from those before it.
-const SUPPORT: [&str; 7] = [
+const SUPPORT: [&str; 8] = [
     include_str!("errors.py"),
     include_str!("formulas.py"),
     include_str!("devices.py"),
     include_str!("arguments.py"),
     include_str!("binding.py"),
     include_str!("transfer.py"),
+    include_str!("kernels.py"),
     include_str!("launch.py"),
 ];
 
@@ -23,11 +24,11 @@ const KEYWORDS: &str = "False None True and as assert async await break class co
     elif else except finally for from global if import in is lambda nonlocal not or pass raise \
     return try while with yield";
 /// The module's own globals and the built-ins that it uses, but for those that start with `_`.
-const GLOBALS: &str = "Any ArgumentError ArithmeticError AttributeError FaultError NDArray \
-    RuntimeError UnsupportedError ValueError abc abs all annotations any bool cl cla dataclasses \
-    default_queue dict enumerate float functools getattr id int isinstance json len list map math \
-    max min next np operator os range reversed sorted str sum super threading tuple type typing \
-    warnings zip";
+const GLOBALS: &str = "Any ArgumentError ArithmeticError AttributeError DriverError FaultError \
+    NDArray RuntimeError RuntimeWarning UnsupportedError ValueError abc abs all annotations any \
+    bool bytes cl cla dataclasses default_queue dict enumerate float functools getattr id int \
+    isinstance json len list map math max min next np operator os range re reversed sorted str sum \
+    super threading tuple type typing warnings zip";
 
 /// A module that holds the bundle's signatures and OpenCL C.
 pub fn python_module(bundle: &Bundle) -> String {
@@ -39,7 +40,8 @@ pub fn python_module(bundle: &Bundle) -> String {
     code.line("");
     write_imports(&mut code);
     code.under("__all__ = [", |code| {
-        let own = ["ArgumentError", "FaultError", "UnsupportedError", "default_queue"];
+        let own =
+            ["ArgumentError", "DriverError", "FaultError", "UnsupportedError", "default_queue"];
         let names = own.into_iter().chain(functions.iter().map(|(name, _)| name.as_str()));
         names.for_each(|name| code.line(format!("{name:?},")));
     });

@@ -62,6 +62,11 @@ def _new_buffer(context: cl.Context, size: int) -> cl.Buffer:
     return cl.Buffer(context, cl.mem_flags.READ_WRITE, size or 1)
 
 
+def _upload(context: cl.Context, contents: bytes) -> cl.Buffer:
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    return cl.Buffer(context, flags, hostbuf=np.frombuffer(contents or b"\0", np.uint8))
+
+
 def _place_tensor(
     queue: cl.CommandQueue, parameter: _Json, given: Any, extents: list[int], on_device: bool
 ) -> _Memory:

@@ -145,7 +145,14 @@ fn describe(
 ) -> Result<(Entry, Vec<Input>), Failure> {
     let (global, local) = flags.grid.resolve(kernel)?;
     let function = kernel.name.clone();
-    let mut dispatch = Dispatch { function, arguments: Vec::new(), global, local, local_bytes: 0 };
+    let mut dispatch = Dispatch {
+        function,
+        arguments: Vec::new(),
+        global,
+        local,
+        local_bytes: 0,
+        has_effects: true,
+    };
     let (mut parameters, mut inputs) = (Vec::new(), Vec::new());
 
     let names = kernel.parameters.iter().enumerate();

@@ -151,6 +151,10 @@ fn the_callers_queue_and_buffers_are_used() -> Result<(), Box<dyn std::error::Er
     };
     let refusal = |result: quern::Result<()>| result.unwrap_err().to_string();
     assert!(refusal(double_into(&x.slice(0, 1..1025)?, &upper)).contains("shares an element"));
+    let lower = own.create_sub_buffer(None, [0], 1024)?;
+    let lower = rig.device.wrap(&lower, Scalar::I32, [1024])?;
+    assert!(refusal(double_into(&x.slice(0, 0..1024)?, &upper)).contains("its buffer overlaps"));
+    double_into(&lower, &upper)?;
     assert!(refusal(double_into(&x, &constants)).contains("read-only"));
     assert!(refusal(rig.device.wrap(&own, Scalar::F64, [2048]).map(drop)).contains("16384 bytes"));
     assert!(

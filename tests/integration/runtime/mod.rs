@@ -33,6 +33,7 @@ impl Rig {
 
     fn on(device: Device) -> Self {
         let options = LoadOptions::default().via(Via::Source).cache(None);
+        let options = options.on_warning(|warning| panic!("{warning}"));
         Self { program: device.load_with(&BUNDLE, options).unwrap(), device }
     }
 
