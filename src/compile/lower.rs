@@ -5,15 +5,17 @@ use itertools::Itertools;
 use super::conditions::essential;
 use super::variants::variants;
 use super::{Choice, Options};
-use crate::diagnostic::{Diagnostic, Sources, Span};
+use crate::diagnostic::{Code, Diagnostic, Sources, Span};
 use crate::ir::{Function, Kernel, Trace};
 use crate::schedule;
 use crate::signature::{
-    self, Argument, Dispatch, DriverOption, EntryKind, Interface, Lifetime, Need, Step, Variant,
+    self, Argument, Dispatch, DriverOption, EntryKind, Interface, Lifetime, Limits, Need, Source,
+    Step, Variant,
 };
+use crate::transform::layout::{self, Spilled};
 use crate::transform::stage::{Part, split_stages};
 use crate::transform::{self, Faults};
-use crate::types::{FloatMode, Formula, Operator};
+use crate::types::{FloatMode, Formula, Operator, Profile};
 
 /// A stage that has been scheduled.
 struct Planned {
@@ -48,6 +50,7 @@ pub fn entry(
     let kernels = all.flat_map(|variant| &variant.dispatches).map(|dispatch| &dispatch.kernel);
     let mut finisher = Finisher {
         sources,
+        profile: options.profile,
         float: options.float,
         trace: options.trace,
         entry: &interface.name,
@@ -56,7 +59,7 @@ pub fn entry(
         kernels: Vec::new(),
         choices: Vec::new(),
     };
-    let steps = finisher.steps(parts);
+    let steps = finisher.steps(parts)?;
     let Finisher { faults, kernels, choices, .. } = finisher;
     let extensions = kernels.iter().flat_map(Kernel::extensions).map(String::from);
     let mut entry = signature::Entry {
@@ -132,6 +135,7 @@ pub fn prepare(mut function: Function, interface: &Interface, options: &Options)
 /// Takes the scheduled kernels of one entry point the rest of the way.
 struct Finisher<'a> {
     sources: &'a Sources,
+    profile: Profile,
     float: FloatMode,
     trace: Trace,
     entry: &'a str,
@@ -142,13 +146,13 @@ struct Finisher<'a> {
 }
 
 impl Finisher<'_> {
-    fn steps(&mut self, parts: Vec<Part<Planned>>) -> Vec<Step> {
+    fn steps(&mut self, parts: Vec<Part<Planned>>) -> Result<Vec<Step>, Diagnostic> {
         let steps = parts.into_iter().map(|part| match part {
-            Part::Allocate(scratch) => Step::Allocate(scratch.in_buffer(Lifetime::Call)),
-            Part::Swap(tensors) => Step::Swap { tensors },
-            Part::Stage(stage) => Step::Stage(self.stage(stage)),
+            Part::Allocate(scratch) => Ok(Step::Allocate(scratch.in_buffer(Lifetime::Call))),
+            Part::Swap(tensors) => Ok(Step::Swap { tensors }),
+            Part::Stage(stage) => self.stage(stage).map(Step::Stage),
             Part::Repeat { variable, start, end, parts } => {
-                Step::Repeat { variable, start, end, steps: self.steps(parts) }
+                Ok(Step::Repeat { variable, start, end, steps: self.steps(parts)? })
             }
         });
         steps.collect()
@@ -157,14 +161,16 @@ impl Finisher<'_> {
     fn stage(
         &mut self,
         Planned { number, label, span, sizes, operations, variants: scheduled }: Planned,
-    ) -> signature::Stage {
+    ) -> Result<signature::Stage, Diagnostic> {
         let stem = match self.stages {
             1 => self.entry.to_owned(),
             _ => format!("{}_stage{number}", self.entry),
         };
         let last = scheduled.last().into_iter().flat_map(|variant| &variant.dispatches);
-        let unavoidable =
+        let mut unavoidable =
             last.flat_map(|it| it.kernel.extensions()).map(Need::extension).collect_vec();
+        // Only the embedded profile has a variant whose purpose is to do without them.
+        unavoidable.extend((self.profile != Profile::Embedded).then(Need::long_integers));
         let mut variants = Vec::<Variant>::new();
         for mut scheduled in scheduled {
             let name = scheduled.name.clone();
@@ -176,6 +182,7 @@ impl Finisher<'_> {
                 account: std::mem::take(&mut scheduled.account),
             });
             let variant = self.variant(&stem, scheduled);
+            check_argument_count(&variant, span)?;
             // A device can still refuse a variant for its needs, or the size of its work-groups.
             let mut groups = variant.dispatches.iter().flat_map(|it| it.local.iter().flatten());
             let always_runs = variant.conditions.is_empty()
@@ -186,7 +193,13 @@ impl Finisher<'_> {
                 break;
             }
         }
-        signature::Stage { label, location: self.sources.locate(span), sizes, operations, variants }
+        Ok(signature::Stage {
+            label,
+            location: self.sources.locate(span),
+            sizes,
+            operations,
+            variants,
+        })
     }
 
     fn variant(&mut self, stem: &str, scheduled: schedule::Variant) -> Variant {
@@ -201,16 +214,25 @@ impl Finisher<'_> {
         let (mut dispatches, first) = (Vec::new(), self.kernels.len());
         for schedule::Dispatch { role, mut kernel, global } in kernels {
             let fault_record = transform::guard(&mut kernel, &mut self.faults);
-            let function = &mut kernel.function;
+            let (function, limits) = (&mut kernel.function, Limits::of(self.profile));
             self.trace.after("guard", || &*function);
+            let spilled = Spilled::of(function, limits);
             conditions.extend(
-                self.trace.run("flatten", function, |it| transform::flatten(it, assumptions)),
+                self.trace
+                    .run("flatten", function, |it| transform::flatten(it, assumptions, &spilled)),
             );
             self.trace.run("simplify", function, transform::simplify);
+            if assumptions.narrow && self.profile == Profile::Embedded {
+                conditions
+                    .extend(self.trace.run("narrow", function, |it| layout::narrow(it, &global)));
+                self.trace.run("simplify", function, transform::simplify);
+            }
             if kernel.function.body.instructions.is_empty() {
                 continue;
             }
-            let sources = transform::declare_arguments(&mut kernel.function, fault_record);
+            let mut unnamed = spilled.into_sources();
+            unnamed.extend(fault_record.map(|record| (record, Source::FaultRecord)));
+            let sources = transform::declare_arguments(&mut kernel.function, unnamed, limits);
             transform::legalise(&mut kernel, self.float);
             self.trace.after("legalise", || &kernel.function);
 
@@ -230,13 +252,31 @@ impl Finisher<'_> {
         }
         let extensions =
             self.kernels[first..].iter().flat_map(Kernel::extensions).unique().collect_vec();
+        let demands = self.kernels[first..].iter().flat_map(|it| it.demands().needs(self.profile));
         Variant {
             name,
             conditions: essential(conditions),
-            needs: extensions.iter().map(|name| Need::extension(name)).collect(),
+            needs: extensions
+                .iter()
+                .map(|name| Need::extension(name))
+                .chain(demands)
+                .unique()
+                .collect(),
             options: DriverOption::for_kernels(self.float, &extensions),
             scratch: scratch.into_iter().map(|it| it.in_buffer(Lifetime::Variant)).collect(),
             dispatches,
         }
+    }
+}
+
+/// Values can be packed into buffers, but each tensor, image and sampler is an argument.
+fn check_argument_count(variant: &Variant, span: Span) -> Result<(), Diagnostic> {
+    let (counts, most) =
+        (variant.dispatches.iter().map(|it| it.arguments.len()), Limits::ARGUMENTS);
+    match counts.max().filter(|&count| count > most) {
+        Some(count) => Err(Diagnostic::new(Code::Limit, "this stage uses too many tensors")
+            .label(span, format!("its kernel has {count} arguments, and the limit is {most}"))
+            .hint("stack tensors of one shape along a new axis, or split the stage")),
+        None => Ok(()),
     }
 }

@@ -10,9 +10,10 @@ use crate::schedule::{
     Context, Variant, check_hints, schedule, schedule_generally, schedule_plainly,
 };
 use crate::signature::{EntryKind, Interface, map_extent};
+use crate::transform::layout::Assumptions;
 use crate::transform::stage::Stage;
 use crate::transform::{self, simplify};
-use crate::types::{Formula, MAX_RANK};
+use crate::types::{Formula, MAX_RANK, Profile};
 
 /// A family of launches that gets fast variants of its own.
 #[derive(Default)]
@@ -57,11 +58,16 @@ pub fn variants(
     }
     let mut stage = stage;
     prove(&mut stage, given, false, options);
-    let general = match options.unscheduled || stage.is_idle() {
-        true => schedule_plainly(stage, context),
-        false => schedule_generally(stage, context),
+    let general = |stage: Stage| match options.unscheduled || stage.is_idle() {
+        true => settle(schedule_plainly(stage, context), false, trace),
+        false => settle(schedule_generally(stage, context), false, trace),
     };
-    variants.push(settle(general, false, trace));
+    // Such a device may have no 64-bit integers, and must still take tensors of any strides.
+    if profile == Profile::Embedded {
+        let assumptions = Assumptions { unit_strides: false, narrow: true };
+        variants.push(Variant { name: "narrow".into(), assumptions, ..general(stage.clone()) });
+    }
+    variants.push(general(stage));
     Ok(variants)
 }
 

@@ -2,9 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::{Kernel, Object, ObjectKind, Op, Operand};
+use super::{Function, Kernel, Object, ObjectKind, Op, Operand};
 use crate::builtin::{AddressSpace, CType, Declaration, Effect};
+use crate::signature::Demands;
 use crate::types::{ImageKind, Scalar, Type, extension};
+
+impl Function {
+    /// The room that its parameters take, with each aligned, on a device with 64-bit addresses.
+    pub fn argument_bytes(&self) -> usize {
+        let sizes = self.parameters.iter().map(|parameter| match *parameter {
+            Operand::Value(value) => self.ty(value).padded_size(),
+            _ => size_of::<u64>(),
+        });
+        sizes.fold(0, |total, size| total.next_multiple_of(size) + size)
+    }
+}
 
 impl Kernel {
     /// The type of each physical argument.
@@ -70,6 +82,44 @@ impl Kernel {
         });
         let of_images = writes_a_volume.then_some(extension::IMAGE_3D_WRITES);
         self.calls().flat_map(|call| call.extensions()).chain(of_types).chain(of_images).collect()
+    }
+
+    pub fn demands(&self) -> Demands {
+        let count = |wanted: fn(&ObjectKind) -> bool| {
+            self.objects().into_iter().filter(|&it| wanted(&self.function[it].kind)).count()
+        };
+        Demands {
+            long_integers: self.has_long_integers(),
+            argument_bytes: self.function.argument_bytes(),
+            read_images: count(|it| matches!(it, ObjectKind::Image(_, way) if !way.is_written())),
+            written_images: count(|it| matches!(it, ObjectKind::Image(_, way) if way.is_written())),
+            samplers: count(|it| matches!(it, ObjectKind::Sampler(_))),
+        }
+    }
+
+    /// The IR calls `size_t` a `u64`, but that is whatever the device has.
+    fn has_long_integers(&self) -> bool {
+        let function = &self.function;
+        let is_long = |ty: Type| matches!(ty.scalar, Scalar::I64 | Scalar::U64);
+        let mut sizes = BTreeSet::new();
+        let computes = function.body.walk().any(|instruction| match &instruction.op {
+            Op::Native(call, _) if call.effect() == Effect::WorkItem => {
+                sizes.extend(instruction.result);
+                false
+            }
+            // Its offset is a constant, and its other operands are not integers.
+            Op::Native(call, _) if call.name().contains("_half") => false,
+            _ => {
+                let mut values = instruction.uses().chain(instruction.result);
+                values.any(|value| is_long(function.ty(value)) && !sizes.contains(&value))
+            }
+        });
+        computes
+            || self.objects().into_iter().any(|object| is_long(function[object].element))
+            || function
+                .parameters
+                .iter()
+                .any(|it| matches!(it, &Operand::Value(it) if is_long(function.ty(it))))
     }
 
     /// Whether it prints, or writes any global memory but those buffers that `is_private` accepts.

@@ -85,6 +85,7 @@ impl Hardware {
             Profile::Adreno => Self { group: 128, sub_group: 64, ..PHONE },
             // A thread with more than 32 registers halves the threads that a core holds.
             Profile::Mali => Self { accumulator_bytes: 16 * 4, ..PHONE },
+            Profile::Embedded => Self { units: 4, accumulator_bytes: 16 * 4, ..PHONE },
         }
     }
 

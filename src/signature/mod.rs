@@ -21,6 +21,7 @@ pub use fault::{FAULT_RECORD_WORDS, Fault, FaultSite};
 pub use interface::{
     EntryKind, Interface, Parameter, ParameterKind, Requirement, SamplerLimits, map_extent,
 };
+pub use policy::{Demands, Limits};
 pub use step::{
     Allocation, Argument, Condition, Dispatch, Lifetime, Scratch, Source, Stage, Step, Variant,
 };

@@ -6,6 +6,81 @@ use super::DeviceTest::{self, All, Any, AtLeast, Contains, Equals, HasBits, HasW
 use super::{DriverOption, Interface, Need, ParameterKind, Query};
 use crate::types::{FloatMode, Profile, extension};
 
+/// What one kernel may take, on every device of a profile.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub argument_bytes: usize,
+    /// Each table in constant memory may count as one constant argument.
+    pub tables: usize,
+    pub table_bytes: usize,
+}
+
+impl Limits {
+    /// What SPIR-V allows a function, whatever the device.
+    pub const ARGUMENTS: usize = 255;
+    /// What one SPIR-V instruction has room for.
+    pub const TABLE_ELEMENTS: usize = 65_532;
+    /// The guarantees of OpenCL's full profile.
+    const FULL: Self = Self { argument_bytes: 1024, tables: 8, table_bytes: 64 << 10 };
+    const EMBEDDED: Self = Self { argument_bytes: 256, tables: 4, table_bytes: 1 << 10 };
+
+    pub fn of(profile: Profile) -> Self {
+        if profile == Profile::Embedded { Self::EMBEDDED } else { Self::FULL }
+    }
+
+    fn test(self) -> DeviceTest {
+        All(vec![
+            AtLeast(ffi::CL_DEVICE_MAX_PARAMETER_SIZE, self.argument_bytes as u64),
+            AtLeast(ffi::CL_DEVICE_MAX_CONSTANT_ARGS, self.tables as u64),
+            AtLeast(ffi::CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE, self.table_bytes as u64),
+        ])
+    }
+}
+
+/// What a kernel takes that a device may have too little of, other than extensions.
+#[derive(Clone, Copy, Debug)]
+pub struct Demands {
+    pub long_integers: bool,
+    pub argument_bytes: usize,
+    pub read_images: usize,
+    pub written_images: usize,
+    pub samplers: usize,
+}
+
+impl Demands {
+    /// Those that go beyond what every device of the profile has.
+    pub fn needs(self, profile: Profile) -> impl Iterator<Item = Need> {
+        let [read_images, written_images, samplers] =
+            if profile == Profile::Embedded { [8, 1, 8] } else { [128, 8, 16] };
+        let bytes = Limits::of(profile).argument_bytes;
+        let counts = [
+            (self.argument_bytes, bytes, "bytes of arguments", ffi::CL_DEVICE_MAX_PARAMETER_SIZE),
+            (self.read_images, read_images, "images to read", ffi::CL_DEVICE_MAX_READ_IMAGE_ARGS),
+            (
+                self.written_images,
+                written_images,
+                "images to write",
+                ffi::CL_DEVICE_MAX_WRITE_IMAGE_ARGS,
+            ),
+            (self.samplers, samplers, "samplers", ffi::CL_DEVICE_MAX_SAMPLERS),
+        ];
+        let beyond = counts.into_iter().filter(|(count, guaranteed, ..)| count > guaranteed);
+        let beyond = beyond.map(|(count, _, what, query)| Need {
+            what: format!("{count} {what} in one kernel"),
+            test: AtLeast(query, count as u64),
+        });
+        self.long_integers.then(Need::long_integers).into_iter().chain(beyond)
+    }
+}
+
+fn is_embedded() -> DeviceTest {
+    Contains(ffi::CL_DEVICE_PROFILE, "EMBEDDED_PROFILE".into())
+}
+
+fn lists(extension: &str) -> DeviceTest {
+    HasWord(ffi::CL_DEVICE_EXTENSIONS, extension.into())
+}
+
 impl Profile {
     /// The most particular profile of the device that gives these answers.
     pub fn of_device(ask: &impl Fn(Query) -> Option<Vec<u8>>) -> Self {
@@ -23,9 +98,17 @@ impl Profile {
         // AVX without AVX2 has eight lanes only for floats.
         let lanes = |count| AtLeast(ffi::CL_DEVICE_NATIVE_VECTOR_WIDTH_INT, count);
         let signs = match self {
-            // Simulators claim to be every kind of device at once.
+            // Phones' GPUs often have the embedded profile, yet all that the full one guarantees.
+            Self::Embedded => {
+                let is_roomy = All(vec![Need::long_integers().test, Limits::FULL.test()]);
+                return All(vec![is_embedded(), !is_roomy]);
+            }
+            // Simulators claim to be every kind of device at once. Only code for GPUs keeps offsets
+            // in 32 bits, so it is the nearest for a small device of any kind.
             Self::Gpu => {
-                return All(vec![kind(ffi::CL_DEVICE_TYPE_GPU), !kind(ffi::CL_DEVICE_TYPE_CPU)]);
+                let is_gpu =
+                    All(vec![kind(ffi::CL_DEVICE_TYPE_GPU), !kind(ffi::CL_DEVICE_TYPE_CPU)]);
+                return Any(vec![is_gpu, Self::Embedded.devices()]);
             }
             Self::Cpu => return !Self::Gpu.devices(),
             Self::Avx2 => vec![lanes(8)],
@@ -41,10 +124,6 @@ impl Profile {
     }
 }
 
-fn lists(extension: &str) -> DeviceTest {
-    HasWord(ffi::CL_DEVICE_EXTENSIONS, extension.into())
-}
-
 impl Need {
     /// An extension, or another that serves as well.
     pub fn extension(name: &str) -> Self {
@@ -57,6 +136,12 @@ impl Need {
             _ => lists(name),
         };
         Self { what: format!("{} ({name})", extension::purpose(name)), test }
+    }
+
+    /// `long` and `ulong`, which are optional in the embedded profile.
+    pub fn long_integers() -> Self {
+        let test = Any(vec![!is_embedded(), lists("cles_khr_int64")]);
+        Self { what: "64-bit integers".into(), test }
     }
 
     /// What the parameters need, whichever code runs.

@@ -69,10 +69,15 @@ impl Case {
         program::write(self.seed, &self.pruned)
     }
 
-    /// The moduli share no factor, so every combination comes up.
+    /// The moduli share no factor, so every combination comes up. There are 11 profiles, so one
+    /// has a modulus of its own.
     pub fn options(&self) -> Options {
+        let others = Vec::from_iter(Profile::ALL.into_iter().filter(|&it| it != Profile::Embedded));
         Options {
-            profile: Profile::ALL[self.seed as usize % Profile::ALL.len()],
+            profile: match self.seed % 13 {
+                12 => Profile::Embedded,
+                _ => others[self.seed as usize % others.len()],
+            },
             unscheduled: self.seed.is_multiple_of(7) && !program::is_of_a_family(self.seed),
             float: if self.seed % 11 == 1 { FloatMode::Strict } else { FloatMode::Default },
             at_any_size: true,

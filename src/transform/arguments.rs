@@ -1,21 +1,54 @@
 //! The physical arguments of a kernel.
 
+use std::collections::BTreeMap;
+use std::mem;
+
 use itertools::Itertools;
 
-use crate::ir::{Function, Object, ObjectKind, Operand, Origin};
-use crate::signature::Source;
-use crate::types::{Formula, Symbol};
+use crate::diagnostic::Span;
+use crate::ir::{
+    Access, Builder, Edge, Function, Object, ObjectData, ObjectKind, Op, Operand, Origin, Renaming,
+    Value,
+};
+use crate::signature::{Limits, Source};
+use crate::types::{Formula, Scalar, Symbol, Type};
 
 /// Makes a parameter of all that the body takes from the host, and says where each comes from.
-pub fn declare_arguments(function: &mut Function, fault_record: Option<Object>) -> Vec<Source> {
+/// `unnamed` has that for the buffers that no name stands for. If the parameters would be beyond
+/// the limits, the values among them come in buffers.
+pub fn declare_arguments(
+    function: &mut Function,
+    mut unnamed: BTreeMap<Object, Source>,
+    limits: Limits,
+) -> Vec<Source> {
     let objects = function.body.free_objects().into_iter().sorted().filter_map(|object| {
         let source = match function[object].kind {
             ObjectKind::Table(_) | ObjectKind::Sampler(Some(_)) => return None,
-            _ if Some(object) == fault_record => Source::FaultRecord,
-            _ => Source::Named { name: function[object].name.clone() },
+            _ => unnamed
+                .remove(&object)
+                .unwrap_or_else(|| Source::Named { name: function[object].name.clone() }),
         };
         Some((Operand::Object(object), source))
     });
+    let (mut parameters, mut sources): (Vec<_>, Vec<_>) = objects.unzip();
+    let values = values(function);
+    function.parameters =
+        parameters.iter().cloned().chain(values.iter().map(|it| it.0.into())).collect();
+    if function.parameters.len() <= Limits::ARGUMENTS
+        && function.argument_bytes() <= limits.argument_bytes
+    {
+        return sources.into_iter().chain(values.into_iter().map(|it| it.1)).collect();
+    }
+    for (buffer, values) in pack(function, values) {
+        parameters.push(Operand::Object(buffer));
+        sources.push(Source::Packed { values });
+    }
+    function.parameters = parameters;
+    sources
+}
+
+/// Those that the body takes from the host, each of which gets a name.
+fn values(function: &mut Function) -> Vec<(Value, Source)> {
     let values = function.body.free_values().into_iter().filter_map(|value| {
         let data = &function[value];
         let source = match &data.origin {
@@ -25,7 +58,7 @@ pub fn declare_arguments(function: &mut Function, fault_record: Option<Object>) 
                 Source::Formula { formula: formula.clone(), scalar: data.ty.scalar }
             }
         };
-        Some((Operand::Value(value), source))
+        Some((value, source))
     });
     let values = values.sorted_by_key(|(_, source)| match source {
         Source::Formula { formula: Formula::Symbol(Symbol::Name(_)), .. } => (1, String::new()),
@@ -33,14 +66,45 @@ pub fn declare_arguments(function: &mut Function, fault_record: Option<Object>) 
         Source::Formula { .. } => (3, String::new()),
         _ => (0, String::new()),
     });
-    let (parameters, sources): (Vec<_>, Vec<_>) = objects.chain(values).unzip();
-    for (parameter, source) in parameters.iter().zip(&sources) {
-        if let (&Operand::Value(value), Source::Formula { formula, .. }) = (parameter, source) {
-            function[value].name.get_or_insert_with(|| name_for(formula));
+    let values = values.collect_vec();
+    for (value, source) in &values {
+        if let Source::Formula { formula, .. } = source {
+            function[*value].name.get_or_insert_with(|| name_for(formula));
         }
     }
-    function.parameters = parameters;
-    sources
+    values
+}
+
+/// Has the body load values from a buffer for each scalar type, in which none needs padding.
+fn pack(function: &mut Function, values: Vec<(Value, Source)>) -> Vec<(Object, Vec<Source>)> {
+    let mut groups = BTreeMap::<Scalar, Vec<_>>::new();
+    for (value, source) in values {
+        groups.entry(function.ty(value).scalar).or_default().push((value, source));
+    }
+    let (body, mut loaded) = (mem::take(&mut function.body), Renaming::default());
+    let mut builder = Builder::new(function, Span::default());
+    let buffers = groups.into_iter().map(|(scalar, values)| {
+        let buffer = builder.add_object(ObjectData {
+            name: format!("{scalar}_arguments"),
+            kind: ObjectKind::Buffer { writable: false },
+            element: scalar.into(),
+            extents: Vec::new(),
+            span: Span::default(),
+        });
+        let mut position = 0;
+        for &(value, _) in &values {
+            let (ty, name) = (builder.ty(value), builder[value].name.clone());
+            let (copy, index) = (builder.computed(ty, name), builder.integer(Type::I32, position));
+            builder.define(copy, Op::Load(Access::new(buffer, [index], Edge::Inside)));
+            loaded.values.insert(value, copy);
+            position += (ty.padded_size() / scalar.size()) as i32;
+        }
+        (buffer, values.into_iter().map(|(_, source)| source).collect())
+    });
+    let buffers = buffers.collect();
+    builder.append(loaded.renamed(&body));
+    function.body = builder.finish();
+    buffers
 }
 
 /// What to call the argument that carries a formula.

@@ -25,15 +25,18 @@ pub enum Profile {
     IntelGpu,
     Adreno,
     Mali,
+    /// Any device with only what OpenCL's embedded profile guarantees.
+    Embedded,
 }
 
 impl Profile {
     /// Within each target, from the most particular to the one that best serves a stranger.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Avx512,
         Self::Avx2,
         Self::Neon,
         Self::Cpu,
+        Self::Embedded,
         Self::Adreno,
         Self::Mali,
         Self::IntelGpu,
@@ -54,6 +57,7 @@ impl Profile {
             Self::IntelGpu => "intel-gpu",
             Self::Adreno => "adreno",
             Self::Mali => "mali",
+            Self::Embedded => "embedded",
         }
     }
 

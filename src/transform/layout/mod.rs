@@ -1,5 +1,11 @@
 //! Turns tensors into flat buffers, addressed by an offset and strides that the host supplies.
 
+mod narrow;
+mod tables;
+
+pub use narrow::narrow;
+pub use tables::Spilled;
+
 use foldhash::{HashMap, HashSet};
 
 use crate::ir::{
@@ -18,12 +24,16 @@ pub struct Assumptions {
 }
 
 /// Replaces every tensor with a buffer, and gives the launch conditions that this relies on.
-/// Every index must be known to be in range.
-pub fn flatten(function: &mut Function, assumptions: Assumptions) -> Vec<Formula> {
+/// Every index must be known to be in range. The tables that are `spilled` go the same way.
+pub fn flatten(
+    function: &mut Function,
+    assumptions: Assumptions,
+    spilled: &Spilled,
+) -> Vec<Formula> {
     let lanes = function.body.walk().filter(|it| matches!(it.op, Op::Lanes(_) | Op::Load(_)));
     let data = lanes.filter_map(|it| it.result).collect();
     let mut flattener =
-        Flattener { assumptions, data, flats: HashMap::default(), conditions: Vec::new() };
+        Flattener { assumptions, spilled, data, flats: HashMap::default(), conditions: Vec::new() };
     function.rewrite(|builder, instruction| flattener.instruction(builder, instruction));
     flattener.conditions
 }
@@ -38,18 +48,20 @@ struct Flat {
     strides: Vec<Value>,
 }
 
-struct Flattener {
+struct Flattener<'a> {
     assumptions: Assumptions,
+    spilled: &'a Spilled,
     /// The values that come straight from memory or from a vector.
     data: HashSet<Value>,
     flats: HashMap<Object, Flat>,
     conditions: Vec<Formula>,
 }
 
-impl Flattener {
+impl Flattener<'_> {
     fn instruction(&mut self, builder: &mut Builder, mut instruction: Instruction) {
         let is_tensor = |access: &&Access| {
             matches!(builder[access.object].kind, ObjectKind::Tensor(_) | ObjectKind::Scratch)
+                || self.spilled.places.contains_key(&access.object)
         };
         let Some(mut access) = instruction.op.access().filter(is_tensor).cloned() else {
             return builder.push(instruction);
@@ -86,7 +98,7 @@ impl Flattener {
     /// Every row must be packed, and start at a multiple of the size of `run`.
     fn require_alignment(&mut self, function: &Function, tensor: Object, flat: &Flat, run: Type) {
         debug_assert!(self.assumptions.unit_strides);
-        if function[tensor].kind != ObjectKind::Scratch {
+        if let ObjectKind::Tensor(_) = function[tensor].kind {
             let alignment =
                 Formula::from(Symbol::Alignment { alignment_of: function[tensor].name.clone() });
             self.conditions.push(alignment.apply(Operator::Ge, run.padded_size() as i64));
@@ -103,7 +115,9 @@ impl Flattener {
         let data = builder[tensor].clone();
         let extents: Vec<_> =
             data.extents.iter().map(|&e| super::stage::size(builder, e)).collect();
+        let table = self.spilled.places.get(&tensor).copied();
         let (offset, strides) = self.placement(&data, &extents);
+        let offset = table.map_or(offset, |(_, start)| (start as i64).into());
         if self.assumptions.narrow {
             let reach = extents.iter().zip(&strides).map(|(extent, stride)| {
                 let last = extent.clone().apply(Operator::Sub, 1);
@@ -118,7 +132,7 @@ impl Flattener {
         let element = data.element;
         let buffer = ObjectData { kind, element: element.lane(), extents: Vec::new(), ..data };
         let flat = Flat {
-            buffer: builder.add_object(buffer),
+            buffer: table.map_or_else(|| builder.add_object(buffer), |(shared, _)| shared),
             element,
             offset: builder.launch(ty, offset),
             strides: strides.into_iter().map(|stride| builder.launch(ty, stride)).collect(),
@@ -131,7 +145,7 @@ impl Flattener {
     fn placement(&mut self, tensor: &ObjectData, extents: &[Formula]) -> (Formula, Vec<Formula>) {
         let lanes = Formula::from(i64::from(tensor.element.lanes));
         let mut strides = Vec::new();
-        if tensor.kind == ObjectKind::Scratch {
+        if !matches!(tensor.kind, ObjectKind::Tensor(_)) {
             extents.iter().rev().fold(lanes, |stride, extent| {
                 strides.insert(0, stride.clone());
                 stride.apply(Operator::Mul, extent.clone())
