@@ -1,70 +1,11 @@
 /* Prints the outcome of each shared case, then checks what only a C host can be given.
  * It is valid as C99 and as C++17. */
 
-#include "kernels.h"
-
 #include <assert.h>
 
-static cl_context context;
-static cl_command_queue queue;
-static quern_host *host;
-
-static quern_tensor tensor(quern_scalar scalar, int rank, const int64_t *shape, const void *bytes,
-                           size_t size) {
-    cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, size ? size : 1, NULL, NULL);
-    if (size) clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, size, bytes, 0, NULL, NULL);
-    return quern_packed(buffer, scalar, rank, shape);
-}
-
-static cl_mem image(cl_mem_object_type type, const int64_t *shape, const void *bytes) {
-    const cl_image_format format = {CL_RGBA, CL_FLOAT};
-    cl_image_desc description;
-    memset(&description, 0, sizeof description);
-    description.image_type = type;
-    description.image_height = description.image_array_size = (size_t)shape[0];
-    description.image_width = (size_t)shape[1];
-    return clCreateImage(context, CL_MEM_COPY_HOST_PTR, &format, &description,
-                         (void *)(uintptr_t)bytes, NULL);
-}
-
-/* Starts the case's line. */
-static bool gives(quern_status status) {
-    if (status == QUERN_OK) status = quern_wait(host);
-    printf("%s%s", status == QUERN_OK ? "gives" : "fails ", status ? quern_message(host) : "");
-    return status == QUERN_OK;
-}
-
-static void show(int rank, const int64_t *shape, const unsigned char *bytes, size_t size) {
-    printf(" ");
-    for (int axis = 0; axis < rank; axis++) printf("%d,", (int)shape[axis]);
-    for (size_t i = 0; i < size; i++) printf("%02x", bytes[i]);
-}
-
-static void show_tensor(quern_tensor packed) {
-    unsigned char bytes[256];
-    size_t size = (size_t)quern_scalar_size(packed.scalar);
-    for (int axis = 0; axis < packed.rank; axis++) size *= (size_t)packed.shape[axis];
-    if (size) clEnqueueReadBuffer(queue, packed.buffer, CL_TRUE, 0, size, bytes, 0, NULL, NULL);
-    show(packed.rank, packed.shape, bytes, size);
-}
-
-static void show_image(cl_mem texels) {
-    unsigned char bytes[256];
-    size_t origin[3] = {0, 0, 0}, region[3] = {1, 1, 1};
-    clGetImageInfo(texels, CL_IMAGE_WIDTH, sizeof(size_t), &region[0], NULL);
-    clGetImageInfo(texels, CL_IMAGE_HEIGHT, sizeof(size_t), &region[1], NULL);
-    clEnqueueReadImage(queue, texels, CL_TRUE, origin, region, 0, 0, bytes, 0, NULL, NULL);
-    const int64_t shape[] = {(int64_t)region[1], (int64_t)region[0], 4};
-    show(3, shape, bytes, region[0] * region[1] * 4 * sizeof(float));
-}
-
-static void release(cl_mem memory) {
-    if (memory) clReleaseMemObject(memory);
-}
-
-static void run_shared_cases(void) {
-#include "cases.inc"
-}
+/* A kernel that the driver refuses must not pass on the strength of another. */
+#define QUERN_WARN(text) (fputs(text, stderr), abort())
+#include "harness.h"
 
 static quern_tensor line(quern_tensor whole, int64_t offset, int64_t extent, int64_t stride) {
     quern_tensor view = quern_packed(whole.buffer, whole.scalar, 1, &extent);
@@ -106,6 +47,31 @@ static void check_views(void) {
     clEnqueueReadBuffer(queue, whole.buffer, CL_TRUE, 0, sizeof values, values, 0, NULL, NULL);
     assert(memcmp(values, wanted, sizeof values) == 0);
     release(top.buffer);
+    release(whole.buffer);
+}
+
+static quern_tensor part_of(quern_tensor whole, size_t origin, size_t size, int64_t extent) {
+    const cl_buffer_region region = {origin, size};
+    cl_mem part = clCreateSubBuffer(whole.buffer, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, NULL);
+    return quern_packed(part, whole.scalar, 1, &extent);
+}
+
+/* No two of these tensors share an element. */
+static void check_sub_buffers(void) {
+    static const int32_t zeros[3072] = {0};
+    const char *const refusal = "`gaps` is written, but its buffer overlaps that of `x`";
+    const int64_t three = 3;
+    const quern_tensor whole = tensor(QUERN_I32, 1, &three, zeros, sizeof zeros);
+    const quern_tensor most = part_of(whole, 4096, 8192, 3), middle = part_of(whole, 4096, 4096, 3);
+    quern_tensor last = part_of(whole, 8192, 4096, 3), top = quern_unallocated();
+    expect(kernels_range(host, &whole, &top, &last), QUERN_BAD_ARGUMENT, refusal);
+    expect(kernels_range(host, &most, &top, &last), QUERN_BAD_ARGUMENT, refusal);
+    expect(kernels_range(host, &middle, &top, &last), QUERN_OK, "");
+    expect(quern_wait(host), QUERN_OK, "");
+    release(top.buffer);
+    release(last.buffer);
+    release(middle.buffer);
+    release(most.buffer);
     release(whole.buffer);
 }
 
@@ -183,18 +149,13 @@ static void check_that_the_first_fault_is_kept(void) {
 }
 
 int main(void) {
-    cl_platform_id platform = NULL;
-    cl_device_id device = NULL;
-    clGetPlatformIDs(1, &platform, NULL);
-    clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL);
-    context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
-    queue = clCreateCommandQueue(context, device, 0, NULL);
-
+    open_queue();
     expect(quern_open(&host, context, NULL), QUERN_BAD_ARGUMENT, "not one of this context");
     quern_close(host);
     expect(quern_open(&host, context, queue), QUERN_OK, "");
     run_shared_cases();
     check_views();
+    check_sub_buffers();
     check_overlaps_against_visiting_every_byte();
     check_layouts();
     check_that_an_empty_image_stays_null();

@@ -3,33 +3,19 @@
 import builtins
 import importlib
 import inspect
-import runpy
 import subprocess
 import symtable
-import sys
 import unittest
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import cases
 import kernels
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cla
 from numpy.testing import assert_array_equal
-
-
-def array(dtype: str, shape: list[int], data: str) -> Any:
-    return np.frombuffer(bytearray.fromhex(data), dtype).reshape(shape)
-
-
-def run(entry: str, *arguments: Any) -> None:
-    try:
-        results = getattr(kernels, entry)(*arguments)
-    except (kernels.ArgumentError, kernels.FaultError) as failure:
-        print("fails", failure)
-        return
-    results = results if isinstance(results, tuple) else [results]
-    print("gives", *("".join(f"{n}," for n in it.shape) + it.tobytes().hex() for it in results))
 
 
 def compiled(name: str, source: str) -> Any:
@@ -74,6 +60,18 @@ class Module(unittest.TestCase):
         with self.assertRaisesRegex(kernels.ArgumentError, "between its own elements"):
             kernels.sort(np.lib.stride_tricks.as_strided(values, (3,), (0,)))
 
+    def test_overlapping_buffers_are_refused_though_no_element_is_shared(self) -> None:
+        queue = kernels.default_queue()
+        whole = cla.zeros(queue, 3072, np.int32)
+        most, middle, last = (
+            cla.Array(queue, (3,), np.int32, data=whole.data.get_sub_region(*region))
+            for region in [(4096, 8192), (4096, 4096), (8192, 4096)]
+        )
+        for x in whole[:3], most:
+            with self.assertRaisesRegex(kernels.ArgumentError, "its buffer overlaps that of `x`"):
+                kernels.range_(x, gaps=last)
+        assert_array_equal(kernels.range_(middle, gaps=last)[1].get(), [0, 0, 0])
+
     def test_types_never_convert(self) -> None:
         with self.assertRaisesRegex(kernels.ArgumentError, r"i32\[N\], found the tensor 2xf64"):
             kernels.sort(np.zeros(2))
@@ -114,6 +112,7 @@ class Module(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    runpy.run_path("cases.inc", {"run": run, "array": array})
-    sys.stdout.flush()
+    # A kernel that the driver refuses must not pass on the strength of another.
+    warnings.filterwarnings("error", ".*; trying ")
+    cases.run_all()
     unittest.main()

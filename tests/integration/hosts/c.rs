@@ -7,7 +7,7 @@ use quern::ImageKind;
 use super::cases::{self, Case, Parameter};
 use super::{EXAMPLE_OUTPUT, Project, can_run, succeed};
 
-const WARNINGS: &str = "-Wall -Wextra -Wpedantic -Wshadow -Werror";
+pub const WARNINGS: &str = "-Wall -Wextra -Wpedantic -Wshadow -Werror";
 
 #[test]
 fn agrees_with_the_cases_without_a_warning_or_a_bad_access() {
@@ -63,7 +63,7 @@ fn the_example_builds_with_cmake_and_again_when_an_import_changes() {
 }
 
 /// A block that makes the arguments, calls, prints and releases.
-fn statements(case: &Case) -> String {
+pub fn statements(case: &Case) -> String {
     let (mut before, mut arguments, mut after) = (String::new(), String::new(), String::new());
     for (parameter, text) in case.in_host_order() {
         let name = format!("the_{}", parameter.name);

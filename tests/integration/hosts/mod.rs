@@ -3,6 +3,7 @@
 mod c;
 mod cases;
 mod formats;
+mod mocked;
 mod python;
 mod rust;
 

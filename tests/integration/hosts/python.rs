@@ -39,7 +39,7 @@ fn the_example_runs() {
     }
 }
 
-fn statement(case: &Case) -> String {
+pub fn statement(case: &Case) -> String {
     let arguments = case.given().map(|(parameter, text)| match parameter.kind.as_str() {
         "value" if parameter.is_vector() => format!("[{text}]"),
         "value" => text.replace("true", "True").replace("false", "False"),
