@@ -10,7 +10,7 @@ use std::iter;
 use foldhash::{HashMap, HashSet};
 
 use crate::diagnostic::Span;
-use crate::ir::{Block, Function, Instruction, Object, ObjectKind, Op, Operand, Value};
+use crate::ir::{Access, Block, Function, Instruction, Object, ObjectKind, Op, Operand, Value};
 
 pub struct Uniformity {
     /// The stretch of code that each built-in call is in, or that is the body of a loop.
@@ -44,9 +44,28 @@ enum Node {
 impl Uniformity {
     /// Analyses the code of one work-item. What it takes from outside is the same for all.
     pub fn of(function: &Function, body: &Block) -> Self {
+        let written: HashSet<_> = body.walk().flat_map(|it| it.op.written(function)).collect();
+        Self::following(function, body, &|op| match op {
+            Op::Load(Access { object, .. }) if function[*object].kind != ObjectKind::Private => {
+                written.contains(object).then_some(Cause::Read)
+            }
+            Op::Builtin(builtin, arguments) => {
+                (!builtin.is_uniform(&vec![true; arguments.len()])).then_some(Cause::Call)
+            }
+            _ => None,
+        })
+    }
+
+    /// As [`Self::of`], between two runs of one work-item in which only some operations `differ`.
+    pub fn across_runs(function: &Function, body: &Block, differ: impl Fn(&Op) -> bool) -> Self {
+        Self::following(function, body, &|op| differ(op).then_some(Cause::Read))
+    }
+
+    /// `origin` says which operations give different results for the same operands.
+    fn following(function: &Function, body: &Block, origin: &dyn Fn(&Op) -> Option<Cause>) -> Self {
         let mut graph = Graph {
             function,
-            written: body.walk().flat_map(|it| it.op.written(function)).collect(),
+            origin,
             edges: HashMap::default(),
             sources: VecDeque::new(),
             reaches: 1,
@@ -72,7 +91,16 @@ impl Uniformity {
         self.causes(instruction).is_empty()
     }
 
-    /// Why they might not: the nearest cause first, and last where the difference begins.
+    pub fn is_the_same(&self, value: Value) -> bool {
+        !self.differing.contains_key(&Node::Value(value))
+    }
+
+    /// Whether a private object always has the same contents in all work-items.
+    pub fn holds_the_same(&self, object: Object) -> bool {
+        !self.differing.contains_key(&Node::Object(object))
+    }
+
+    /// Why they might not be in step: the nearest cause first, and last where the difference begins.
     pub fn causes(&self, instruction: &Instruction) -> Vec<(Cause, Span)> {
         let stretch = self.stretches[&(instruction as *const _)];
         let start = self.differing.contains_key(&stretch).then_some(stretch);
@@ -83,7 +111,7 @@ impl Uniformity {
 
 struct Graph<'f> {
     function: &'f Function,
-    written: HashSet<Object>,
+    origin: &'f dyn Fn(&Op) -> Option<Cause>,
     edges: HashMap<Node, Vec<Node>>,
     sources: VecDeque<Node>,
     reaches: usize,
@@ -130,18 +158,12 @@ impl Graph<'_> {
             Op::Load(access) if self.function[access.object].kind == ObjectKind::Private => {
                 inputs.push(Node::Object(access.object));
             }
-            Op::Load(access) if self.written.contains(&access.object) => {
-                self.source(instruction, Cause::Read);
-            }
             Op::Builtin(builtin, arguments) => {
                 self.stretches.insert(instruction, reach);
                 let matters = |position: usize| {
                     let same: Vec<_> = (0..arguments.len()).map(|it| it != position).collect();
                     !builtin.is_uniform(&same)
                 };
-                if matters(arguments.len()) {
-                    self.source(instruction, Cause::Call);
-                }
                 let values = arguments.iter().enumerate().filter_map(|pair| match pair {
                     (position, Operand::Value(value)) if matters(position) => Some(*value),
                     _ => None,
@@ -149,6 +171,9 @@ impl Graph<'_> {
                 inputs = values.map(Node::Value).collect();
             }
             _ => {}
+        }
+        if let Some(cause) = (self.origin)(op) {
+            self.source(instruction, cause);
         }
         for object in op.written(self.function) {
             self.link(inputs.iter().copied().chain([reach]), Node::Object(object));

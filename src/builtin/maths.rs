@@ -81,6 +81,16 @@ pub fn fma(scalar: Scalar, [a, b, c]: [f64; 3]) -> f64 {
     }
 }
 
+/// Skips a NaN, and puts -0 below +0.
+pub fn max(a: f64, b: f64) -> f64 {
+    if a == b { f64::from_bits(a.to_bits() & b.to_bits()) } else { a.max(b) }
+}
+
+/// As [`max`].
+pub fn min(a: f64, b: f64) -> f64 {
+    if a == b { f64::from_bits(a.to_bits() | b.to_bits()) } else { a.min(b) }
+}
+
 pub fn maxmag(a: f64, b: f64) -> f64 {
     by_magnitude(a, b).map_or(a.max(b), |(_, larger)| larger)
 }

@@ -12,7 +12,7 @@ mod evaluate;
 mod form;
 mod kind;
 mod mangle;
-mod maths;
+pub mod maths;
 mod overload;
 pub mod printf;
 mod reserved;

@@ -127,7 +127,7 @@ impl<'t> Body<'_, 't> {
             self.refuse_extent_name(extent)?;
             self.extent(&extent.value)
         }))?;
-        let (name, kind) = (self.host_name(&declaration.name.text), ObjectKind::Scratch);
+        let (name, kind) = (declaration.name.text.clone(), ObjectKind::Scratch);
         let object = self.ir.add_object(ObjectData { name, kind, element, extents, span });
         let initial = Some(self.ir.zero(element));
         self.at(span).run(Op::Declare { object, initial });

@@ -1,6 +1,7 @@
 //! What each operator means, on the bits of one lane. Folding and the reference device share this.
 
 use super::{BinaryOp, Comparison, UnaryOp};
+use crate::builtin::maths;
 use crate::types::{Constant, Scalar, Type};
 
 pub fn unary(op: UnaryOp, scalar: Scalar, a: u64) -> u64 {
@@ -47,8 +48,8 @@ fn float(op: BinaryOp, a: f64, b: f64) -> f64 {
         BinaryOp::Mul => a * b,
         BinaryOp::Div => a / b,
         BinaryOp::Rem => a % b,
-        BinaryOp::Min => a.min(b),
-        BinaryOp::Max => a.max(b),
+        BinaryOp::Min => maths::min(a, b),
+        BinaryOp::Max => maths::max(a, b),
         BinaryOp::Shl | BinaryOp::Shr | BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => {
             unreachable!("`{}` does not take floats", op.spelling())
         }

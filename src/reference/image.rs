@@ -138,7 +138,10 @@ impl Array<'_> {
         if !at.ty().scalar.is_float() {
             return [tap(edge, bits as i32, 1.0), None];
         }
-        let given = f32::from_bits(bits as u32);
+        let given = match f32::from_bits(bits as u32) {
+            given if given.is_nan() => -Sampler::FARTHEST,
+            given => given.clamp(-Sampler::FARTHEST, Sampler::FARTHEST),
+        };
         let pixels = match sampler.addressing {
             _ if is_layer => return [tap(edge, given.round_ties_even() as i32, 1.0), None],
             Addressing::Repeat => (given - given.floor()) * extent as f32,

@@ -74,7 +74,7 @@ impl Survey<'_> {
                     let last = self.ranges.form(extent) - i128::from(length);
                     risks.extend(self.index(
                         context,
-                        &format!("the index on axis {axis} of `{}`", data.name),
+                        &format!("the index on axis {axis} of `{}`", data.source_name()),
                         index,
                         last,
                     ));
@@ -117,8 +117,8 @@ impl Survey<'_> {
             if let Some(&&object) = instruction.op.objects().first() {
                 let data = &self.function[object];
                 return match data.is_variable() {
-                    true => Obstacle::Variable(data.name.clone()),
-                    false => Obstacle::Data(data.name.clone(), instruction.span),
+                    true => Obstacle::Variable(data.source_name().to_owned()),
+                    false => Obstacle::Data(data.source_name().to_owned(), instruction.span),
                 };
             }
             if self.function.ty(value).scalar.is_integer()

@@ -134,6 +134,10 @@ impl Sampler {
         Ok(())
     }
 
+    /// Float coordinates are clamped to this distance from zero. It is beyond any image, and all
+    /// floats from here on are even, so they repeat alike.
+    pub(crate) const FARTHEST: f32 = 16_777_216.0;
+
     /// OpenCL's `CLK_*` bits for this sampler.
     pub(crate) fn opencl_bits(self) -> u32 {
         let addressing = match self.addressing {

@@ -91,7 +91,7 @@ fn group() -> Vec<Row> {
         work("broadcast", "The `a` of the work-item with these local ids, each clamped to the group.")
             .quern("(T, i32) -> T", SHARED).quern("(T, i32, i32) -> T", SHARED).quern("(T, i32, i32, i32) -> T", SHARED)
             .opencl("(T, size) -> T", SHARED).opencl("(T, size, size) -> T", SHARED).opencl("(T, size, size, size) -> T", SHARED),
-        sub("broadcast", "The `a` of work-item `b` of the sub-group.").quern("(T, i32) -> T", SHARED).opencl("(TxN, u32) -> TxN", NUMBERS),
+        sub("broadcast", "The `a` of work-item `b`, clamped to the sub-group. It is fastest if the whole work-group has one `b`.").quern("(T, i32) -> T", SHARED).opencl("(TxN, u32) -> TxN", NUMBERS),
     ];
     for (name, summary) in [("all", "Whether `a` is true throughout the group."), ("any", "Whether `a` is true anywhere in the group.")] {
         rows.extend([work(name, summary), sub(name, summary)].map(|row| row.quern("(bool) -> bool", FIXED).opencl("(i32) -> i32", FIXED)));

@@ -50,8 +50,8 @@ fn maths() -> Vec<Row> {
         two("fdim",   Exact,    libm::fdim,  "`a - b` if that is positive, or else 0."),
         one("floor",  Exact,    f64::floor,  "Rounds down to a whole number."),
         row("fma", "`a * b + c`, rounded once.").both(TERNARY, FLOATS).is(Real(maths::fma)),
-        two("fmax",   Exact,    f64::max,    "The greater, skipping a NaN.").opencl("(TxN, T) -> TxN", FLOATS),
-        two("fmin",   Exact,    f64::min,    "The lesser, skipping a NaN.").opencl("(TxN, T) -> TxN", FLOATS),
+        two("fmax",   Exact,    maths::max,  "The greater, skipping a NaN.").opencl("(TxN, T) -> TxN", FLOATS),
+        two("fmin",   Exact,    maths::min,  "The lesser, skipping a NaN.").opencl("(TxN, T) -> TxN", FLOATS),
         two("fmod",   Exact,    libm::fmod,  "`a - b * trunc(a / b)`, as `%` gives."),
         row("fract", "`a - floor(a)`, always below 1.").quern(UNARY, FLOATS).is(Real(maths::fract))
             .opencl("(TxN, private|global|local|generic *TxN) -> TxN", FLOATS),
@@ -126,12 +126,12 @@ fn common() -> Vec<Row> {
         row("abs", "Absolute value, of the same type, so the least integer stays as it is.")
             .quern(UNARY, NUMBERS).opencl("(TxN) -> UxN", INTEGERS).is(Numeric(|[a, ..]| a.abs(), |[a, ..]| a.abs())),
         row("clamp", "`min(max(a, b), c)`.")
-            .both(TERNARY, NUMBERS).opencl("(TxN, T, T) -> TxN", NUMBERS).is(Numeric(|[a, b, c]| a.max(b).min(c), |[a, b, c]| a.max(b).min(c))),
+            .both(TERNARY, NUMBERS).opencl("(TxN, T, T) -> TxN", NUMBERS).is(Numeric(|[a, b, c]| maths::min(maths::max(a, b), c), |[a, b, c]| a.max(b).min(c))),
         row("degrees", "Radians to degrees.").both(UNARY, FLOATS).within(Ulps(2)).is(Unary(f64::to_degrees)),
         row("max", "The greater, skipping a NaN.")
-            .both(BINARY, NUMBERS).opencl("(TxN, T) -> TxN", NUMBERS).is(Numeric(|[a, b, _]| a.max(b), |[a, b, _]| a.max(b))),
+            .both(BINARY, NUMBERS).opencl("(TxN, T) -> TxN", NUMBERS).is(Numeric(|[a, b, _]| maths::max(a, b), |[a, b, _]| a.max(b))),
         row("min", "The lesser, skipping a NaN.")
-            .both(BINARY, NUMBERS).opencl("(TxN, T) -> TxN", NUMBERS).is(Numeric(|[a, b, _]| a.min(b), |[a, b, _]| a.min(b))),
+            .both(BINARY, NUMBERS).opencl("(TxN, T) -> TxN", NUMBERS).is(Numeric(|[a, b, _]| maths::min(a, b), |[a, b, _]| a.min(b))),
         row("mix", "`a + (b - a) * c`, for any `c`.")
             .both(TERNARY, FLOATS).opencl("(TxN, TxN, T) -> TxN", FLOATS).within(Formula).is(Real(maths::mix)),
         row("radians", "Degrees to radians.").both(UNARY, FLOATS).within(Ulps(2)).is(Unary(f64::to_radians)),

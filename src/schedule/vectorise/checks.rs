@@ -45,7 +45,7 @@ impl Vectoriser<'_, '_> {
                 let fails = this.builder.builtin("any", Type::BOOL, &[*are_outside]);
                 let details = [least(this.builder, *indices, *are_outside), data.extents[*axis]];
                 let condition = this.builder.unary(UnaryOp::Not, fails);
-                let fault = Fault::Index { of: data.name.clone(), axis: *axis };
+                let fault = Fault::Index { of: data.source_name().to_owned(), axis: *axis };
                 this.builder.run(Op::Check { condition, fault, details: Some(details) });
             }
             Vec::new()

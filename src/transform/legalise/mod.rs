@@ -19,6 +19,7 @@ mod groups;
 mod halves;
 mod operations;
 mod storage;
+mod sub_groups;
 mod tidy;
 
 use crate::builtin::{CType, Declaration};
@@ -27,13 +28,14 @@ use crate::types::FloatMode;
 
 /// Takes a kernel that is guarded and laid out. Its parameters keep their order.
 pub fn legalise(kernel: &mut Kernel, float: FloatMode) {
+    sub_groups::lower(&mut kernel.function);
     groups::lower(kernel);
     let function = &mut kernel.function;
     calls::lower(function);
     arrays::lower(function);
     halves::lower(function);
     tidy::tidy(function);
-    operations::lower(function);
+    operations::lower(function, float);
     storage::lower(function);
     tidy::tidy(function);
     if float != FloatMode::Strict {

@@ -5,14 +5,19 @@ use crate::ir::BinaryOp::{self, And, Max, Min, Or, Rem, Xor};
 use crate::ir::Comparison::{self, Eq, Ge, Gt, Le, Lt, Ne};
 use crate::ir::{Builder, Function, Op, UnaryOp, Value};
 use crate::transform::expand::{real, test};
-use crate::types::{Constant, Scalar};
+use crate::types::{Constant, FloatMode, Scalar};
 
-pub fn lower(function: &mut Function) {
+pub fn lower(function: &mut Function, float: FloatMode) {
     replace(function, |b, op, result| {
         let ty = b.ty(result);
         match *op {
             Op::Binary(op @ (Min | Max), x, y) if ty.scalar.is_float() => {
-                Some(extreme(b, op, x, y))
+                let either = extreme(b, op, x, y);
+                Some(if float == FloatMode::Strict {
+                    order_zeros(b, op, [x, y], either)
+                } else {
+                    either
+                })
             }
             Op::Binary(Rem, x, y) if ty.scalar.is_float() => Some(compute(b, "fmod", &[x, y])),
             Op::Compare(comparison, x, y) if b.ty(x).scalar == Scalar::Bool => {
@@ -57,6 +62,15 @@ fn extreme(b: &mut Builder, op: BinaryOp, x: Value, y: Value) -> Value {
     };
     let is_better = b.compare(if op == Min { Lt } else { Gt }, x, limit);
     b.select(is_better, x, limit)
+}
+
+/// Puts -0 below +0, where OpenCL may give `either`. Equal floats differ in no other bit.
+fn order_zeros(b: &mut Builder, op: BinaryOp, [x, y]: [Value; 2], either: Value) -> Value {
+    let (scalar, are_equal) = (b.ty(x).scalar, b.compare(Eq, x, y));
+    let [x, y] = [x, y].map(|value| b.reinterpret(value, scalar.unsigned()));
+    let merged = b.binary(if op == Min { Or } else { And }, x, y);
+    let merged = b.reinterpret(merged, scalar);
+    b.select(are_equal, merged, either)
 }
 
 fn compare_truths(b: &mut Builder, comparison: Comparison, x: Value, y: Value) -> Value {
