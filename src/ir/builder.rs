@@ -373,6 +373,18 @@ impl<'f> Builder<'f> {
         let body = self.block(|builder| body(builder, index));
         self.run(Op::For(For { kind: ForKind::Serial, index, start, end, step, body }));
     }
+
+    /// As [`Self::repeat`], for a [`ForKind::Short`] loop that counts by one.
+    pub fn short_loop(
+        &mut self,
+        name: &str,
+        (start, end): (Value, Value),
+        body: impl FnOnce(&mut Self, Value),
+    ) {
+        let index = self.computed(Type::I32, Some(name.to_owned()));
+        let body = self.block(|builder| body(builder, index));
+        self.run(Op::For(For { kind: ForKind::Short, index, start, end, step: 1, body }));
+    }
 }
 
 impl Deref for Builder<'_> {

@@ -104,7 +104,7 @@ pub enum Op {
     Break,
     /// Ends this iteration of the innermost loop.
     Continue,
-    /// Leaves the helper, or ends the work-item of a launch.
+    /// Leaves the helper, or ends the work-item.
     Return(Option<Value>),
 }
 
@@ -195,6 +195,8 @@ pub struct For {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ForKind {
     Serial,
+    /// A serial loop of a few iterations, such as those that a wider one leaves over.
+    Short,
     /// A serial loop of a few iterations, which the driver is asked to write out.
     Unrolled,
     /// One range of a reduction. Its body never leaves it by a jump.

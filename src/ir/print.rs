@@ -225,6 +225,7 @@ impl<'f> Printer<'f> {
         let (keyword, attributes) = match &repeat.kind {
             ForKind::Serial => ("for", String::new()),
             ForKind::Reduction => ("reduce", String::new()),
+            ForKind::Short => ("for", " #[short]".to_owned()),
             ForKind::Unrolled => ("unroll", String::new()),
             ForKind::Stages => ("stages", String::new()),
             ForKind::Parallel { allow_race, hints } => {

@@ -267,10 +267,8 @@ impl<'f> Verifier<'f> {
             return self.body(body, None);
         }
         self.define(*index)?;
-        self.body(
-            body,
-            Some(if *kind == ForKind::Serial { Jumps::Both } else { Jumps::Continue }),
-        )?;
+        let is_serial = matches!(kind, ForKind::Serial | ForKind::Short);
+        self.body(body, Some(if is_serial { Jumps::Both } else { Jumps::Continue }))?;
         self.values[index.index()] = Life::Over;
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::mem;
 
 use super::branches;
 use crate::analysis::variation::{Class, Variation};
-use crate::ir::{BinaryOp, Block, Builder, For, Instruction, Op, Renaming, Value};
+use crate::ir::{BinaryOp, Block, Builder, For, ForKind, Instruction, Op, Renaming, Value};
 use crate::types::Type;
 
 /// Copies for `count` values of `index`, `stride` apart.
@@ -88,7 +88,7 @@ impl Jammer {
                 self.replicate(builder, mem::take(&mut own));
                 let start = self.common_part(builder, repeat);
                 own.push(Instruction {
-                    op: Op::For(For { start, ..repeat.clone() }),
+                    op: Op::For(For { kind: ForKind::Short, start, ..repeat.clone() }),
                     ..instruction
                 });
                 continue;

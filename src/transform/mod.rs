@@ -14,6 +14,7 @@ mod remaining;
 mod simplify;
 mod specialize;
 pub mod stage;
+pub mod strips;
 mod swaps;
 mod trust;
 mod wraps;

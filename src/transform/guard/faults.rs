@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::diagnostic::{Sources, Span};
-use crate::ir::{Kernel, Op};
+use crate::ir::{Function, Kernel, Op};
 use crate::signature::{Fault, FaultSite};
 
 /// Numbers the places that can fault. Every kernel and variant gives one place the same number.
@@ -17,7 +17,9 @@ pub struct Faults {
 impl Faults {
     /// Takes all the kernels of the entry point, since a fault in one could hang another.
     pub fn new<'k>(kernels: impl IntoIterator<Item = &'k Kernel>, unchecked: bool) -> Self {
-        let are_possible = !unchecked && kernels.into_iter().any(can_fault);
+        let mut functions = kernels.into_iter().map(|kernel| &kernel.function);
+        let are_possible =
+            !unchecked && functions.any(|it| it.body.walk().any(|inner| can_fault(it, &inner.op)));
         Self {
             sites: Vec::new(),
             numbers: HashMap::default(),
@@ -53,9 +55,9 @@ impl Faults {
 }
 
 /// By now a built-in faults only through the element that it updates.
-fn can_fault(Kernel { function, .. }: &Kernel) -> bool {
-    function.body.walk().any(|instruction| match &instruction.op {
-        op @ Op::Builtin(..) => op.access().is_some_and(|access| !access.is_inside()),
-        op => op.can_fault(function),
-    })
+pub(super) fn can_fault(function: &Function, op: &Op) -> bool {
+    match op {
+        Op::Builtin(..) => op.access().is_some_and(|access| !access.is_inside()),
+        _ => op.can_fault(function),
+    }
 }

@@ -1,13 +1,14 @@
 //! Turns what can fault into plain control flow.
 //!
 //! A check is one comparison and a branch that is never taken. The other arm claims the fault
-//! record with a compare-exchange, so the first fault wins, and the work-item goes on without the
-//! access: it cannot return, since its group may be waiting at a barrier. A skipped load gives zero.
+//! record with a compare-exchange, so the first fault wins, and ends the work-item. Where its group
+//! may be waiting at a barrier, it goes on instead, without the access. A skipped load gives zero.
 
 mod arithmetic;
 mod faults;
 mod termination;
 mod watchdog;
+mod watches;
 
 pub use faults::Faults;
 
@@ -16,12 +17,13 @@ use std::mem;
 use crate::builtin::{Builtin, Effect};
 use crate::diagnostic::Span;
 use crate::ir::{
-    Access, BinaryOp, Block, Builder, Comparison, Edge, ForKind, Instruction, Kernel, Object,
+    Access, BinaryOp, Block, Builder, Comparison, Edge, For, ForKind, Instruction, Kernel, Object,
     ObjectData, ObjectKind, Op, Operand, UnaryOp, Value,
 };
 use crate::signature::Fault;
 use crate::types::{Scalar, Type};
 use watchdog::Watchdog;
+use watches::{Watch, watches};
 
 /// Leaves no checks, no [`Edge::Fault`], and only exact divisions and shifts. Gives the fault
 /// record, if the kernel now needs one.
@@ -29,13 +31,21 @@ pub fn guard(kernel: &mut Kernel, faults: &mut Faults) -> Option<Object> {
     let function = &mut kernel.function;
     let body = mem::take(&mut function.body);
     let is_collective = body.walk().any(is_collective);
+    let watches = match faults.are_possible() {
+        true => watches(function, &body, is_collective),
+        false => body.walk().filter(|it| is_loop(it)).map(|_| Watch::Never).collect(),
+    };
     let mut builder = Builder::new(function, Span::default());
-    let watchdog = Watchdog::new(&mut builder, &body, faults.are_possible(), is_collective);
+    let watchdog = Watchdog::new(&mut builder, watches);
     let mut guard = Guard { faults, record: None, watchdog, is_collective };
-    let body = guard.block(&mut builder, body, false);
+    let body = guard.block(&mut builder, body);
     builder.append(body);
     function.body = builder.finish();
     guard.record
+}
+
+fn is_loop(instruction: &Instruction) -> bool {
+    matches!(instruction.op, Op::For(_) | Op::Loop(_))
 }
 
 fn is_collective(instruction: &Instruction) -> bool {
@@ -59,48 +69,37 @@ struct Bound {
 }
 
 impl Guard<'_> {
-    /// With `leave`, a fault also breaks out of the innermost loop.
-    fn block(&mut self, builder: &mut Builder, block: Block, leave: bool) -> Block {
+    fn block(&mut self, builder: &mut Builder, block: Block) -> Block {
         let outer = builder.open();
         for instruction in block.instructions {
             builder.span = instruction.span;
-            self.instruction(builder, instruction, leave);
+            self.instruction(builder, instruction);
         }
         builder.close(outer, block.result)
     }
 
-    fn instruction(&mut self, builder: &mut Builder, mut instruction: Instruction, leave: bool) {
+    fn instruction(&mut self, builder: &mut Builder, mut instruction: Instruction) {
         match &mut instruction.op {
             Op::If { then, otherwise, .. } => {
-                *then = self.block(builder, mem::take(then), leave);
-                *otherwise = self.block(builder, mem::take(otherwise), leave);
+                *then = self.block(builder, mem::take(then));
+                *otherwise = self.block(builder, mem::take(otherwise));
             }
             Op::For(repeat) => {
-                // A bad bound would have billions of iterations fault one after another. Leaving
-                // early is no option where it could set a work-item apart from its group.
-                let is_open_ended = builder.as_constant(repeat.end).is_none();
-                let leave = is_open_ended && !self.is_collective;
-                if repeat.kind != ForKind::Unrolled {
-                    repeat.kind = ForKind::Serial;
-                }
-                repeat.body = self.block(builder, mem::take(&mut repeat.body), leave);
+                let kind = if repeat.kind == ForKind::Unrolled {
+                    ForKind::Unrolled
+                } else {
+                    ForKind::Serial
+                };
+                let body = mem::take(&mut repeat.body);
+                return self.counted_loop(builder, For { kind, body, ..*repeat });
             }
-            Op::Loop(body) => {
-                let outer = builder.open();
-                self.watch(builder);
-                let rest = self.block(builder, mem::take(body), !self.is_collective);
-                builder.append(rest);
-                *body = builder.close(outer, None);
-            }
+            Op::Loop(body) => return self.endless_loop(builder, mem::take(body)),
             Op::Check { .. } if !self.faults.are_checked() => return,
             Op::Check { condition, fault, details } => {
                 let failed = builder.unary(UnaryOp::Not, *condition);
                 return builder.when(failed, |builder| {
                     let site = self.site(builder, fault.clone());
                     self.claim(builder, site, *details);
-                    if leave {
-                        builder.run(Op::Break);
-                    }
                 });
             }
             &mut Op::Binary(op, a, b) if builder.ty(a).scalar.is_integer() => {
@@ -109,7 +108,7 @@ impl Guard<'_> {
             _ => {
                 let bounds = take_bounds(builder, &mut instruction);
                 if self.faults.are_checked() && !bounds.is_empty() {
-                    return self.access(builder, instruction, bounds, leave);
+                    return self.access(builder, instruction, bounds);
                 }
             }
         }
@@ -117,13 +116,7 @@ impl Guard<'_> {
     }
 
     /// Runs the instruction only within its bounds. All the axes share one branch.
-    fn access(
-        &mut self,
-        builder: &mut Builder,
-        access: Instruction,
-        bounds: Vec<Bound>,
-        leave: bool,
-    ) {
+    fn access(&mut self, builder: &mut Builder, access: Instruction, bounds: Vec<Bound>) {
         let outside: Vec<_> = bounds.iter().map(|bound| bound.is_broken(builder)).collect();
         let any = outside.iter().copied().reduce(|a, b| builder.binary(BinaryOp::Or, a, b));
         let condition = any.expect("there is a bound");
@@ -138,11 +131,8 @@ impl Guard<'_> {
             }
             let [site, index, extent] = first.expect("there is a bound");
             self.claim(builder, site, Some([index, extent]));
-            if leave {
-                builder.run(Op::Break);
-            }
         });
-        if leave {
+        if !self.is_collective {
             builder.run(Op::If { condition, then, otherwise: Block::default() });
             return builder.push(access);
         }
@@ -157,7 +147,7 @@ impl Guard<'_> {
         builder.i32(number)
     }
 
-    /// Records a fault, unless another came first.
+    /// Records a fault, unless another came first. Nothing may follow this in its block.
     fn claim(&mut self, builder: &mut Builder, site: Value, details: Option<[Value; 2]>) {
         let none = builder.i32(0);
         let earlier = self.atomic(builder, "atomic_cmpxchg", &[none, site]);
@@ -170,7 +160,10 @@ impl Guard<'_> {
                 }
             });
         }
-        self.watchdog.alert(builder);
+        match self.is_collective {
+            true => self.watchdog.alert(builder),
+            false => builder.run(Op::Return(None)),
+        }
     }
 
     /// Updates the first word of the record, and gives what it held.

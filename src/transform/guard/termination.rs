@@ -1,18 +1,30 @@
-//! Recognises the loops that end whatever they read, so that they need no watching.
+//! Recognises the loops that end whatever they read, and how soon.
 
 use foldhash::HashMap;
 
 use crate::ir::{BinaryOp, Block, Comparison, Function, Object, Op, UnaryOp, Value};
 
-/// Whether a loop runs once, counts towards a limit that it is proved not to pass, or halves a
-/// variable until that is no longer positive.
-pub fn always_ends(function: &Function, body: &Block) -> bool {
+/// How long a loop can run, from the shortest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pace {
+    /// It runs once, or halves or doubles a positive variable.
+    Brief,
+    /// It counts towards a limit that it is proved not to pass, but which may be far off.
+    Counted,
+    Unknown,
+}
+
+pub fn pace(function: &Function, body: &Block) -> Pace {
     if body.jumps(&Op::Continue) {
-        return false;
+        return Pace::Unknown;
+    }
+    if !body.falls_through() {
+        return Pace::Brief;
     }
     let definitions = body.instructions.iter().filter_map(|it| Some((it.result?, &it.op)));
     let iteration = Iteration { function, body, definitions: definitions.collect() };
-    !body.falls_through() || body.instructions.iter().any(|it| iteration.makes_progress(&it.op))
+    let paces = body.instructions.iter().filter_map(|it| iteration.progress(&it.op));
+    paces.min().unwrap_or(Pace::Unknown)
 }
 
 /// The instructions that run in every iteration that another follows.
@@ -23,28 +35,25 @@ struct Iteration<'f> {
 }
 
 impl Iteration<'_> {
-    fn makes_progress(&self, op: &Op) -> bool {
-        let Op::Store(place, value) = op else { return false };
-        let Some(update @ (Op::Exact(operator, old, by) | Op::Binary(operator, old, by))) =
-            self.definitions.get(value)
+    /// The pace that an operation sets, if it moves a variable steadily one way.
+    fn progress(&self, op: &Op) -> Option<Pace> {
+        let Op::Store(place, value) = op else { return None };
+        let update @ (Op::Exact(operator, old, by) | Op::Binary(operator, old, by)) =
+            self.definitions.get(value)?
         else {
-            return false;
+            return None;
         };
         let (variable, is_exact) = (place.object, matches!(update, Op::Exact(..)));
-        let Some(by) = self.function.as_integer(*by).filter(|_| self.is_read_of(*old, variable))
-        else {
-            return false;
+        let by = self.function.as_integer(*by).filter(|_| self.is_read_of(*old, variable))?;
+        let pace = match operator {
+            BinaryOp::Add | BinaryOp::Sub if is_exact && by != 0 => Pace::Counted,
+            BinaryOp::Mul if is_exact && by >= 2 && self.is_positive(variable) => Pace::Brief,
+            BinaryOp::Div if by >= 2 && self.is_positive(variable) => Pace::Brief,
+            BinaryOp::Shr if (1..8).contains(&by) && self.is_positive(variable) => Pace::Brief,
+            _ => return None,
         };
-        let is_monotonic = match operator {
-            BinaryOp::Add | BinaryOp::Sub => is_exact && by != 0,
-            BinaryOp::Mul => is_exact && by >= 2 && self.is_positive(variable),
-            BinaryOp::Div => by >= 2 && self.is_positive(variable),
-            BinaryOp::Shr => (1..8).contains(&by) && self.is_positive(variable),
-            _ => false,
-        };
-        let writes =
-            || self.body.walk().filter(|it| it.op.written(self.function).contains(&variable));
-        is_monotonic && self.function[variable].is_variable() && writes().count() == 1
+        let writes = self.body.walk().filter(|it| it.op.written(self.function).contains(&variable));
+        (self.function[variable].is_variable() && writes.count() == 1).then_some(pace)
     }
 
     /// Whether the loop goes on only while the variable is above zero.

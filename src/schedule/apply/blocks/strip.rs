@@ -84,7 +84,7 @@ pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool) 
             let aligned = aligned && !has_edges && step.size().is_multiple_of(part.size());
             wide_loop(builder, strip, &body, part, aligned);
         }
-        cursor = stop;
+        (cursor, repeat.kind) = (stop, ForKind::Short);
     }
     if has_edges {
         both_ends(builder, repeat, start, cursor);

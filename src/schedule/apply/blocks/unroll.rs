@@ -1,6 +1,6 @@
 //! Unrolls the innermost loop of a register tile, so that its iterations share their addressing.
 
-use crate::ir::{BinaryOp, Block, For, Function, Op, Renaming};
+use crate::ir::{BinaryOp, Block, For, ForKind, Function, Op, Renaming};
 use crate::transform::accumulate::open_reductions;
 
 use super::strip::last_whole_step;
@@ -23,7 +23,7 @@ pub fn unroll(function: &mut Function, lanes: u8, depth: u32) {
                     builder.append(copy);
                 }
             });
-            builder.run(Op::For(For { start: stop, ..repeat }));
+            builder.run(Op::For(For { kind: ForKind::Short, start: stop, ..repeat }));
         }
         _ => builder.push(instruction),
     });

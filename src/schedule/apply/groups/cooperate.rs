@@ -20,6 +20,7 @@ use crate::schedule::nest::Axis;
 use crate::schedule::survey::affine::Definitions;
 use crate::schedule::survey::effects::has_outward_effect;
 use crate::transform::accumulate::accumulators;
+use crate::transform::strips::length;
 use crate::types::{Operator, Scalar, Type};
 
 pub struct Cooperation<'s> {
@@ -201,13 +202,6 @@ impl<'s> Cooperation<'s> {
 fn is_entered(schedule: &Schedule, instruction: &Instruction) -> bool {
     let mut loops = instruction.walk().filter_map(Instruction::as_for);
     instruction.as_for().is_some() && loops.any(|repeat| schedule.tiling(repeat.index).is_some())
-}
-
-/// The iterations from `start` to `end`, as a `u32`.
-pub fn length(builder: &mut Builder, [start, end]: [Value; 2]) -> Value {
-    let end = builder.binary(BinaryOp::Max, start, end);
-    let length = builder.binary(BinaryOp::Sub, end, start);
-    builder.convert(length, Scalar::U32)
 }
 
 /// How many tiles it takes to cover a range.

@@ -56,7 +56,7 @@ fn reduce(builder: &mut Builder, mut repeat: For, team: Team, group: u32) {
     let (zero, one) = (builder.i32(0), builder.i32(1));
     let size = builder.exact(BinaryOp::Shl, one, team.bits);
     let widest = builder.exact(BinaryOp::Shr, size, one);
-    builder.repeat("level", (zero, team.bits), 1, |builder, level| {
+    builder.short_loop("level", (zero, team.bits), |builder, level| {
         builder.barrier(Fence::Local);
         let half = builder.exact(BinaryOp::Shr, widest, level);
         let has_partner = builder.compare(Comparison::Lt, team.rank, half);

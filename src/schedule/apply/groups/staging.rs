@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 
-use super::cooperate::{length, tiles_between};
+use super::cooperate::tiles_between;
 use super::window::{Cells, Window};
 use crate::ir::{
     Access, BinaryOp, Block, Builder, Comparison, Edge, Fence, For, ForKind, Object, ObjectKind,
@@ -15,6 +15,7 @@ use crate::schedule::apply::extremes;
 use crate::schedule::decisions::{Schedule, Staging, Tiling};
 use crate::schedule::survey::affine::Definitions;
 use crate::schedule::survey::reuse::redefine;
+use crate::transform::strips::length;
 use crate::types::{Scalar, Type};
 
 pub struct Tile<'s> {
@@ -131,7 +132,7 @@ impl StagedLoop<'_> {
             return;
         }
         let all = tiles_between(builder, [start, most], self.tiling);
-        builder.repeat("stretch", (whole, all), 1, |builder, number| {
+        builder.short_loop("stretch", (whole, all), |builder, number| {
             let (window, buffer) = (stretch(builder, number), builder.i32(0));
             for operand in &self.operands {
                 let fetched = operand.fetch(builder, tile, window);
@@ -145,7 +146,7 @@ impl StagedLoop<'_> {
                 }
                 false => _ = builder.append(body),
             });
-            self.work(builder, &body, Window { is_full: true, ..window }, buffer, ForKind::Serial);
+            self.work(builder, &body, Window { is_full: true, ..window }, buffer, ForKind::Short);
             builder.barrier(Fence::Local);
         });
     }
