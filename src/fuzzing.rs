@@ -9,7 +9,7 @@ use crate::builtin::Declaration;
 use crate::bundle::{self, Bundle};
 use crate::check::{self, Import, Imports};
 use crate::compile::{self, Forms, Options};
-use crate::diagnostic::{Diagnostic, FileId, Sources};
+use crate::diagnostic::{Code, Diagnostic, FileId, Sources};
 use crate::split::{DEFAULT_DELIMITER, split_source};
 use crate::syntax::{self, Unformatted};
 use crate::tensor::Tensor;
@@ -129,6 +129,7 @@ fn lower(text: &str) {
 
 fn render(sources: &Sources, diagnostics: &[Diagnostic]) {
     for diagnostic in diagnostics {
+        assert_ne!(diagnostic.code, Code::Bug, "{}", sources.render(diagnostic));
         assert!(sources.render(diagnostic).contains(diagnostic.code.as_str()));
     }
 }

@@ -111,6 +111,10 @@ impl Cli {
 
 /// Runs the command with the process's arguments.
 pub fn main() -> ExitCode {
+    std::panic::set_hook(Box::new(|panic| {
+        let cause = crate::compile::describe_panic(panic);
+        Failure::Input(format!("this is a bug in Quern; please report it: {cause}")).report();
+    }));
     match Cli::try_parse() {
         Ok(cli) => cli.run().map_or_else(Failure::report, |()| ExitCode::SUCCESS),
         Err(error) => {

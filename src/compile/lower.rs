@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::bugs::contain;
 use super::conditions::essential;
 use super::variants::variants;
 use super::{Choice, Options};
@@ -112,7 +113,7 @@ fn plan(
                 if interface.kind == EntryKind::Kernel { stage.label() } else { "map".into() };
             let (span, sizes) = (stage.span, stage.sizes());
             let operations = stage.operations();
-            let variants = variants(interface, *stages, stage, given, options)?;
+            let variants = contain(span, || variants(interface, *stages, stage, given, options))?;
             Ok(Part::Stage(Planned { number: *stages, label, span, sizes, operations, variants }))
         }
     });
@@ -150,7 +151,7 @@ impl Finisher<'_> {
         let steps = parts.into_iter().map(|part| match part {
             Part::Allocate(scratch) => Ok(Step::Allocate(scratch.in_buffer(Lifetime::Call))),
             Part::Swap(tensors) => Ok(Step::Swap { tensors }),
-            Part::Stage(stage) => self.stage(stage).map(Step::Stage),
+            Part::Stage(stage) => contain(stage.span, || self.stage(stage)).map(Step::Stage),
             Part::Repeat { variable, start, end, parts } => {
                 Ok(Step::Repeat { variable, start, end, steps: self.steps(parts)? })
             }
@@ -206,7 +207,7 @@ impl Finisher<'_> {
         let schedule::Variant {
             name,
             dispatches: kernels,
-            scratch,
+            mut scratch,
             mut conditions,
             assumptions,
             ..
@@ -214,6 +215,7 @@ impl Finisher<'_> {
         let (mut dispatches, first) = (Vec::new(), self.kernels.len());
         for schedule::Dispatch { role, mut kernel, global } in kernels {
             let fault_record = transform::guard(&mut kernel, &mut self.faults);
+            transform::private::spill_arrays(&mut kernel, &global, &mut scratch);
             let (function, limits) = (&mut kernel.function, Limits::of(self.profile));
             self.trace.after("guard", || &*function);
             let spilled = Spilled::of(function, limits);

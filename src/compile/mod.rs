@@ -1,5 +1,6 @@
 //! The pipeline from source to kernels: [`check`], then [`Checked::lower`], then a back end.
 
+mod bugs;
 mod bundle;
 mod checks;
 mod conditions;
@@ -16,6 +17,8 @@ pub use bundle::Forms;
 pub use imports::{Folders, read_source};
 pub use options::Options;
 pub use tuning::{Tuned, Tuning};
+#[cfg(feature = "cli")]
+pub use {bugs::describe_panic, variants::LONG_SUMS};
 
 use std::path::PathBuf;
 
@@ -103,16 +106,20 @@ fn mistakes(function: &Function, interface: &mut Interface) -> Vec<Diagnostic> {
 }
 
 impl Checked {
-    /// Schedules the entry points. Only a schedule that cannot be followed is an error.
+    /// Schedules the entry points. The errors are a schedule that cannot be followed, and a bug.
     pub fn lower(&self, options: &Options) -> Result<Lowered, Diagnostic> {
         let options =
             &Options { tuning: options.tuning.for_profile(options.profile), ..options.clone() };
-        let entries = self.module.entries.iter().map(|entry| &entry.interface).zip(&self.inlined);
-        let wanted =
-            entries.filter(|(it, _)| options.entry.as_ref().is_none_or(|name| *name == it.name));
-        let lowered = parallel::map(wanted.collect(), |(interface, function)| {
-            let lowered = lower::entry(interface, function.clone(), &self.sources, options)?;
-            options.tuning.check_stages(&lowered.entry).map(|()| lowered)
+        let entries = self.module.entries.iter().zip(&self.inlined);
+        let wanted = entries.filter(|(entry, _)| {
+            options.entry.as_ref().is_none_or(|name| *name == entry.interface.name)
+        });
+        let lowered = parallel::map(wanted.collect(), |(entry, function)| {
+            bugs::contain(entry.span, || {
+                let lowered =
+                    lower::entry(&entry.interface, function.clone(), &self.sources, options)?;
+                options.tuning.check_stages(&lowered.entry).map(|()| lowered)
+            })
         });
         Ok(join::join(lowered.into_iter().try_collect()?, options))
     }

@@ -5,15 +5,20 @@ use itertools::Itertools;
 use super::Options;
 use super::tuning::misfit;
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Hint, Trace};
+use crate::ir::Hint;
 use crate::schedule::{
     Context, Variant, check_hints, schedule, schedule_generally, schedule_plainly,
 };
 use crate::signature::{EntryKind, Interface, map_extent};
 use crate::transform::layout::Assumptions;
 use crate::transform::stage::Stage;
-use crate::transform::{self, simplify};
-use crate::types::{Formula, MAX_RANK, Profile};
+use crate::transform::{self, cascade, private, simplify};
+use crate::types::{FloatMode, Formula, MAX_RANK, Operator, Profile};
+
+/// Ends the name of the form of a variant that is for long sums.
+pub const LONG_SUMS: &str = "_long";
+/// A group that fills the sub-groups of any GPU, and that nearly every device allows.
+const SMALL_GROUP: u32 = 64;
 
 /// A family of launches that gets fast variants of its own.
 #[derive(Default)]
@@ -53,21 +58,29 @@ pub fn variants(
             let preferences = variant.preferences.iter().filter(|_| !options.at_any_size);
             variant.conditions.splice(..0, conditions.iter().chain(preferences).cloned());
             variant.name = case.name.iter().cloned().chain([variant.name]).join("_");
-            variants.push(settle(variant, true, trace));
+            let lengths = by_sum_length(variant, float).into_iter();
+            variants
+                .extend(lengths.map(|it| in_small_groups(settle(it, true, context), SMALL_GROUP)));
         }
     }
     let mut stage = stage;
     prove(&mut stage, given, false, options);
-    let general = |stage: Stage| match options.unscheduled || stage.is_idle() {
-        true => settle(schedule_plainly(stage, context), false, trace),
-        false => settle(schedule_generally(stage, context), false, trace),
+    let general = match options.unscheduled || stage.is_idle() {
+        true => schedule_plainly(stage, context),
+        false => schedule_generally(stage, context),
     };
+    let general = settle(general, false, context);
     // Such a device may have no 64-bit integers, and must still take tensors of any strides.
     if profile == Profile::Embedded {
         let assumptions = Assumptions { unit_strides: false, narrow: true };
-        variants.push(Variant { name: "narrow".into(), assumptions, ..general(stage.clone()) });
+        let narrow = Variant { name: "narrow".into(), assumptions, ..general.clone() };
+        variants.push(in_small_groups(narrow, 1));
     }
-    variants.push(general(stage));
+    if general.dispatches.iter().any(|it| private::needs_small_groups(&it.kernel)) {
+        let name = "general_grouped".into();
+        variants.push(in_small_groups(Variant { name, ..general.clone() }, SMALL_GROUP));
+    }
+    variants.push(in_small_groups(general, 1));
     Ok(variants)
 }
 
@@ -112,15 +125,59 @@ fn prove(stage: &mut Stage, given: &[Formula], settle: bool, options: &Options) 
     conditions
 }
 
+/// A cascade costs a short sum dear, so where the launch can tell, long sums get a variant apart.
+fn by_sum_length(variant: Variant, float: FloatMode) -> Vec<Variant> {
+    let is_open = |all: &Vec<Formula>| !all.is_empty() && !all.contains(&0.into());
+    let Some(limits) = shortness(&variant).filter(|it| is_open(it) && float != FloatMode::Strict)
+    else {
+        return vec![variant];
+    };
+    let mut long = Variant { name: format!("{}{LONG_SUMS}", variant.name), ..variant.clone() };
+    long.account = vec![format!("as `{}`, but adds long sums up in blocks", variant.name)];
+    let conditions = [variant.conditions, limits].concat();
+    vec![Variant { conditions, sum_lengths: Some(Vec::new()), ..variant }, long]
+}
+
+/// The conditions under which no sum needs a cascade, if the launch can tell.
+fn shortness(variant: &Variant) -> Option<Vec<Formula>> {
+    let lengths = variant.sum_lengths.clone()?.into_iter();
+    let limits = lengths.map(|terms| terms.apply(Operator::Le, i64::from(cascade::BLOCK)));
+    Some(limits.filter(|limit| *limit != 1.into()).collect())
+}
+
 /// Lowers what stayed whole for the scheduler's sake.
-fn settle(mut variant: Variant, may_assume: bool, trace: Trace) -> Variant {
+fn settle(
+    mut variant: Variant,
+    may_assume: bool,
+    Context { float, trace, .. }: Context,
+) -> Variant {
+    let may_be_long = shortness(&variant).is_none_or(|limits| !limits.is_empty());
     for dispatch in &mut variant.dispatches {
         let function = &mut dispatch.kernel.function;
-        trace.run("accumulations", function, transform::lower_accumulations);
+        if float == FloatMode::Strict {
+            trace.run("accumulations", function, transform::lower_accumulations);
+        }
+        if float != FloatMode::Fast {
+            trace.run("order", function, transform::keep_order);
+        }
+        if float != FloatMode::Strict {
+            if may_be_long {
+                trace.run("cascade", function, cascade::cascade_sums);
+            }
+            trace.run("accumulations", function, transform::lower_accumulations);
+        }
         variant
             .conditions
             .extend(trace.run("edges", function, |it| transform::lower_edges(it, may_assume)));
         trace.run("simplify", function, simplify);
+    }
+    variant
+}
+
+/// Takes the choice of groups from the driver where there is too much private memory to leave it.
+fn in_small_groups(mut variant: Variant, most: u32) -> Variant {
+    for dispatch in &mut variant.dispatches {
+        private::limit_groups(&mut dispatch.kernel, &mut dispatch.global, most);
     }
     variant
 }

@@ -56,6 +56,7 @@ codes! {
     "E0403" InvalidSchedule,
     "E0404" InvalidSampler,
     "E0501" Limit,
+    "E0901" Bug,
     "W0001" Unused,
     "W0002" NeverWritten,
     "W0003" Unreachable,

@@ -15,8 +15,9 @@ use Term::{Binary, Compare, Next, Select, SoFar};
 /// One item for each field of a reduction's result.
 pub type Tuple<T> = SmallVec<[T; Combiner::MOST_FIELDS]>;
 
-/// An operation on tuples that has an identity, is associative but for rounding, and commutes.
-/// It works lane by lane, so all fields have the same number of lanes, which may be any.
+/// An operation on tuples that has an identity, and is associative and commutes but for rounding
+/// and the sign of a zero. It works lane by lane, so all fields have the same number of lanes,
+/// which may be any.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Combiner {
     pub name: &'static str,
@@ -87,9 +88,11 @@ impl Combiner {
         self.fields.iter().map(|&(identity, _)| identity)
     }
 
-    /// Whether it does arithmetic on fields of these types that makes the grouping matter.
-    pub fn rounds(&self, types: &[Type]) -> bool {
-        self.fields.iter().any(|(_, term)| term.rounds(types))
+    /// Whether the order of the steps can show in fields of these types: because it rounds, or
+    /// because it keeps the first of two zeros, which are equal and have different signs.
+    pub fn shows_order(&self, types: &[Type]) -> bool {
+        let breaks_no_tie = matches!(types, [only] if only.scalar.is_float());
+        breaks_no_tie || self.fields.iter().any(|(_, term)| term.rounds(types))
     }
 
     /// Whether a field only ever holds its identity or what some element gave it.

@@ -32,10 +32,12 @@ use crate::ir::{Builder, Function, Hint, Kernel, Op, Trace};
 use crate::signature::Scratch;
 use crate::transform::layout::Assumptions;
 use crate::transform::stage::{Stage, StageKind, size};
+use crate::transform::zero_local_memory;
 use crate::types::{FloatMode, Formula, Operator, Profile};
 use hardware::Hardware;
 use nest::Nest;
 use rules::Proposal;
+use survey::sums;
 
 /// What scheduling needs to know besides the stage.
 #[derive(Clone, Copy)]
@@ -46,7 +48,7 @@ pub struct Context {
 }
 
 /// One way to run a stage.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Variant {
     pub name: String,
     pub dispatches: Vec<Dispatch>,
@@ -56,12 +58,15 @@ pub struct Variant {
     /// What must hold for it to be better than the variants after it.
     pub preferences: Vec<Formula>,
     pub assumptions: Assumptions,
+    /// The most terms in each sum of `f32`, if the launch can tell, and they may well be few.
+    pub sum_lengths: Option<Vec<Formula>>,
     pub settings: Settings,
     /// The choices in words, with what prevented more.
     pub account: Vec<String>,
 }
 
 /// One kernel, and how many work-items run it.
+#[derive(Clone)]
 pub struct Dispatch {
     /// What it does, when it only prepares for or finishes the main work.
     pub role: Option<&'static str>,
@@ -115,6 +120,10 @@ pub fn schedule_plainly(stage: Stage, context: Context) -> Variant {
 /// The variant that runs each of some nests in turn. It goes by the last.
 fn follow(parts: Vec<Proposal>, context: Context) -> Variant {
     let (mut variant, mut applied) = (Variant::default(), apply::Applied::new(context));
+    let lengths = parts.iter().map(|(nest, schedule)| {
+        sums::lengths(&nest.function, &nest.body, &nest.axes).filter(|_| schedule.split.is_none())
+    });
+    variant.sum_lengths = lengths.collect::<Option<Vec<_>>>().map(|all| all.concat());
     for (nest, schedule) in parts {
         debug_assert_eq!(schedule.validate(&nest), Ok(()));
         variant.account.extend(schedule.explain(&nest));
@@ -143,10 +152,14 @@ fn explicit(mut function: Function) -> Variant {
     builder.append(body);
     builder.append(launched);
     function.body = builder.finish();
+    let sum_lengths = sums::lengths(&function, &function.body, &[]);
+    let mut kernel = Kernel::new(function, local);
+    zero_local_memory(&mut kernel);
     Variant {
         name: "general".into(),
-        dispatches: vec![Dispatch { role: None, kernel: Kernel::new(function, local), global }],
+        dispatches: vec![Dispatch { role: None, kernel, global }],
         account: vec!["runs as its `launch` says".into()],
+        sum_lengths,
         ..Variant::default()
     }
 }

@@ -45,16 +45,22 @@ pub fn may_regroup(function: &Function, repeat: &For, float: FloatMode) -> bool 
         return false;
     }
     let steps = open_reductions(&repeat.body);
-    let rounds = |step: &Accumulation| {
-        step.combiner.rounds(&step.values.iter().map(|&value| function.ty(value)).collect_vec())
+    let shows_order = |step: &Accumulation| {
+        step.combiner
+            .shows_order(&step.values.iter().map(|&value| function.ty(value)).collect_vec())
     };
-    let (own, outer) = (accumulators(&repeat.body), repeat.body.free_objects());
+    let must_keep_order = float == FloatMode::Strict && steps.iter().any(shows_order);
+    !must_keep_order && is_reorderable(function, &repeat.body)
+}
+
+/// Whether a loop's body does nothing that outlasts it, other than accumulate.
+pub fn is_reorderable(function: &Function, body: &Block) -> bool {
+    let (own, outer) = (accumulators(body), body.free_objects());
     let is_ordered = |op: &Op| {
         matches!(op, Op::Builtin(call, _) if matches!(call.effect(), Effect::Collective | Effect::Print))
             || op.written(function).iter().any(|o| outer.contains(o) && !own.contains(o))
     };
-    let must_round_in_order = float == FloatMode::Strict && steps.iter().any(rounds);
-    !must_round_in_order && !repeat.body.walk().any(|instruction| is_ordered(&instruction.op))
+    !body.walk().any(|instruction| is_ordered(&instruction.op))
 }
 
 /// Where a reduction, or a share of one, keeps its result so far.

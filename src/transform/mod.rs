@@ -2,6 +2,7 @@
 
 pub mod accumulate;
 mod arguments;
+pub mod cascade;
 pub mod edges;
 mod expand;
 mod guard;
@@ -9,6 +10,9 @@ mod images;
 mod inline;
 pub mod layout;
 mod legalise;
+mod local;
+mod order;
+pub mod private;
 mod prove;
 mod remaining;
 mod simplify;
@@ -29,6 +33,8 @@ pub use images::check_images;
 pub use inline::inline;
 pub use layout::flatten;
 pub use legalise::legalise;
+pub use local::zero_local_memory;
+pub use order::keep_order;
 pub use prove::prove;
 pub use remaining::{Obstacle, Remaining, remaining_checks};
 pub use simplify::simplify;

@@ -44,7 +44,7 @@ fn codes(program: &str) -> Vec<String> {
 #[test]
 fn each_code_has_an_example_that_gets_it_and_one_that_mends_it() {
     let index = fs::read_to_string(Path::new(ROOT).join("docs/errors.md")).unwrap();
-    for section in index.split("\n## ").skip(1) {
+    for section in index.split("\n## ").skip(1).filter(|it| !it.contains("a bug in Quern")) {
         let code = section.split(':').next().unwrap();
         let found: Vec<_> = examples(section).into_iter().map(|(_, text)| codes(text)).collect();
         assert_eq!(found, [vec![code], vec![]], "the examples for {code}");

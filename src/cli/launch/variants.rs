@@ -10,6 +10,7 @@ use itertools::Itertools;
 
 use super::{Resident, Results, Session};
 use crate::cli::Failure;
+use crate::compile::LONG_SUMS;
 use crate::error::{ErrorKind, Result};
 use crate::plan::{self, Binding, Launch, Scope, Visitor};
 use crate::runtime::{Device, Kernel};
@@ -38,7 +39,7 @@ impl VariantFlag {
         }
     }
 
-    /// Leaves only the demanded variant, in each stage that has it.
+    /// Leaves only the demanded variant and its form for long sums, in each stage that has it.
     pub(super) fn demand(&self, entry: &mut Entry) -> Result<(), Failure> {
         let Some(name) = self.variant.as_ref().filter(|name| *name != ALL) else { return Ok(()) };
         let known = names(entry);
@@ -49,9 +50,10 @@ impl VariantFlag {
                 "no stage of `{entry}` has a variant `{name}`; there are {known}"
             )));
         }
+        let wanted = [name.clone(), format!("{name}{LONG_SUMS}")];
         for stage in entry.stages_mut() {
             if stage.variants.iter().any(|variant| variant.name == *name) {
-                stage.variants.retain(|variant| variant.name == *name);
+                stage.variants.retain(|variant| wanted.contains(&variant.name));
             }
         }
         Ok(())

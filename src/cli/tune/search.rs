@@ -10,6 +10,7 @@ use itertools::Itertools;
 use crate::cli::launch::{Effort, Resident, Results, Session};
 use crate::cli::{Failure, source};
 use crate::compile::{Checked, Forms, Lowered, Options, Tuned, Tuning};
+use crate::diagnostic::Code;
 use crate::ir::Hint;
 use crate::runtime::{Device, Kernel, Via};
 
@@ -150,7 +151,13 @@ impl<'a> Search<'a> {
         tuned.stages.insert(stage, settings);
         let options =
             Options { tuning: Tuning { results: vec![tuned.clone()] }, ..self.options.clone() };
-        let Ok(lowered) = self.checked.lower(&options) else { return Ok(None) };
+        let lowered = match self.checked.lower(&options) {
+            Ok(lowered) => lowered,
+            Err(bug) if bug.code == Code::Bug => {
+                return Err(source::reject(&self.checked.sources, &[bug]));
+            }
+            Err(_) => return Ok(None),
+        };
         if !self.seen.insert(lowered.opencl() + &lowered.signature.to_json()) {
             return Ok(None);
         }

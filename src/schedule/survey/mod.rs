@@ -4,4 +4,5 @@ pub mod affine;
 pub mod effects;
 pub mod ranges;
 pub mod reuse;
+pub mod sums;
 pub mod weight;

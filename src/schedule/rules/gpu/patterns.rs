@@ -11,6 +11,7 @@ use crate::schedule::settings::Key;
 use crate::schedule::survey::affine::Definitions;
 use crate::schedule::survey::effects::written;
 use crate::schedule::survey::weight::weighted;
+use crate::transform::private::room_for;
 use crate::types::{FloatMode, Scalar};
 
 /// The most instructions that jamming may make of a body.
@@ -38,7 +39,8 @@ impl<'n> Survey<'n> {
         {
             axes[best..].rotate_left(1);
         }
-        let group = Key::Group.get(&nest.hints, None).unwrap_or(hardware.group);
+        let room = room_for(&nest.function, &nest.body);
+        let group = Key::Group.get(&nest.hints, None).unwrap_or(hardware.group.min(room));
         Self { nest, hardware, float: context.float, group, axes }
     }
 
