@@ -5,6 +5,9 @@
 cache=${XDG_CACHE_HOME:-$HOME/.cache}
 venv=$cache/quern-venv
 pocl=$cache/quern-pocl-7.1
+rusticl=$cache/quern-rusticl
+ocloc=$cache/quern-ocloc
+ptxas=$cache/quern-ptxas
 
 say() {
     echo "==> $*" >&2

@@ -18,7 +18,8 @@ static inline cl_mem image(cl_mem_object_type type, const int64_t *shape, const 
     cl_image_desc description;
     memset(&description, 0, sizeof description);
     description.image_type = type;
-    description.image_height = description.image_array_size = (size_t)shape[0];
+    if (type == CL_MEM_OBJECT_IMAGE2D) description.image_height = (size_t)shape[0];
+    else description.image_array_size = (size_t)shape[0];
     description.image_width = (size_t)shape[1];
     return clCreateImage(context, CL_MEM_COPY_HOST_PTR, &format, &description,
                          (void *)(uintptr_t)bytes, NULL);

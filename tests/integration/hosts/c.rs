@@ -25,7 +25,7 @@ fn agrees_with_the_cases_without_a_warning_or_a_bad_access() {
     project.run(&format!("gcc -std=c99 {WARNINGS} {sanitizers} driver.c -o driver -lOpenCL"));
     // Drivers leak on their own account.
     project.write("leaks.txt", "leak:libpocl\nleak:libLLVM\nleak:libclang\nleak:libOpenCL\n");
-    let mut driver = project.command("./driver");
+    let mut driver = project.host("./driver");
     cases::check(&cases, &succeed(driver.env("LSAN_OPTIONS", "suppressions=leaks.txt")));
 }
 

@@ -7,9 +7,9 @@ mod mocked;
 mod python;
 mod rust;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use pretty_assertions::assert_eq;
 use tempfile::TempDir;
@@ -46,6 +46,15 @@ impl Project {
         let mut words = line.split_whitespace();
         let mut command = Route::Source.command(words.next().unwrap());
         command.args(words).current_dir(&self.0);
+        command
+    }
+
+    /// As [`Self::command`], for a host that opens a device. `QUERN_TEST_RUNNER` may name a program
+    /// to start it through, for a driver that the compilers and linkers must not see.
+    fn host(&self, line: &str) -> Command {
+        let Ok(runner) = env::var("QUERN_TEST_RUNNER") else { return self.command(line) };
+        let mut command = Route::Source.command(&runner);
+        command.args(line.split_whitespace()).current_dir(&self.0);
         command
     }
 
@@ -106,7 +115,7 @@ fn quern_run_on_a_bundle_agrees_with_the_cases() {
     let project = Project::copy_of("tests/hosts");
     project.run("quern build kernels.qn --target cpu -o kernels.qnb");
     for case in cases::all(&project) {
-        let mut run = project.command(&format!("quern run kernels.qnb --kernel {}", case.entry));
+        let mut run = project.host(&format!("quern run kernels.qnb --kernel {}", case.entry));
         run.args(
             case.given().map(|(parameter, text)| format!("--input={}={text}", parameter.name)),
         );

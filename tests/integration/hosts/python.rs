@@ -15,7 +15,7 @@ fn agrees_with_the_cases() {
     let cases = cases::all(&project);
     project.write("cases.inc", &cases.iter().map(statement).join("\n"));
     project.run("quern build kernels.qn -o kernels.py");
-    cases::check(&cases, &project.run("python3 driver.py"));
+    cases::check(&cases, &super::succeed(&mut project.host("python3 driver.py")));
 }
 
 #[test]

@@ -38,7 +38,8 @@ fn the_example_and_the_cases_run_and_mistakes_do_not_compile() {
         "src/bin/driver/cases.inc",
         &format!("{{{}}}", cases.iter().map(statement).join("\n")),
     );
-    cases::check(&cases, &succeed(&mut cargo(&project, "run --bin driver")));
+    succeed(&mut cargo(&project, "build --bin driver"));
+    cases::check(&cases, &succeed(project.host("env").arg(target().join("debug/driver"))));
     let errors = fail(&mut cargo(&project, "build --bin mistakes"));
     assert!(errors.contains("expected `&TensorOf<f32>`, found `&TensorOf<i32>`"), "{errors}");
     assert!(errors.contains("takes 2 arguments but 1 argument was supplied"), "{errors}");
@@ -63,9 +64,12 @@ fn run_the_tutorial(project: &Project) {
 /// Shares this build's folder and profile, and so most of its dependencies.
 fn cargo(project: &Project, arguments: &str) -> Command {
     let mut cargo = project.command(&format!("cargo --offline --quiet {arguments}"));
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-    cargo.env("CARGO_TARGET_DIR", target).env("CARGO_PROFILE_DEV_DEBUG", "false");
+    cargo.env("CARGO_TARGET_DIR", target()).env("CARGO_PROFILE_DEV_DEBUG", "false");
     cargo
+}
+
+fn target() -> &'static Path {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap()
 }
 
 fn statement(case: &Case) -> String {
