@@ -16,6 +16,7 @@ mod fmt;
 mod kind;
 mod launch;
 mod lsp;
+mod opencl_c;
 mod run;
 mod signature;
 mod source;
@@ -52,8 +53,8 @@ use failure::Failure;
 
 `quern help COMMAND` has more.")]
 struct Cli {
-    /// Print the signature of each entry point in a .qn, .qnb, .ll, .bc or .spv file. This takes
-    /// the compiling flags of `build`
+    /// Print the signature of each entry point in a .qn, .qnb, .cl, .ll, .bc or .spv file. This
+    /// takes the compiling flags of `build`
     #[arg(long, value_name = "FILE")]
     dump_signature: Option<PathBuf>,
     #[command(flatten)]
@@ -84,7 +85,8 @@ enum Command {
 impl Cli {
     fn run(self) -> Result<(), Failure> {
         if let Some(file) = &self.dump_signature {
-            return signature::dump(file, &self.compile);
+            let device = std::env::var("QUERN_DEVICE").ok();
+            return signature::dump(file, &self.compile, device.as_deref());
         }
         let Some(command) = self.command else {
             return Err(Failure::Usage("no command was given; see `quern --help`".into()));

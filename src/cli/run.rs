@@ -33,7 +33,8 @@ pub struct Run {
 impl Run {
     pub fn run(self) -> Result<(), Failure> {
         if self.dump_signature {
-            signature::dump(&self.launch.file, &self.launch.compile)?;
+            let LaunchFlags { file, compile, device, .. } = &self.launch;
+            signature::dump(file, compile, device.as_deref())?;
             if !self.launch.has_inputs() {
                 return Ok(());
             }

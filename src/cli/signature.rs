@@ -7,14 +7,17 @@ use itertools::Itertools;
 
 use super::flags::CompileFlags;
 use super::kind::Kind;
+use super::opencl_c::OpenClC;
 use super::{Failure, files, source};
 use crate::bundle::Bundle;
 use crate::compile::Options;
 use crate::reflect;
+use crate::runtime::{Device, LoadOptions};
 use crate::signature::{Signature, text};
 
-/// Prints the signatures in a file of any kind that has them.
-pub fn dump(path: &Path, flags: &CompileFlags) -> Result<(), Failure> {
+/// Prints the signatures in a file of any kind that has them. OpenCL C is read by the driver of
+/// `device`, or else of the default one.
+pub fn dump(path: &Path, flags: &CompileFlags, device: Option<&str>) -> Result<(), Failure> {
     let (name, bytes) = (files::display_name(path), files::read(path)?);
     let refuse =
         |cause: &dyn std::fmt::Display| Failure::Input(format!("cannot read `{name}`: {cause}"));
@@ -34,9 +37,10 @@ pub fn dump(path: &Path, flags: &CompileFlags) -> Result<(), Failure> {
         }
         Kind::Bundle => return dump_bundle(&Bundle::from_bytes(&bytes).map_err(|it| refuse(&it))?),
         Kind::OpenCl => {
-            return Err(refuse(
-                &"only a compiler can read OpenCL C; compile it to .ll, .bc or .spv",
-            ));
+            let (device, text) =
+                (Device::named(device.unwrap_or_default())?, files::text(path, bytes)?);
+            let source = OpenClC::new(&device, path, &text, None, &flags.options())?;
+            Ok(source.build(&mut LoadOptions::default())?)
         }
         Kind::Spirv => reflect::from_spirv(&bytes),
         #[cfg(feature = "llvm")]

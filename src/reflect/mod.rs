@@ -38,8 +38,8 @@ pub struct Kernel {
 pub struct Parameter {
     /// Compilers usually discard it.
     pub name: Option<String>,
-    /// Pointers have no qualifiers, and point to `void` if the module does not say more. A type
-    /// with no OpenCL name is [`CType::Named`] with LLVM's spelling in brackets.
+    /// Pointers point to `void` if the module does not say more. A type with no OpenCL name
+    /// is [`CType::Named`] with LLVM's spelling in brackets.
     pub ty: CType,
 }
 

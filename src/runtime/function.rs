@@ -100,7 +100,11 @@ impl Function {
             if let Source::Table { scalar, bits } = &argument.source {
                 let mut bytes = vec![0; bits.len() * scalar.size()];
                 write_lanes(bits, scalar.size(), &mut bytes);
-                function.set_contents(index, bytes)?;
+                match argument.ty.ends_with('*') {
+                    true => function.set_contents(index, bytes)?,
+                    // Only other compilers' kernels take a struct by value.
+                    false => function.set(index, None, &bytes)?,
+                }
             }
         }
         Ok(function)

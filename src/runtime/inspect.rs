@@ -3,7 +3,7 @@
 use ocl::{core as cl, ffi};
 
 use super::Device;
-use super::build::{Code, build};
+use super::build::{Built, Code, build};
 use super::driver::{self, Outcome, failed_to};
 use super::function::{create_kernel, group_property};
 use crate::error::{Error, ErrorKind, Result};
@@ -19,12 +19,20 @@ pub struct DeclaredParameter {
     /// As written, without qualifiers: `float4*`.
     pub ty: String,
     pub is_local: bool,
+    /// Whether it points into constant memory.
+    pub is_constant: bool,
+    pub is_read: bool,
     /// For a pointer or an image, whether the kernel may write through it.
     pub is_written: bool,
 }
 
 impl Device {
-    pub(crate) fn inspect(&self, source: &str, options: &str) -> Result<Vec<DeclaredKernel>> {
+    /// Builds the source, and describes what was built.
+    pub(crate) fn inspect(
+        &self,
+        source: &str,
+        options: &str,
+    ) -> Result<(Built, Vec<DeclaredKernel>)> {
         // This code is the user's, so a failure to build it is not the driver's.
         let program = build(
             self,
@@ -47,7 +55,8 @@ impl Device {
             let names = names.split(';').filter(|name| !name.is_empty());
             names.map(|name| self.declared_kernel(&program, name)).collect::<Outcome<_>>()
         };
-        describe().map_err(failed_to("describe the kernels"))
+        let kernels = describe().map_err(failed_to("describe the kernels"))?;
+        Ok((program, kernels))
     }
 
     fn declared_kernel(&self, program: &cl::Program, name: &str) -> Outcome<DeclaredKernel> {
@@ -77,13 +86,16 @@ fn declared_parameter(kernel: &cl::Kernel, index: u32) -> Outcome<DeclaredParame
     let space: u32 = driver::value(ask(ffi::CL_KERNEL_ARG_ADDRESS_QUALIFIER)?)?;
     let access: u32 = driver::value(ask(ffi::CL_KERNEL_ARG_ACCESS_QUALIFIER)?)?;
     let qualifiers: u64 = driver::value(ask(ffi::CL_KERNEL_ARG_TYPE_QUALIFIER)?)?;
-    let is_constant = space == ffi::CL_KERNEL_ARG_ADDRESS_CONSTANT
+    let is_constant = space == ffi::CL_KERNEL_ARG_ADDRESS_CONSTANT;
+    let is_only_read = is_constant
         || qualifiers & ffi::CL_KERNEL_ARG_TYPE_CONST != 0
         || access == ffi::CL_KERNEL_ARG_ACCESS_READ_ONLY;
     Ok(DeclaredParameter {
         name: driver::text(ask(ffi::CL_KERNEL_ARG_NAME)?),
         ty: driver::text(ask(ffi::CL_KERNEL_ARG_TYPE_NAME)?),
         is_local: space == ffi::CL_KERNEL_ARG_ADDRESS_LOCAL,
-        is_written: !is_constant,
+        is_constant,
+        is_read: access != ffi::CL_KERNEL_ARG_ACCESS_WRITE_ONLY,
+        is_written: !is_only_read,
     })
 }

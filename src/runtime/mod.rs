@@ -34,6 +34,8 @@ pub use cache::Cache;
 pub use device::Device;
 pub use image::Image;
 pub use info::{DeviceInfo, DeviceKind};
+#[cfg(feature = "cli")]
+pub(crate) use inspect::DeclaredParameter;
 pub use kernel::{Call, Kernel, StageTime};
 pub use program::{LoadOptions, Program, Via};
 pub use typed::{ImageOf, TensorOf};

@@ -26,7 +26,7 @@ pub struct InputFlags {
     layouts: Vec<String>,
     /// Convert data of another element type, as `as` does
     #[arg(long)]
-    cast: bool,
+    pub cast: bool,
     /// Chooses the values of `random`
     #[arg(long, default_value_t = 0)]
     seed: u64,

@@ -43,7 +43,7 @@ pub struct LaunchFlags {
     kernel: Option<String>,
     /// An index or part of a name from `quern devices`, `gpu`, `cpu`, or `reference`
     #[arg(long, env = "QUERN_DEVICE")]
-    device: Option<String>,
+    pub device: Option<String>,
     /// The form in which the driver gets the kernels [default: source, or a bundle's best]
     #[arg(long, value_name = "ROUTE", value_parser = choice(ROUTES))]
     via: Option<Via>,

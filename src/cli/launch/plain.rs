@@ -6,11 +6,12 @@
 use clap::Args;
 use itertools::Itertools;
 
-use super::inputs::{Input, InputFlags, assign};
+use super::inputs::{Input, InputFlags, assign, is_bare};
 use super::subject::choose;
 use super::{LaunchFlags, Subject};
 use crate::builtin::{AddressSpace, CType, ImageAccess};
 use crate::bundle::Build;
+use crate::cli::opencl_c::OpenClC;
 use crate::cli::{Failure, files};
 use crate::diagnostic::Location;
 use crate::error::{Result, bail};
@@ -20,9 +21,8 @@ use crate::signature::{
     self, Argument, Dispatch, DriverOption, Entry, EntryKind, Interface, Need, Parameter,
     ParameterKind, Signature, Source, Stage, Step, Variant,
 };
-use crate::split::{DEFAULT_DELIMITER, split_source};
 use crate::tensor::Tensor;
-use crate::types::{Direction, Formula, ImageKind, Scalar};
+use crate::types::{Direction, Formula, Scalar};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Plain .cl and .spv kernels")]
@@ -51,15 +51,12 @@ pub fn adopt(
     options: &mut LoadOptions,
 ) -> Result<(Subject, Vec<Input>), Failure> {
     let (file, compile) = (files::display_name(&flags.file), flags.compile.options());
-    let defines = compile.defines.iter().map(|(name, value)| format!("-D {name}={value}"));
-    let folders = flags.file.parent().filter(|it| !it.as_os_str().is_empty()).into_iter();
-    let folders = folders.chain(compile.include.iter().map(AsRef::as_ref));
-    // Drivers split their options at spaces, quoted or not.
-    let folders = folders.map(|it| it.display().to_string()).filter(|it| !it.contains(' '));
-    let driver_options = defines.chain(folders.map(|folder| format!("-I {folder}"))).join(" ");
-
+    let mut source = None;
     let (kernels, via) = match &code {
-        PlainCode::Source(text) => (declared(text, flags, &driver_options, device)?, Via::Source),
+        PlainCode::Source(text) => {
+            let text = OpenClC::new(device, &flags.file, text, flags.kernel.as_deref(), &compile)?;
+            (source.insert(text).build(options)?, Via::Source)
+        }
         PlainCode::Spirv(module) => {
             let kernels = reflect::from_spirv(module);
             (kernels.map_err(|cause| Failure::Input(format!("`{file}`: {cause}")))?, Via::Spirv)
@@ -70,77 +67,26 @@ pub fn adopt(
     }
     let names = kernels.iter().map(|kernel| kernel.name.as_str()).collect_vec();
     let kernel = &kernels[choose(&names, flags.kernel.as_deref(), &file)?];
-    let rule = match via {
-        Via::Spirv => DriverOption::for_floats(compile.float),
-        _ => Some(DriverOption::for_source(driver_options)),
-    };
-    let (entry, inputs) = describe(kernel, flags, &file, via == Via::Spirv, Vec::from_iter(rule))?;
+    let rules = Vec::from_iter(DriverOption::for_floats(compile.float));
+    let (entry, inputs) = describe(kernel, flags, &file, source.as_ref(), rules)?;
 
     let (version, profile, float) = (signature::VERSION, compile.profile, compile.float);
     let signature = Signature { version, profile, float, entries: vec![entry] };
     let mut build = Build::new(signature, String::new());
     options.via = via;
-    match code {
-        PlainCode::Source(text) => {
-            // The cache's key could not cover the headers.
-            options.cache.take_if(|_| text.contains("include"));
-            let code = piece(&text, Some(&kernel.name)).replace(DEFAULT_DELIMITER, "// ");
-            build.source = format!("{DEFAULT_DELIMITER}{}\n{code}", kernel.name);
-        }
-        PlainCode::Spirv(module) => drop(build.spirv.insert(kernel.name.clone(), module)),
+    if let PlainCode::Spirv(module) = code {
+        build.spirv.insert(kernel.name.clone(), module);
     }
     Ok((Subject::Compiled { bundle: build.into(), entry: 0 }, inputs))
 }
 
-/// The part of a split source that builds one kernel, or else all of it.
-fn piece(text: &str, kernel: Option<&str>) -> String {
-    let text = text.trim_start_matches('\u{feff}');
-    let piece = kernel.and_then(|name| split_source(text, DEFAULT_DELIMITER).ok()?.source(name));
-    piece.unwrap_or_else(|| text.into())
-}
-
-/// The kernels of OpenCL C, as the driver reads them.
-fn declared(
-    text: &str,
-    flags: &LaunchFlags,
-    options: &str,
-    device: &Device,
-) -> Result<Vec<reflect::Kernel>> {
-    let found = device.inspect(&piece(text, flags.kernel.as_deref()), options)?;
-    let kernels = found.into_iter().map(|kernel| {
-        let parameters = kernel.parameters.into_iter().map(|parameter| {
-            let written = parameter.ty.trim_end_matches('*').trim();
-            let named =
-                reflect::from_opencl(written).unwrap_or_else(|| CType::Named(written.into()));
-            let image = ImageKind::ALL.into_iter().find(|it| written == format!("{}_t", it.name()));
-            let ty = match image {
-                Some(image) => CType::image(image, parameter.is_written),
-                None if written == "sampler_t" => CType::Sampler,
-                None if !parameter.ty.ends_with('*') => named,
-                None if parameter.is_local => CType::pointer(AddressSpace::Local, named),
-                None if parameter.is_written => CType::pointer(AddressSpace::Global, named),
-                None => CType::pointer(AddressSpace::Constant, named),
-            };
-            reflect::Parameter { name: Some(parameter.name), ty }
-        });
-        let (name, group_size) = (kernel.name, kernel.group_size);
-        reflect::Kernel {
-            name,
-            parameters: parameters.collect(),
-            group_size,
-            builtins: [].into(),
-            unknown_calls: [].into(),
-        }
-    });
-    Ok(kernels.collect())
-}
-
-/// An entry point of one dispatch, whose parameters have just the shapes of their arguments.
+/// An entry point of one dispatch, whose parameters have just the shapes of their arguments. SPIR-V
+/// has no `source`.
 fn describe(
     kernel: &reflect::Kernel,
     flags: &LaunchFlags,
     file: &str,
-    is_spirv: bool,
+    source: Option<&OpenClC>,
     options: Vec<DriverOption>,
 ) -> Result<(Entry, Vec<Input>), Failure> {
     let (global, local) = flags.grid.resolve(kernel)?;
@@ -165,7 +111,7 @@ fn describe(
     {
         let missing = || Failure::Input(format!("no argument was given for `{ty} {name}`"));
         let text = text.ok_or_else(missing)?;
-        let source = match ty {
+        let argument = match ty {
             CType::Pointer(pointer) if pointer.space == AddressSpace::Local => {
                 let bytes: u32 = text.trim().parse().map_err(|_| {
                     Failure::Input(format!("`{ty} {name}` takes a number of bytes, found `{text}`"))
@@ -173,14 +119,21 @@ fn describe(
                 dispatch.local_bytes += u64::from(bytes);
                 Source::Formula { formula: i64::from(bytes).into(), scalar: Scalar::I64 }
             }
+            CType::Named(spelling) => {
+                let value = load_typed(name, ty, text, &flags.inputs)?.to_packed()?;
+                let size = source.map(|source| source.size_of(spelling)).transpose()?;
+                let bytes =
+                    fit(&value, size).map_err(|it| it.about(format_args!("`{ty} {name}`")))?;
+                Source::Table { scalar: Scalar::U8, bits: bytes.into_iter().map_into().collect() }
+            }
             _ => {
-                let (parameter, input) = bind(name, ty, text, &flags.inputs, is_spirv)?;
+                let (parameter, input) = bind(name, ty, text, &flags.inputs, source.is_none())?;
                 parameters.push(parameter);
                 inputs.push(input);
                 Source::Named { name: name.into() }
             }
         };
-        dispatch.arguments.push(Argument { ty: ty.to_string(), source });
+        dispatch.arguments.push(Argument { ty: ty.to_string(), source: argument });
     }
 
     let (name, dispatches) = (kernel.name.clone(), vec![dispatch]);
@@ -234,18 +187,22 @@ fn bind(
                     if loaded.is_picture && element.lanes == 4 {
                         loaded.tensor = loaded.tensor.widen_picture(4)?;
                     }
-                    // SPIR-V's integers have no sign.
+                    // SPIR-V's integers have no sign, and C sees any memory as bytes.
                     let found = loaded.tensor.scalar();
-                    match is_spirv && found.is_unsigned() && found.signed() == element.scalar {
+                    let is_same =
+                        is_spirv && found.is_unsigned() && found.signed() == element.scalar;
+                    let is_bytes = element.padded_size() == 1 && !flags.cast;
+                    match is_same || is_bytes {
                         true => loaded.tensor,
                         false => flags.convert(name, loaded, element.scalar)?,
                     }
                 }
-                _ => load(Scalar::U8)?.tensor,
+                CType::Value(_) => load(Scalar::U8)?.tensor,
+                _ => load_typed(name, ty, text, flags)?,
             };
             let (element, extents) = (array.scalar().into(), extents(&array, usize::MAX));
             let kind = ParameterKind::Tensor { element, extents, layout: None };
-            let is_written = pointer.space != AddressSpace::Constant;
+            let is_written = pointer.space != AddressSpace::Constant && !pointer.is_const;
             return Ok((parameter(is_written, kind), Input::Array(array.to_packed()?)));
         }
         CType::Image(found) if found.kind().is_some() => {
@@ -262,24 +219,34 @@ fn bind(
         }
         CType::Value(element) => ParameterKind::Value { element: *element },
         CType::Sampler => ParameterKind::Sampler { limits: Default::default() },
-        // A typedef, whose meaning the driver keeps to itself, takes the type that it is given.
-        CType::Named(_) if text.contains('=') => {
-            let value = load(Scalar::U8)?.tensor;
-            match format!("{}x{}", value.scalar(), value.len()).parse() {
-                Ok(element) => ParameterKind::Value { element },
-                Err(_) => ParameterKind::Value { element: value.scalar().into() },
-            }
-        }
-        CType::Named(_) => {
-            bail!(
-                Argument,
-                "the type of `{ty} {name}` is not known; give one, as in `{name}=f32=1`"
-            )
-        }
         _ => bail!(Argument, "there is no way to give `{ty} {name}` on the command line"),
     };
     let parameter = parameter(false, by_value);
     flags.input(&parameter, text).map(|input| (parameter, input))
+}
+
+/// Data for a `typedef`, a struct or `void`, which cannot give bare numbers a type.
+fn load_typed(name: &str, ty: &CType, text: &str, flags: &InputFlags) -> Result<Tensor> {
+    if is_bare(text, Scalar::F64) || is_bare(text, Scalar::U64) {
+        let example = format!("{name}=2xf32=1,2");
+        bail!(Argument, "the type of `{ty} {name}` is not known; give one, as in `{example}`");
+    }
+    Ok(flags.load(text, &format!("--input {name}"), Scalar::U8)?.tensor)
+}
+
+/// The bytes of a value, for a type of `size` bytes. Three lanes may take the room of four.
+fn fit(value: &Tensor, size: Option<usize>) -> Result<Vec<u8>> {
+    let mut bytes = value.as_bytes()?.to_vec();
+    match size {
+        Some(size) if value.len() == 3 && size == 4 * value.scalar().size() => {
+            bytes.resize(size, 0)
+        }
+        Some(size) if size != bytes.len() => {
+            bail!(Argument, "it takes {size} bytes, found {} in {}", bytes.len(), value.view())
+        }
+        _ => {}
+    }
+    Ok(bytes)
 }
 
 impl GridFlags {
