@@ -34,11 +34,22 @@ fn divergent(name: &str, call: Span, nearest: (Cause, Span), origin: (Cause, Spa
         _ => "let every work-item get to this call, and put only the work around it under an `if`",
     };
     let message = format!("some work-items of a group might not reach this `{name}`");
-    Diagnostic::new(Code::DivergentBarrier, message)
+    let error = Diagnostic::new(Code::DivergentBarrier, message)
         .label(call, "this waits for the whole group")
         .label(nearest.1, describe(nearest.0))
-        .label(origin.1, describe(origin.0))
-        .hint(hint)
+        .label(origin.1, describe(origin.0));
+    match (origin.0, nearest.0) {
+        (Cause::Read, Cause::Bound) => error.hint(
+            "to count up to a value in shared memory, pass it through `work_group_reduce_max(…)`, \
+             which is the same in every work-item",
+        ),
+        (Cause::Read, _) => error.hint(
+            "to act on a flag in shared memory, test it through `work_group_any(…)`, which is the \
+             same in every work-item",
+        ),
+        _ => error,
+    }
+    .hint(hint)
 }
 
 fn describe(cause: Cause) -> &'static str {
