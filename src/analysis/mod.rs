@@ -6,6 +6,7 @@ mod coverage;
 mod races;
 pub mod range;
 mod samplers;
+mod solver;
 mod uniformity;
 pub mod variation;
 

@@ -24,8 +24,7 @@ pub fn check_wraps(function: &mut Function, interface: &Interface) {
 
 /// The result of an operation on 32 bits, had it 64.
 fn widened(builder: &mut Builder, op: &Op) -> Value {
-    let wide: Vec<_> =
-        op.values().into_iter().map(|&it| builder.convert(it, Scalar::I64)).collect();
+    let wide: Vec<_> = op.values().into_iter().map(|&it| saturated(builder, it)).collect();
     match *op {
         Op::Unary(operator, _) => builder.unary(operator, wide[0]),
         Op::Binary(BinaryOp::Shl, ..) => {
@@ -37,4 +36,14 @@ fn widened(builder: &mut Builder, op: &Op) -> Value {
         Op::Binary(operator, ..) => builder.binary(operator, wide[0], wide[1]),
         _ => wide[0],
     }
+}
+
+/// The nearest `i64`, so that a large `u64` does not pass for a small negative number.
+fn saturated(builder: &mut Builder, mut value: Value) -> Value {
+    let ty = builder.ty(value);
+    if ty.scalar == Scalar::U64 {
+        let limit = builder.integer(ty, i64::MAX);
+        value = builder.binary(BinaryOp::Min, value, limit);
+    }
+    builder.convert(value, Scalar::I64)
 }

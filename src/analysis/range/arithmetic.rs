@@ -8,6 +8,9 @@ use crate::types::{Operator, Type};
 /// A condition of more comparisons than this is left unread.
 const MAX_COMPARISONS: usize = 32;
 
+/// A value of more terms than this is left unknown. Reasoning about it takes longer polynomials.
+const MAX_FORM: usize = 16;
+
 /// One lane of the result of an operation.
 #[derive(Clone, Copy)]
 struct Target {
@@ -32,7 +35,8 @@ impl Ranges<'_> {
             self.exact.insert(value);
             for lane in 0..ty.lanes {
                 let form = self.integer(Target { value, lane, context }, op);
-                if let Some(form) = form.filter(|form| !form.is_lost()) {
+                if let Some(form) = form.filter(|it| !it.is_lost() && it.terms().len() <= MAX_FORM)
+                {
                     self.forms.insert((value, lane), form);
                 }
             }
@@ -86,6 +90,10 @@ impl Ranges<'_> {
                 let negated = -self.lane(a, lane);
                 self.wrap(target, negated)
             }
+            Op::Unary(UnaryOp::Not, a) => {
+                let (least, greatest) = ty.scalar.limits();
+                Some(-self.lane(a, lane) + (least + greatest))
+            }
             Op::Binary(operator, a, b) | Op::Exact(operator, a, b) => {
                 let (a, b) = (self.lane(a, lane), self.lane(b, lane));
                 self.binary(target, operator, &a, &b)
@@ -121,7 +129,12 @@ impl Ranges<'_> {
             BinaryOp::Mul => return self.wrap(target, a * b),
             BinaryOp::Shl | BinaryOp::Shr => return self.shift(target, op, a, b),
             BinaryOp::Div | BinaryOp::Rem if !self.divides(target, a, b) => {
-                return self.inexact(target);
+                self.inexact(target);
+                // What follows a fault matters only to a stage, whose accesses must stay in range.
+                self.numbering.as_ref()?;
+                let operator = if op == BinaryOp::Div { Operator::Div } else { Operator::Rem };
+                let result = self.prover.atoms.apply(operator, a, b);
+                return self.wrap(target, result);
             }
             BinaryOp::Div => Operator::Div,
             BinaryOp::Rem => Operator::Rem,

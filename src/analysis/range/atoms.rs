@@ -176,6 +176,36 @@ impl Atoms {
         }
     }
 
+    /// The atoms of some polynomials, then those that define or bound these, and so on to a limit.
+    pub fn behind<'p>(&self, values: impl IntoIterator<Item = &'p Polynomial>) -> Vec<Atom> {
+        let mut found = values.into_iter().flat_map(Polynomial::atoms).unique().collect_vec();
+        for next in 0..MAX_SIZE {
+            let Some(data) = found.get(next).map(|&atom| &self[atom]) else { break };
+            let is_open = data.is_small() || matches!(data.meaning, Meaning::Wrapped(..));
+            let parts = data.meaning.parts().into_iter().filter(|_| is_open);
+            for atom in parts.chain(&data.facts).flat_map(Polynomial::atoms) {
+                if !found.contains(&atom) {
+                    found.push(atom);
+                }
+            }
+        }
+        found
+    }
+
+    /// Whether working an atom out could not fault, were wrapping checked.
+    pub fn is_total(&self, atom: Atom) -> bool {
+        let data = &self[atom];
+        let is_safe = match &data.meaning {
+            Meaning::Apply(Operator::Div | Operator::Rem | Operator::CeilDiv, _, divisor) => {
+                self.interval(divisor).least > 0
+            }
+            Meaning::Wrapped(..) => false,
+            _ => true,
+        };
+        let mut parts = data.meaning.parts().into_iter().flat_map(Polynomial::atoms);
+        is_safe && data.is_small() && parts.all(|part| self.is_total(part))
+    }
+
     pub fn polynomial(&mut self, formula: &Formula) -> Polynomial {
         match formula {
             Formula::Constant(value) => i128::from(*value).into(),

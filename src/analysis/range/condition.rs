@@ -35,6 +35,10 @@ impl Condition {
         Self::Natural(value - least).and(Self::Natural(greatest.into() - value))
     }
 
+    pub fn equal(a: &Polynomial, b: impl Into<Polynomial>) -> Self {
+        Self::compare(a, Comparison::Eq, &b.into())
+    }
+
     pub fn as_constant(&self) -> Option<bool> {
         if let Self::Natural(value) = self { Some(value.as_constant()? >= 0) } else { None }
     }
@@ -63,6 +67,15 @@ impl Condition {
             (_, Some(true)) => (!self).or(then),
             (Some(false), _) => (!self).and(otherwise),
             _ => self.clone().and(then).or((!self).and(otherwise)),
+        }
+    }
+
+    /// The same statement about other polynomials.
+    pub fn map(&self, change: &mut impl FnMut(&Polynomial) -> Polynomial) -> Self {
+        match self {
+            Self::Natural(value) => Self::Natural(change(value)),
+            Self::Both(parts) => parts[0].map(change).and(parts[1].map(change)),
+            Self::Either(parts) => parts[0].map(change).or(parts[1].map(change)),
         }
     }
 

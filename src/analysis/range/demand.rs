@@ -13,7 +13,15 @@ pub enum Demand {
     Checked,
 }
 
-pub fn demands(function: &Function) -> HashMap<Value, Demand> {
+/// Whether what goes into a mask or a remainder counts. These are how hashes are brought into
+/// range, so a launch condition should not be spent on it; but parity is found in the same way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Masks {
+    Opaque,
+    Transparent,
+}
+
+pub fn demands(function: &Function, masks: Masks) -> HashMap<Value, Demand> {
     let mut definitions = HashMap::default();
     let mut assigned: HashMap<Object, Vec<Value>> = HashMap::default();
     let mut pending = Vec::new();
@@ -63,11 +71,15 @@ pub fn demands(function: &Function) -> HashMap<Value, Demand> {
                 assigned.get(&place.object).cloned().unwrap_or_default()
             }
             Op::Load(_) => Vec::new(),
-            // These are how hashes are brought into range.
             Op::Binary(BinaryOp::And | BinaryOp::Or | BinaryOp::Xor, ..) if scalar.is_integer() => {
-                Vec::new()
+                demand = Demand::Unchecked;
+                instruction.uses().filter(|_| masks == Masks::Transparent).collect()
             }
-            Op::Binary(BinaryOp::Rem, _, divisor) if demand == Demand::Unchecked => vec![*divisor],
+            Op::Binary(BinaryOp::Rem, _, divisor)
+                if demand == Demand::Unchecked && masks == Masks::Opaque =>
+            {
+                vec![*divisor]
+            }
             Op::Builtin(..) => {
                 demand = Demand::Unchecked;
                 instruction.uses().collect()

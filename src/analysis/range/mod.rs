@@ -20,9 +20,10 @@ mod prover;
 mod settle;
 mod variables;
 
-pub use atoms::Meaning;
+pub use atoms::{Atoms, Meaning};
 pub use condition::Condition;
 pub use extremes::Terms;
+pub use interval::{Interval, is_infinite};
 pub use polynomial::{Atom, Polynomial};
 pub use prover::{Context, Prover};
 pub use settle::Purpose;
@@ -32,14 +33,15 @@ use itertools::Itertools;
 
 use crate::ir::{Function, Instruction, Op, Origin, Value};
 use crate::types::{Formula, Operator, Scalar, Symbol};
-use demand::Demand;
+use demand::{Demand, Masks};
 use flow::{Flow, Numbering};
-use interval::Interval;
 use variables::Guesses;
 
 pub struct Ranges<'f> {
     function: &'f Function,
     pub prover: Prover,
+    /// What the host has checked: the requirements, and that each extent is one.
+    pub premises: Vec<Condition>,
     forms: HashMap<(Value, u8), Polynomial>,
     conditions: HashMap<Value, Condition>,
     contexts: HashMap<*const Instruction, Context>,
@@ -64,7 +66,7 @@ impl<'f> Ranges<'f> {
 
     /// What is known of a stage without looking at its code.
     fn before_stage(function: &'f Function, given: &[Formula]) -> Self {
-        let mut ranges = Self::new(function, given);
+        let mut ranges = Self::new(function, given, Masks::Opaque);
         for value in function.body.uses().unique() {
             if let Origin::Launch(_) = function[value].origin {
                 let fits = ranges.fits(value);
@@ -75,11 +77,11 @@ impl<'f> Ranges<'f> {
     }
 
     /// Analyses an inlined entry point as the author wrote it: equal computations are taken to give
-    /// equal results, and no other work-item to write what this one is reading.
+    /// equal results, no other work-item to write what this one is reading, and no divisor to be zero.
     pub fn of_entry(function: &'f Function, given: &[Formula]) -> Self {
         Self::converge(|| Self {
             numbering: Some(Numbering::default()),
-            ..Self::new(function, given)
+            ..Self::new(function, given, Masks::Transparent)
         })
     }
 
@@ -97,10 +99,11 @@ impl<'f> Ranges<'f> {
         }
     }
 
-    fn new(function: &'f Function, given: &[Formula]) -> Self {
+    fn new(function: &'f Function, given: &[Formula], masks: Masks) -> Self {
         let mut ranges = Self {
             function,
             prover: Prover::default(),
+            premises: Vec::new(),
             forms: HashMap::default(),
             conditions: HashMap::default(),
             contexts: HashMap::default(),
@@ -108,7 +111,7 @@ impl<'f> Ranges<'f> {
             wraps: HashMap::default(),
             depths: HashMap::default(),
             numbering: None,
-            demands: demand::demands(function),
+            demands: demand::demands(function, masks),
             may_settle: false,
             settled: Vec::new(),
         };
@@ -130,13 +133,18 @@ impl<'f> Ranges<'f> {
         for extent in extents.filter_map(|&extent| function.as_formula(extent)).sorted_by_key(size)
         {
             let extent = ranges.prover.atoms.polynomial(&extent);
-            ranges.prover.establish(&Condition::between(0, &extent, i128::from(i32::MAX)));
+            ranges.premise(Condition::between(0, &extent, i128::from(i32::MAX)));
         }
         for formula in given.iter().sorted_by_key(|formula| size(formula)) {
             let condition = ranges.prover.atoms.condition(formula);
-            ranges.prover.establish(&condition);
+            ranges.premise(condition);
         }
         ranges
+    }
+
+    fn premise(&mut self, condition: Condition) {
+        self.prover.establish(&condition);
+        self.premises.push(condition);
     }
 
     /// Gives each name that the host knows the bounds of its type.

@@ -5,7 +5,7 @@ use std::ops::{Add, Mul, Neg, Sub};
 use itertools::Itertools;
 use num_integer::gcd;
 
-const MAX_TERMS: usize = 16;
+const MAX_TERMS: usize = 48;
 const MAX_DEGREE: usize = 8;
 
 /// A number that a polynomial does not take apart.
@@ -121,18 +121,22 @@ impl Polynomial {
         self.substitute(|other| (other == atom).then(|| by.clone()))
     }
 
-    /// What is left after taking away multiples of `modulus` for as long as a term is one of its
-    /// leading term.
-    pub fn remainder(&self, modulus: &Self) -> Self {
-        let mut rest = self.clone();
+    /// The quotient and the remainder: takes away multiples of `divisor` for as long as a term is
+    /// one of its leading term.
+    pub fn divided(&self, divisor: &Self) -> (Self, Self) {
+        let (mut quotient, mut rest) = (Self::from(0), self.clone());
         for _ in 0..MAX_TERMS {
-            let Some(lead) = modulus.terms().first() else { break };
-            let Some(quotient) = rest.terms().iter().find_map(|term| term.over(lead)) else {
-                break;
-            };
-            rest = rest - modulus * Self::sum([Some(quotient)]);
+            let Some(lead) = divisor.terms().first() else { break };
+            let Some(part) = rest.terms().iter().find_map(|term| term.over(lead)) else { break };
+            let part = Self::sum([Some(part)]);
+            (quotient, rest) = (quotient + &part, rest - divisor * part);
         }
-        rest
+        (quotient, rest)
+    }
+
+    /// The greatest number that divides every coefficient.
+    pub fn content(&self) -> i128 {
+        self.terms().iter().fold(0, |divisor, term| gcd(divisor, term.coefficient))
     }
 
     /// The polynomial with the smallest coefficients that is at least zero exactly when this is.
@@ -149,7 +153,7 @@ impl Polynomial {
 }
 
 impl Term {
-    fn times(&self, other: &Self) -> Option<Self> {
+    pub fn times(&self, other: &Self) -> Option<Self> {
         let atoms = self.atoms.iter().merge_by(&other.atoms, |a, b| a >= b).copied().collect();
         Some(Self { atoms, coefficient: self.coefficient.checked_mul(other.coefficient)? })
     }
@@ -274,9 +278,9 @@ mod tests {
     }
 
     #[test]
-    fn a_remainder_drops_multiples() {
+    fn dividing_takes_out_multiples() {
         let [x, y] = atoms();
-        assert_eq!(((&x - 1) * &y * 3 + 2).remainder(&(x - 1)), 2.into());
+        assert_eq!(((&x - 1) * &y * 3 + 2).divided(&(x - 1)), (y * 3, 2.into()));
     }
 
     #[test]

@@ -179,6 +179,11 @@ impl Prover {
         }
     }
 
+    /// What the nearest branches and loops say, the latest first.
+    pub fn path(&self, context: Context) -> impl Iterator<Item = &Condition> {
+        self.assumptions(context).map(|assumption| &assumption.condition)
+    }
+
     /// The latest first.
     pub(super) fn assumptions(&self, context: Context) -> impl Iterator<Item = &Assumption> {
         let find = |context: Context| Some(&self.assumptions[context.0? as usize]);
