@@ -90,6 +90,7 @@ impl Error {
         let first = at.column.saturating_sub(1);
         let label = Label::primary((), byte(first)..byte(first.saturating_add(at.length)));
         let report = Diagnostic::error().with_message(&self.message).with_label(label);
+        let report = report.with_notes_iter(at.calls.iter().map(ToString::to_string));
         term::emit_into_string(&term::Config::default(), &file, &report).ok()
     }
 
@@ -173,7 +174,14 @@ mod tests {
     #[test]
     fn a_located_error_shows_its_line() {
         let text = "/* é */ a / b".into();
-        let at = Location { file: "f.qn".into(), line: 12, column: 9, length: 5, text };
+        let at = Location {
+            file: "f.qn".into(),
+            line: 12,
+            column: 9,
+            length: 5,
+            text,
+            calls: Vec::new(),
+        };
         let error = error!(Fault, "division by zero").at(&at);
         assert_eq!(error.to_string(), "f.qn:12:9: division by zero");
         let shown = "error: division by zero\n   ┌─ f.qn:12:9\n   │\n12 │ /* é */ a / b\n   │         ^^^^^";

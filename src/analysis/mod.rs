@@ -1,6 +1,5 @@
 //! Facts about the IR, and the rules that rest on them. Nothing here changes what code means.
 
-mod atomics;
 mod barriers;
 mod coverage;
 mod races;
@@ -10,7 +9,6 @@ mod solver;
 mod uniformity;
 pub mod variation;
 
-pub use atomics::atomics;
 pub use barriers::barriers;
 pub use coverage::overwritten;
 pub use races::races;

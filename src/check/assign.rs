@@ -2,14 +2,24 @@
 
 use itertools::Itertools;
 
-use super::body::{Body, Meaning};
+use super::body::Body;
+use super::edge::is_edge_mode;
 use super::jump::FrameKind;
 use super::place::Place;
-use super::types::Shape;
+use super::term::Term;
+use super::view::Rights;
 use super::{Checked, DefinitionKind, Reported};
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{Edge, Index, Lane, Object, ObjectKind, Op, Value};
+use crate::ir::{Object, ObjectKind};
 use crate::syntax::tree::{Expression, ExpressionKind, Name, Operator};
+
+/// How a place is given a value, and where the two are written.
+#[derive(Clone, Copy)]
+pub struct Update<'t> {
+    pub operator: Option<Operator>,
+    pub target: Span,
+    pub value: &'t Expression,
+}
 
 impl<'t> Body<'_, 't> {
     pub fn assign(
@@ -19,102 +29,95 @@ impl<'t> Body<'_, 't> {
         value: &'t Expression,
     ) -> Checked<()> {
         let place = self.writable_place(target);
-        let ty = place.as_ref().map(|place| self.type_of(place)).ok();
         let is_shift = matches!(operator, Some(Operator::Shl | Operator::Shr));
-        let given = self.value(value, ty.filter(|_| !is_shift).map(|ty| ty.scalar));
-        let (place, mut given) = (place?, given?);
-        if let Some(operator) = operator {
-            let old = self.read(&place, target.span);
-            given = self.apply(
-                operator,
-                (old, target.span),
-                (given, value.span),
-                target.span.to(value.span),
-            )?;
-        }
-        let given = self.coerce(given, self.type_of(&place), value.span)?;
-        self.write(&place, given, target.span);
-        Ok(())
+        let ty = place.as_ref().ok().filter(|_| !is_shift).map(|place| self.type_at(place));
+        let given = self.term(value, ty.as_ref());
+        self.update(&place?, given?, Update { operator, target: target.span, value })
     }
 
-    /// Stores to a place that came from [`Self::writable_place`].
-    pub fn write(&mut self, place: &Place, value: Value, span: Span) {
-        if self.write_shared(place, value, span) {
-            return;
+    /// Gives a place that may be written a term of any type, or says why it cannot have it.
+    pub fn update(&mut self, place: &Place, mut given: Term, update: Update<'t>) -> Checked<()> {
+        let Update { operator, target, value } = update;
+        let ty = self.type_at(place);
+        match (place, operator) {
+            (Place::Term(Term::Tensor(view)), _) => return self.update_tensor(view, given, update),
+            (Place::Term(_), _) => {
+                let label = "`write_imagef` and its kin write one texel";
+                return Err(self.fail(
+                    Code::ReadOnly,
+                    "an image cannot be assigned",
+                    target,
+                    label,
+                ));
+            }
+            (_, Some(operator)) if ty.as_value().is_some() => {
+                let right = (self.as_value(given, value)?, value.span);
+                let left = (self.read_value(place, target), target);
+                given = Term::Value(self.apply(operator, left, right, target.to(value.span))?);
+            }
+            (_, Some(operator)) => {
+                let message = format!("cannot apply `{}` to `{ty}`", operator.spelling().0);
+                return Err(self.fail(Code::Operand, message, target, "apply it to each field"));
+            }
+            (_, None) => {}
         }
-        let (base, whole) = match place {
-            Place::Value(_) => unreachable!("a value is not writable"),
-            Place::Element(access) => return self.at(span).store(access.clone(), value),
-            Place::Lanes(base, lanes) => {
-                let old = self.read(base, span);
-                let lane = |index| match lanes.iter().position(|&lane| lane == index) {
-                    Some(position) => Lane { of: value, index: position as u8 },
-                    None => Lane { of: old, index },
-                };
-                let count = self.ir.ty(old).lanes;
-                (base, self.at(span).lanes((0..count).map(lane)))
-            }
-            Place::Lane(base, lane) => {
-                let (vector, ty) = (self.read(base, span), self.type_of(base));
-                let lane = Index { value: *lane, edge: Edge::Fault };
-                (base, self.at(span).compute(ty, Op::Insert { vector, lane, value }))
-            }
-        };
-        self.write(base, whole, span);
+        let given = self.fit_expression(given, &ty, value)?;
+        self.write(place, given, target)
     }
 
     pub fn writable_place(&mut self, target: &'t Expression) -> Checked<Place> {
         let place = self.place(target, None)?;
-        let mut root = &place;
-        while let Place::Lanes(base, _) | Place::Lane(base, _) = root {
-            if matches!(root, Place::Lanes(_, lanes) if !lanes.iter().all_unique()) {
-                return Err(self.fail(
-                    Code::Lanes,
-                    "a lane is assigned twice",
-                    target.span,
-                    "name each lane once",
-                ));
+        self.check_writable(&place, target).map(|()| place)
+    }
+
+    /// Notes a write to the place that `target` means, unless that is not allowed.
+    pub fn check_writable(&mut self, mut place: &Place, target: &Expression) -> Checked<()> {
+        while let Place::Lanes(base, _) | Place::Lane(base, _) = place {
+            if matches!(place, Place::Lanes(_, lanes) if !lanes.iter().all_unique()) {
+                let message = "a lane is assigned twice";
+                return Err(self.fail(Code::Lanes, message, target.span, "name each lane once"));
             }
-            root = base;
+            place = base;
         }
-        let Some(name) = root_name(target) else {
-            let label = "expected a variable, an element or a lane";
-            return Err(self.fail(Code::ReadOnly, "cannot assign to this", target.span, label));
-        };
-        match root {
-            Place::Element(access) if access.indices.iter().any(|it| it.edge != Edge::Fault) => {
+        match place {
+            Place::Element(view) | Place::Term(Term::Tensor(view))
+                if view.rights == Rights::Write =>
+            {
+                view.objects.iter().try_for_each(|&object| self.note_write(object, target.span))
+            }
+            &Place::Term(Term::Handle(image)) if self.ir[image].is_writable() => {
+                self.note_write(image, target.span)
+            }
+            _ if has_edge_mode(target) => {
                 let label = "test the indices with `if`, and write the plain element";
                 Err(self.fail(Code::ReadOnly, "an edge mode only reads", target.span, label))
             }
-            Place::Element(access) => {
-                self.check_writable(name, access.object, target.span).map(|()| place)
-            }
-            _ => Err(self.read_only(name, target.span)),
+            _ => Err(match root_name(target) {
+                Some(name) => self.read_only(name, target.span),
+                None => {
+                    let label = "expected a variable, an element or a lane";
+                    self.fail(Code::ReadOnly, "cannot assign to this", target.span, label)
+                }
+            }),
         }
     }
 
-    /// Notes a write to the object that `name` means, unless that is not allowed.
-    pub fn check_writable(&mut self, name: &Name, object: Object, span: Span) -> Checked<()> {
-        if !self.ir[object].is_writable() {
-            return Err(self.read_only(name, span));
-        }
+    /// The iterations of a `forall` may share out an array, but not one variable.
+    fn note_write(&mut self, object: Object, span: Span) -> Checked<()> {
         self.written.insert(object);
-        let depth = self.local(name).map_or(0, |binding| binding.depth);
-        let shared = self.frames[depth..]
-            .iter()
-            .rfind(|it| matches!(it.kind, FrameKind::Forall | FrameKind::Launch));
-        let (ObjectKind::Private, Some(frame)) = (&self.ir[object].kind, shared) else {
-            return Ok(());
-        };
-        let keyword = if frame.kind == FrameKind::Forall { "forall" } else { "launch" };
+        let data = &self.ir[object];
+        let keyword = self.frames_since(object).iter().rev().find_map(|frame| match frame.kind {
+            FrameKind::Forall if data.is_variable() => Some("forall"),
+            FrameKind::Launch if data.kind == ObjectKind::Private => Some("launch"),
+            _ => None,
+        });
+        let Some(keyword) = keyword else { return Ok(()) };
+        let message = format!("cannot assign to `{}` from within this `{keyword}`", data.name);
         Err(self.report(
-            Diagnostic::new(
-                Code::SharedVariable,
-                format!("cannot assign to `{}` from within this `{keyword}`", name.text),
-            )
-            .label(span, "many work-items would do this at once")
-            .label(self.ir[object].span, format!("declared outside the `{keyword}`"))
-            .hint("use a reduction such as `sum(x[i] for i in 0..N)`, or a `for` loop"),
+            Diagnostic::new(Code::SharedVariable, message)
+                .label(span, "many work-items would do this at once")
+                .label(data.span, format!("declared outside the `{keyword}`"))
+                .hint("use a reduction such as `sum(x[i] for i in 0..N)`, or a `for` loop"),
         ))
     }
 
@@ -122,17 +125,15 @@ impl<'t> Body<'_, 't> {
         let text = &name.text;
         let error = Diagnostic::new(Code::ReadOnly, format!("cannot write to `{text}`"))
             .label(span, "it is read-only");
-        let Some(definition) = self.definition(name) else { return self.report(error) };
-        let error = error
-            .label(definition.span, format!("this {} is declared here", definition.kind.noun()));
-        let object = match self.local(name).map(|binding| binding.meaning) {
-            Some(Ok(Meaning::Object(object))) => Some(self.shape_of(object)),
-            _ => None,
-        };
-        let hint = match (definition.kind, object) {
+        let Some((kind, declared)) = self.definition(name) else { return self.report(error) };
+        let error = error.label(declared, format!("this {} is declared here", kind.noun()));
+        let hint = match (kind, self.local(name).map(|binding| &binding.place)) {
+            (DefinitionKind::Let, Some(Ok(Place::Term(Term::Tensor(_))))) => {
+                "a view is written only if its tensor may be; `var` makes a copy".to_owned()
+            }
             (DefinitionKind::Let, _) => "declare it with `var`".to_owned(),
-            (_, Some(Shape::Image(..))) => format!("declare it `out {text}`"),
-            (_, Some(_)) => {
+            (_, Some(Ok(Place::Term(Term::Handle(_))))) => format!("declare it `out {text}`"),
+            (_, Some(Ok(Place::Term(Term::Tensor(_))))) => {
                 format!("declare it `inout {text}`, or `out {text}` to start from zeros")
             }
             (DefinitionKind::Const, _) => "copy it to a `var`".to_owned(),
@@ -142,12 +143,23 @@ impl<'t> Body<'_, 't> {
     }
 }
 
-fn root_name(place: &Expression) -> Option<&Name> {
-    match &place.ungrouped().kind {
-        ExpressionKind::Name(name) => Some(name),
+/// A place, and each that it is a part of.
+fn path(place: &Expression) -> impl Iterator<Item = &ExpressionKind> {
+    std::iter::successors(Some(&place.ungrouped().kind), |kind| match kind {
         ExpressionKind::Index(base, _)
         | ExpressionKind::Field(base, _)
-        | ExpressionKind::Method(base, ..) => root_name(base),
+        | ExpressionKind::Method(base, ..) => Some(&base.ungrouped().kind),
         _ => None,
-    }
+    })
+}
+
+fn root_name(place: &Expression) -> Option<&Name> {
+    if let ExpressionKind::Name(name) = path(place).last()? { Some(name) } else { None }
+}
+
+fn has_edge_mode(place: &Expression) -> bool {
+    path(place).tuple_windows().any(|pair| {
+        matches!(pair, (ExpressionKind::Index(..), ExpressionKind::Field(_, name) | ExpressionKind::Method(_, name, _))
+            if is_edge_mode(&name.text))
+    })
 }

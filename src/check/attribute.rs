@@ -1,10 +1,12 @@
 //! `#[allow(race)]` and `#[schedule(…)]`, which a `forall` takes.
 
 use super::body::Body;
+use super::place::Place;
 use super::program::Program;
+use super::term::Term;
 use super::{Checked, Reported, suggest};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::ir::{ForKind, Hint};
+use crate::ir::{Hint, Object, Waiver};
 use crate::syntax::tree::{Attribute, Expression, Name, Setting};
 use crate::types::{Scalar, Type};
 
@@ -33,14 +35,26 @@ impl Program<'_> {
 }
 
 impl<'t> Body<'_, 't> {
-    pub fn forall_kind(&mut self, attributes: &'t [Attribute]) -> ForKind {
-        let (mut allow_race, mut hints) = (false, Vec::new());
+    pub fn forall_attributes(&mut self, attributes: &'t [Attribute]) -> (Waiver, Vec<Hint>) {
+        let (mut allows_all, mut waived, mut hints) = (false, Vec::new(), Vec::new());
         for Attribute { name, value, span } in attributes {
-            let is_race =
-                |it: &Attribute| it.name.text == "race" && matches!(it.value, Setting::Flag);
+            let race = match value {
+                Setting::List(list)
+                    if let [only] = &list[..]
+                        && only.name.text == "race" =>
+                {
+                    Some(&only.value)
+                }
+                _ => None,
+            };
+            let is_name = |it: &Attribute| matches!(it.value, Setting::Flag);
             match (name.text.as_str(), value) {
-                ("allow", Setting::List(list)) if list.len() == 1 && is_race(&list[0]) => {
-                    allow_race = true
+                ("allow", _) if let Some(Setting::Flag) = race => allows_all = true,
+                ("allow", _)
+                    if let Some(Setting::List(names)) = race
+                        && names.iter().all(is_name) =>
+                {
+                    waived.extend(names.iter().flat_map(|it| self.waived(&it.name)).flatten());
                 }
                 ("schedule", Setting::List(list)) => {
                     list.iter().for_each(|setting| self.hints(setting, &mut hints));
@@ -50,14 +64,22 @@ impl<'t> Body<'_, 't> {
                         Code::Attribute,
                         "malformed attribute",
                         *span,
-                        "expected `allow(race)`",
+                        "expected `allow(race)` or `allow(race(y))`",
                     );
                 }
                 ("schedule", _) => _ = self.malformed_hint(name),
                 _ => _ = self.program.unknown_attribute(name),
             }
         }
-        ForKind::Parallel { allow_race, hints }
+        (if allows_all { Waiver::All } else { Waiver::Only(waived) }, hints)
+    }
+
+    fn waived(&mut self, name: &Name) -> Checked<Vec<Object>> {
+        match self.resolve(name)? {
+            Place::Term(Term::Tensor(view)) | Place::Element(view) => Ok(view.objects),
+            Place::Term(Term::Handle(image)) => Ok(vec![image]),
+            other => Err(self.mismatch("a tensor or an image", &self.type_at(&other), name.span)),
+        }
     }
 
     fn hints(&mut self, setting: &'t Attribute, hints: &mut Vec<Hint>) {
@@ -72,7 +94,8 @@ impl<'t> Body<'_, 't> {
             };
             let (key, variable) =
                 (setting.name.text.clone(), per_variable.then(|| name.text.clone()));
-            hints.extend(value.map(|value| Hint { key, variable, value, span: *span }));
+            let span = self.program.here(*span);
+            hints.extend(value.map(|value| Hint { key, variable, value, span }));
         }
     }
 
@@ -82,6 +105,8 @@ impl<'t> Body<'_, 't> {
             (Type { scalar: Scalar::I32 | Scalar::Bool, lanes: 1 }, Some(number)) => {
                 Ok(number as i64)
             }
+            // A caller may make it a constant.
+            (Type { scalar: Scalar::I32 | Scalar::Bool, lanes: 1 }, None) if self.is_draft => Ok(0),
             _ => {
                 let message = "a schedule's settings must be known when compiling";
                 Err(self.fail(

@@ -1,9 +1,9 @@
 //! Calls of built-ins. Most stay calls; the rest have operations of their own in the IR.
 
-use itertools::Itertools;
-
 use super::body::Body;
+use super::fold::FOLDS;
 use super::literal::Hint;
+use super::overload::Chosen;
 use super::program::Namespace;
 use super::reduction::reduction_named;
 use super::region::Need;
@@ -11,7 +11,7 @@ use super::{Checked, Reported, all, counted};
 use crate::builtin::printf::{Format, Placeholder};
 use crate::builtin::{Builtin, Effect, Kind};
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{Access, BinaryOp, Edge, Op, Operand, Value};
+use crate::ir::{Op, Operand, Value};
 use crate::signature::Fault;
 use crate::syntax::tree::{Expression, ExpressionKind, Name};
 use crate::types::{Operator, Type};
@@ -38,22 +38,19 @@ impl<'t> Body<'_, 't> {
         };
         if let Some(need) = need {
             // Its type is known all the same, so what uses it is still worth checking.
-            _ = self.need(need, format!("`{}`", callee.text), span);
+            _ = self.need(need, &format!("`{}`", callee.text), span);
         }
-        let (operands, result) = self.overload(builtin, arguments, hint, span)?;
-        self.ir.span = span;
+        let Chosen { operands, result, run } = self.overload(builtin, arguments, hint, span)?;
+        self.at(span);
         let op = match (builtin.kind(), operands.as_slice(), result) {
             (Kind::Debugging, &[Operand::Value(condition)], None) => {
                 Op::Check { condition, fault: Fault::Assert, details: None }
             }
-            (Kind::VectorData, [Operand::Value(value), Operand::Element(first)], None) => {
-                Op::Store(first.clone(), *value)
+            (_, &[Operand::Value(value), _], None) if let Some(run) = &run => {
+                return self.store_run(run, value, span).map(|()| None);
             }
-            (Kind::VectorData, [Operand::Element(first)], Some(ty)) => {
-                return Ok(Some(self.vload(first, ty)));
-            }
-            (_, &[Operand::Value(value)], Some(ty)) if builtin.is_bitcast() => {
-                return Ok(Some(self.ir.bitcast(value, ty)));
+            (_, _, Some(ty)) if let Some(run) = &run => {
+                return self.load_run(run, ty, span).map(Some);
             }
             (_, _, Some(ty)) => return self.builtin_value(builtin, operands, ty).map(Some),
             (_, _, None) => Op::Builtin(builtin, operands),
@@ -62,12 +59,15 @@ impl<'t> Body<'_, 't> {
         Ok(None)
     }
 
-    fn builtin_value(
+    pub fn builtin_value(
         &mut self,
         builtin: Builtin,
         operands: Vec<Operand>,
         ty: Type,
     ) -> Checked<Value> {
+        if let (true, &[Operand::Value(value)]) = (builtin.is_bitcast(), operands.as_slice()) {
+            return Ok(self.ir.bitcast(value, ty));
+        }
         let value = |operand: &Operand| {
             if let Operand::Value(value) = operand { Some(*value) } else { None }
         };
@@ -79,10 +79,7 @@ impl<'t> Body<'_, 't> {
             Some(constant) => self.ir.constant(constant),
             None => self.ir.compute(ty, Op::Builtin(builtin, operands)),
         };
-        let operator = [Operator::CeilDiv, Operator::CeilLog2, Operator::Min, Operator::Max]
-            .into_iter()
-            .find(|operator| operator.spelling().0 == builtin.name());
-        match (operator, values.as_deref()) {
+        match (Operator::named(builtin.name()), values.as_deref()) {
             (Some(operator), Some(&[left, right])) => self.record(result, operator, left, right),
             (Some(operator), Some(&[only])) => {
                 let zero = self.ir.zero(ty);
@@ -92,34 +89,21 @@ impl<'t> Body<'_, 't> {
         }
     }
 
-    /// Under an edge mode, each element is mapped back into range by itself.
-    fn vload(&mut self, first: &Access, ty: Type) -> Value {
-        if first.indices.iter().all(|index| index.edge == Edge::Fault) {
-            return self.ir.compute(ty, Op::Load(first.clone()));
-        }
-        let elements = (0..ty.lanes).map(|lane| {
-            let mut access = first.clone();
-            if let Some(last) = access.indices.last_mut().filter(|_| lane > 0) {
-                let offset = self.ir.i32(lane.into());
-                last.value = self.ir.binary(BinaryOp::Add, last.value, offset);
-            }
-            self.ir.load(access)
-        });
-        let elements = elements.collect_vec();
-        self.ir.concatenate(&elements)
-    }
-
-    fn unknown_function(&mut self, callee: &Name) -> Reported {
+    pub fn unknown_function(&mut self, callee: &Name) -> Reported {
         let name = &callee.text;
-        if reduction_named(name).is_some() {
-            let label = format!("write `{name}(x[i] for i in 0..N)`");
+        let is_fold = FOLDS.iter().any(|(fold, _)| fold == name);
+        if self.local(callee).is_some_and(|local| local.place.is_err()) {
+            return self.program.spoilt();
+        } else if is_fold || reduction_named(name).is_some() {
+            let first = if is_fold { "f, identity, " } else { "" };
+            let label = format!("write `{name}({first}x[i] for i in 0..N)`");
             return self.fail(
                 Code::Arguments,
                 format!("`{name}` needs a range"),
                 callee.span,
                 label,
             );
-        } else if let Some(local) = self.local(callee).and(self.definition(callee)) {
+        } else if let Some(local) = self.local(callee) {
             let error = Diagnostic::new(Code::UnknownName, format!("`{name}` is not a function"))
                 .label(callee.span, "called here")
                 .label(local.span, format!("it is this {}", local.kind.noun()))

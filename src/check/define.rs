@@ -24,7 +24,7 @@ pub fn parse_defines(
             diagnostics.extend(errors);
             Reported
         });
-        let span = Span { file, start: 0, end: text.len() as u32 };
+        let span = Span::new(file, 0..text.len() as u32);
         Define { name: Name { text: name.clone(), span }, value }
     };
     defines.iter().map(parse).collect()
@@ -33,12 +33,15 @@ pub fn parse_defines(
 impl<'t> Program<'t> {
     pub fn check_defines(&mut self) {
         for Define { name, .. } in self.defines {
-            if self.peek(Namespace::Value, name).or(self.peek(Namespace::Type, name)).is_none() {
+            let is_alias = |&id: &usize| matches!(self.items[id].kind, ItemKind::Alias { .. });
+            let alias = self.peek(Namespace::Type, name).filter(is_alias);
+            if self.peek(Namespace::Value, name).or(alias).is_none() {
                 let message = format!("there is no `const` or `type` called `{}`", name.text);
                 let error =
                     Diagnostic::new(Code::Define, message).label(name.span, "nothing takes this");
-                let items =
-                    self.items.iter().filter(|item| !matches!(item.kind, ItemKind::Function(_)));
+                let items = self.items.iter().filter(|item| {
+                    matches!(item.kind, ItemKind::Const { .. } | ItemKind::Alias { .. })
+                });
                 let names = items.filter_map(|item| item.name()).map(|name| &name.text);
                 let error = suggest::nearest(error, &name.text, names);
                 self.report(error);

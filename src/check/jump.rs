@@ -3,12 +3,39 @@
 //! The IR's `break` leaves one loop. A jump that must leave several sets a flag first, which is
 //! tested after each of them.
 
-use super::body::{Body, Exit};
+use super::assign::Update;
+use super::body::Body;
+use super::place::Place;
+use super::term::Term;
+use super::ty::Ty;
+use super::view::View;
 use super::{Checked, Reported};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::ir::{Block, Object, ObjectData, ObjectKind, Op};
 use crate::syntax::tree::Expression;
 use crate::types::Type;
+
+/// What a `return` does.
+#[derive(Clone)]
+pub enum Exit {
+    /// There is nowhere to return to.
+    None,
+    /// Leaves a helper or a kernel. A result that is more than a value of the IR is left in `slot`.
+    Function { result: Option<Checked<Ty>>, slot: Option<Place>, first: Option<Span> },
+    /// Stores a map's result and ends the iteration. From within a loop it first sets `flag`.
+    Map { result: Checked<View>, flag: Option<Object> },
+}
+
+impl Exit {
+    pub fn function(result: Option<Checked<Ty>>, slot: Option<Place>) -> Self {
+        Self::Function { result, slot, first: None }
+    }
+
+    /// The first `return` that has left a function.
+    pub fn first_return(&self) -> Option<Span> {
+        if let Self::Function { first, .. } = self { *first } else { None }
+    }
+}
 
 /// Something that a jump may be inside.
 pub struct Frame {
@@ -31,8 +58,9 @@ pub enum FrameKind {
     Forall,
     Map,
     Launch,
-    Stages,
+    Call,
     Reduction,
+    Comprehension,
     /// A loop's condition or range.
     Head,
 }
@@ -59,7 +87,8 @@ impl<'t> Body<'_, 't> {
     pub fn break_or_continue(&mut self, op: Op, span: Span) -> Checked<()> {
         let is_break = op == Op::Break;
         let keyword = if is_break { "break" } else { "continue" };
-        self.ir.span = span;
+        self.at(span);
+        self.guards += 1;
         match self.frames.last().map(|frame| frame.kind) {
             Some(FrameKind::Serial { ranges }) if is_break => {
                 let last = self.frames.len() - 1;
@@ -69,7 +98,7 @@ impl<'t> Body<'_, 't> {
                 }
             }
             Some(FrameKind::Serial { .. } | FrameKind::Forall) if !is_break => {}
-            None | Some(FrameKind::Map | FrameKind::Launch) => {
+            None | Some(FrameKind::Map | FrameKind::Launch | FrameKind::Call) => {
                 let message = format!("`{keyword}` outside a loop");
                 return Err(self.fail(Code::Jump, message, span, "there is no loop to leave"));
             }
@@ -82,53 +111,76 @@ impl<'t> Body<'_, 't> {
     pub fn return_(&mut self, value: Option<&'t Expression>, span: Span) -> Checked<()> {
         let barrier =
             self.frames.iter().rposition(|it| !matches!(it.kind, FrameKind::Serial { .. }));
-        let ty = match (barrier.map(|at| (at, self.frames[at].kind)), &self.exit) {
-            (None, Exit::Helper(ty)) => *ty,
-            (Some((_, FrameKind::Launch)), _) => None,
-            (Some((_, FrameKind::Map)), Exit::Map { result, .. }) => {
-                Some(result.as_ref().map(|result| self.ir[result.object].element).map_err(|e| *e))
+        let kind = barrier.map(|at| self.frames[at].kind);
+        let ty = match (kind, &self.exit) {
+            (None | Some(FrameKind::Call), Exit::Function { result, .. }) => result.clone(),
+            (Some(FrameKind::Launch), _) => None,
+            (Some(FrameKind::Map), Exit::Map { result, .. }) => {
+                Some(result.clone().map(|result| result.element))
             }
-            (Some((at, _)), _) => return Err(self.cannot_leave(at, "return", span)),
-            (None, _) => {
-                let label = "only a helper, a map or a `launch` can return";
+            _ if let Some(at) = barrier => return Err(self.cannot_leave(at, "return", span)),
+            _ => {
+                let label = "only a helper, a kernel, a map or a `launch` can return";
                 return Err(self.fail(Code::Jump, "there is nothing to return from", span, label));
             }
         };
-        let value = match (value, ty) {
-            (None, None) => None,
-            (Some(value), Some(ty)) => Some(self.typed(value, ty?)?),
-            (None, Some(ty)) => {
-                return Err(self.fail(
-                    Code::NoValue,
-                    "`return` needs a value here",
-                    span,
-                    format!("expected `{}`", ty?),
-                ));
+        let given = self.returned(value, ty, span)?;
+        self.guards += 1;
+        match (&mut self.exit, value.zip(given)) {
+            _ if kind == Some(FrameKind::Launch) => self.at(span).run(Op::Return(None)),
+            (Exit::Map { result, .. }, Some((_, given))) => {
+                let result = Place::Element(result.clone()?);
+                self.write(&result, given, span)?;
+                self.leave_map();
             }
-            (Some(value), None) => {
-                let label = "only a map, or a helper with `-> type`, returns a value";
-                return Err(self.fail(
-                    Code::Mismatch,
-                    "nothing takes this value",
-                    value.span,
-                    label,
-                ));
+            (Exit::Function { slot, first, .. }, given) => {
+                first.get_or_insert(span);
+                let mut result = None;
+                match (slot.clone(), given) {
+                    (Some(slot), Some((value, given))) => {
+                        self.update(&slot, given, Update { operator: None, target: span, value })?;
+                    }
+                    (_, Some((_, Term::Value(value)))) => result = Some(value),
+                    _ => {}
+                }
+                self.at(span).run(Op::Return(result));
             }
-        };
-        self.ir.span = span;
-        let (Exit::Map { result, flag }, Some(value)) = (self.exit.clone(), value) else {
-            self.ir.run(Op::Return(value));
-            return Ok(());
-        };
-        self.ir.store(result.clone()?, value);
-        if self.frames.len() == 1 {
-            self.ir.run(Op::Continue);
-        } else {
-            self.exit = Exit::Map { result, flag: Some(self.raise(flag, "returned")) };
-            self.frames.iter_mut().for_each(|frame| frame.is_returned_from = true);
-            self.ir.run(Op::Break);
+            _ => unreachable!("a map has a result"),
         }
         Ok(())
+    }
+
+    /// What a `return` gives to a function that has a result of this type, or none.
+    pub fn returned(
+        &mut self,
+        value: Option<&'t Expression>,
+        ty: Option<Checked<Ty>>,
+        span: Span,
+    ) -> Checked<Option<Term>> {
+        match (value, ty.transpose()?) {
+            (None, None) => Ok(None),
+            (Some(value), Some(ty)) => self.fitted(value, &ty).map(Some),
+            (None, Some(ty)) => Err(self.fail(
+                Code::NoValue,
+                "`return` needs a value here",
+                span,
+                format!("expected `{ty}`"),
+            )),
+            (Some(value), None) => {
+                let label = "only a map, or a helper with `-> type`, returns a value";
+                Err(self.fail(Code::Mismatch, "nothing takes this value", value.span, label))
+            }
+        }
+    }
+
+    fn leave_map(&mut self) {
+        let Exit::Map { result, flag } = self.exit.clone() else { return };
+        if self.frames.len() == 1 {
+            return self.ir.run(Op::Continue);
+        }
+        self.exit = Exit::Map { result, flag: Some(self.raise(flag, "returned")) };
+        self.frames.iter_mut().for_each(|frame| frame.is_returned_from = true);
+        self.ir.run(Op::Break);
     }
 
     fn cannot_leave(&mut self, frame: usize, keyword: &str, span: Span) -> Reported {
@@ -137,14 +189,14 @@ impl<'t> Body<'_, 't> {
             FrameKind::Forall => {
                 ("a `forall`", "its iterations have no order; `continue` ends one")
             }
-            FrameKind::Stages => ("a stage loop", "the host runs every step of it"),
+            FrameKind::Comprehension => ("a comprehension", "every element needs a value"),
             FrameKind::Reduction => {
                 ("a reduction", "its steps may run in any order; use a `for` loop")
             }
             _ => ("a loop's condition or range", "move the jump into the loop's body"),
         };
         let error = Diagnostic::new(Code::Jump, format!("`{keyword}` cannot leave {what}"));
-        let frame = self.keyword(frame);
+        let frame = if kind == FrameKind::Comprehension { frame } else { self.keyword(frame) };
         self.report(error.label(span, "not allowed here").label(frame, "it starts here").hint(why))
     }
 

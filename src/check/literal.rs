@@ -4,9 +4,9 @@
 //! must agree, one whose type is its own is checked first, and its type is the hint for the others.
 //! Their instructions are kept apart meanwhile, so they still run from left to right.
 
-use super::Checked;
 use super::body::Body;
 use super::reduction::reduction_named;
+use super::{Checked, suggest};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::ir::{self, Value};
 use crate::syntax::tree::{
@@ -70,11 +70,22 @@ impl<'t> Body<'_, 't> {
                 then => then.max(self.joint_looseness(&branch.otherwise)),
             },
             ExpressionKind::Block(block) => self.block_looseness(block),
-            ExpressionKind::Call(callee, arguments) => self.call_looseness(callee, arguments),
+            ExpressionKind::Match(choice) => choice
+                .arms
+                .iter()
+                .map(|arm| self.block_looseness(&arm.body))
+                .max()
+                .unwrap_or(Looseness::Fixed),
+            ExpressionKind::Tuple(parts) => {
+                parts.iter().map(|part| self.looseness(part)).min().unwrap_or(Looseness::Fixed)
+            }
+            ExpressionKind::Table(elements) => self.joint_looseness(elements),
+            ExpressionKind::Comprehension(generator) => self.looseness(&generator.element),
+            ExpressionKind::Call(call) => self.call_looseness(call),
             ExpressionKind::Reduce(reduction)
                 if let Some((_, false)) = reduction_named(&reduction.reducer.text) =>
             {
-                self.looseness(&reduction.element)
+                self.looseness(&reduction.generator.element)
             }
             _ => Looseness::Fixed,
         }
@@ -139,6 +150,20 @@ impl<'t> Body<'_, 't> {
         self.ir.constant(Constant::float(Looseness::Float.settle(hint).into(), value))
     }
 
+    /// `i32::MAX` and its like, in every lane.
+    pub fn limit(&mut self, of: &Name, name: &Name) -> Checked<Value> {
+        let ty = self.program.value_type(of)?;
+        let limits = limits(ty);
+        if let Some(&(_, constant)) = limits.iter().find(|(known, _)| *known == name.text) {
+            return Ok(self.ir.constant(constant));
+        }
+        let names: Vec<_> = limits.iter().map(|(name, _)| *name).collect();
+        let error =
+            Diagnostic::new(Code::UnknownName, format!("`{ty}` has no constant `{}`", name.text))
+                .label(name.span, format!("expected one of {}", names.join(", ")));
+        Err(self.report(suggest::nearest(error, &name.text, names)))
+    }
+
     /// A number, together with any `-` before it, so that `-128` fits an `i8`.
     pub fn number(
         &mut self,
@@ -166,6 +191,32 @@ impl<'t> Body<'_, 't> {
             })
         })
     }
+}
+
+/// The constants of a type, by Rust's names.
+pub fn limits(ty: Type) -> Vec<(&'static str, Constant)> {
+    let scalar = ty.scalar;
+    if !scalar.is_float() {
+        let ((least, greatest), bits) =
+            (scalar.limits(), Constant::integer(Type::I32, scalar.bits().into()));
+        return vec![
+            ("MIN", Constant::integer(ty, least)),
+            ("MAX", Constant::integer(ty, greatest)),
+            ("BITS", bits),
+        ];
+    }
+    let (infinity, one) = (scalar.encode_float(f64::INFINITY), scalar.encode_float(1.0));
+    let greatest = scalar.decode_float(infinity - 1);
+    let limits = [
+        ("MIN", -greatest),
+        ("MAX", greatest),
+        ("EPSILON", scalar.decode_float(one + 1) - 1.0),
+        ("MIN_POSITIVE", scalar.decode_float(1 << infinity.trailing_zeros())),
+        ("INFINITY", f64::INFINITY),
+        ("NEG_INFINITY", f64::NEG_INFINITY),
+        ("NAN", f64::NAN),
+    ];
+    limits.map(|(name, value)| (name, Constant::float(ty, value))).into()
 }
 
 /// The type that a literal does not fit, and why.

@@ -1,13 +1,17 @@
 //! Writes a `map` out as a `forall` over six dimensions.
 
-use super::Checked;
-use super::body::{Body, Exit};
-use super::jump::{Frame, FrameKind};
+use super::body::Body;
+use super::jump::{Exit, Frame, FrameKind};
 use super::parameter::{Header, Role};
+use super::place::Place;
 use super::region::Region;
+use super::term::Term;
+use super::ty::Ty;
+use super::view::{Rights, View};
+use super::{Checked, Reported};
 use crate::diagnostic::Span;
-use crate::ir::{Access, Edge, For, ForKind, Object, ObjectData, ObjectKind, Op, Operand, Value};
-use crate::signature::map_extent;
+use crate::ir::{Edge, For, ForKind, Index, Op, Value};
+use crate::signature::{Parameter, ParameterKind, map_extent};
 use crate::syntax::tree;
 use crate::types::{Direction, Formula, MAX_RANK, Type};
 
@@ -21,57 +25,68 @@ impl<'t> Body<'_, 't> {
     pub fn map_tensor(
         &mut self,
         name: &str,
-        element: Type,
+        element: &Ty,
         direction: Direction,
         span: Span,
-    ) -> Object {
-        let (kind, extents) = (ObjectKind::Tensor(direction), self.map_extents());
-        self.ir.add_object(ObjectData { name: name.to_owned(), kind, element, extents, span })
+    ) -> View {
+        let extents = self.map_extents();
+        let tensor = self.tensor(name, element, &extents, direction, span);
+        // An input may be the very memory that the result is written to.
+        View { rights: tensor.rights.max(Rights::Read), ..tensor }
     }
 
+    /// `places` are those of the parameters. Gives the one that it adds for the result.
     pub fn map(
         &mut self,
         source: &'t tree::Function,
         header: &Header,
-        operands: &[Option<Operand>],
-        element: Checked<Type>,
-    ) {
-        let span = source.name.span;
+        places: &[Checked<Place>],
+    ) -> Option<Parameter> {
+        let (span, ty) = (source.name.span, header.result.clone().unwrap_or(Err(Reported)));
         let index = |dimension| self.ir.computed(Type::I32, Some(format!("i{dimension}")));
         let mut indices: Vec<_> = (0..MAX_RANK).rev().map(index).collect();
         let mut inputs = Vec::new();
-        for ((parameter, role), operand) in
-            source.parameters.iter().zip(&header.parameters).zip(operands)
+        for ((parameter, role), place) in
+            source.parameters.iter().zip(&header.parameters).zip(places)
         {
-            let Some(value) = self.local_value(&parameter.name) else { continue };
-            match (role, operand) {
-                (Ok(Role::Coordinate(dimension)), _) => indices[MAX_RANK - 1 - dimension] = value,
-                (Ok(Role::Element(_)), Some(Operand::Object(object))) => {
-                    inputs.push((value, *object))
+            match (role, place) {
+                (Ok(Role::Coordinate(dimension)), &Ok(Place::Term(Term::Value(index)))) => {
+                    indices[MAX_RANK - 1 - dimension] = index;
+                }
+                (Ok(Role::Element(_)), Ok(Place::Term(Term::Tensor(view)))) => {
+                    inputs.push((&parameter.name, view))
                 }
                 _ => {}
             }
         }
-        let own_element = |object| Access::new(object, indices.iter().copied(), Edge::Inside);
-        let result = element.map(|element| {
-            let result = self.map_tensor("result", element, Direction::Out, span);
-            self.ir.parameters.push(Operand::Object(result));
-            self.written.insert(result);
-            own_element(result)
-        });
+        let origin: Vec<_> =
+            indices.iter().map(|&value| Index { value, edge: Edge::Inside }).collect();
+        let own_element =
+            |view: &View| View { origin: origin.clone(), axes: Vec::new(), ..view.clone() };
+        let tensor = ty.clone().map(|ty| self.map_tensor("result", &ty, Direction::Out, span));
+        let result = tensor.as_ref().map(own_element).map_err(|reported| *reported);
         self.exit = Exit::Map { result: result.clone(), flag: None };
         self.region = Region::Map;
         self.frames.push(Frame::new(FrameKind::Map, span));
+
+        let (loads, ()) = self.nested(|body| {
+            for (name, view) in inputs {
+                let Ok(term) = body.read(&Place::Element(own_element(view)), name.span) else {
+                    continue;
+                };
+                if let Term::Value(value) = term {
+                    body.ir.named(value, &name.text);
+                }
+                body.meaning(name).into_iter().for_each(|place| *place = Place::Term(term.clone()));
+            }
+        });
         let (computation, ()) = self.nested(|body| {
-            if let (Ok(Some(value)), Ok(result)) = (body.result(&source.body, element), result) {
-                body.at(span).store(result, value);
+            if let (Ok(Some(term)), Ok(result)) = (body.result(&source.body, &ty), result) {
+                _ = body.write(&Place::Element(result), term, span);
             }
         });
         let (mut body, ()) = self.nested(|body| {
-            for (value, object) in inputs {
-                body.ir.span = body.ir[object].span;
-                body.ir.define(value, Op::Load(own_element(object)));
-            }
+            body.ir.append(loads);
             if let Exit::Map { flag, .. } = body.exit {
                 body.declare_flag(flag);
             }
@@ -84,5 +99,13 @@ impl<'t> Body<'_, 't> {
                 self.ir.block(|ir| ir.run(Op::For(For { kind, index, start, end, step: 1, body })));
         }
         self.ir.append(body);
+
+        let role = Role::Whole(ty.ok()?, Direction::Out);
+        let mut parameter =
+            self.publish("result", &role, &Place::Term(Term::Tensor(tensor.ok()?)))?;
+        if let ParameterKind::Tensor { element, .. } = parameter.kind {
+            parameter.kind = ParameterKind::Element { element };
+        }
+        Some(parameter)
     }
 }

@@ -2,6 +2,10 @@
 //!
 //! Each body is checked and lowered in one walk. Checking goes on after an error: whatever failed
 //! gives [`Reported`], and nothing that depends on it is reported again.
+//!
+//! Whatever lets a program be built from parts ends here. Calls are written out (`expand`), structs
+//! and tuples are taken apart (`term`), views become index arithmetic (`view`), and comprehensions
+//! become loops (`comprehension`). What follows sees the kernel that one would have written by hand.
 
 mod assign;
 mod attribute;
@@ -9,41 +13,62 @@ mod body;
 mod branch;
 mod builtin;
 mod call;
+mod comprehension;
 mod constant;
+mod copy;
 mod declaration;
 mod define;
+mod edge;
 mod entry;
+mod expand;
 mod expression;
 mod extent;
-mod helper;
+mod facts;
+mod fold;
 mod imports;
+mod infer;
+mod instance;
 mod jump;
+mod lanes;
+mod launch;
 mod launch_time;
+mod list;
 mod literal;
 mod loops;
 mod map;
+mod matching;
 mod operator;
 mod overload;
 mod parameter;
 mod place;
+mod polynomial;
 mod program;
 mod range;
+mod record;
 mod reduction;
 mod region;
+mod report;
+mod require;
+mod scope;
 mod shared_lanes;
-mod stage;
+mod slice;
 mod statement;
+mod storage;
 mod suggest;
 mod swap;
 mod symbols;
+mod term;
 #[cfg(test)]
 mod tests;
+mod ty;
 mod types;
+mod vector_data;
+mod view;
 
 pub use imports::{Import, Imports};
 pub use symbols::{Definition, DefinitionKind, Symbols};
 #[cfg(feature = "cli")]
-pub use {literal::NAMED_FLOATS, place::EDGE_MODES, reduction::REDUCTIONS, swap::SWAP};
+pub use {edge::EDGE_MODES, literal::NAMED_FLOATS, reduction::REDUCTIONS, swap::SWAP};
 
 use crate::diagnostic::{Diagnostic, FileId, Sources};
 use crate::ir::Module;
@@ -78,12 +103,15 @@ pub fn analyse(
     let mut diagnostics = Vec::new();
     let units = imports::load(sources, root, imports, &mut diagnostics);
     let defines = define::parse_defines(sources, defines, &mut diagnostics);
-    let run = || Program::new(sources, &units, &defines, diagnostics).check();
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run);
-        let finished = thread.expect("the system can start a thread").join();
-        finished.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    let check = || Program::new(sources, &units, &defines, diagnostics).check();
+    let (analysis, calls) = with_stack(check);
+    sources.calls = calls;
+    analysis
+}
+
+/// Runs `check` with room for one function's deepest code, however long the chain of calls to it.
+fn with_stack<T>(check: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, check)
 }
 
 /// Enough for the deepest code that the limits allow, whatever stack the caller has.

@@ -79,10 +79,10 @@ impl<'t> Body<'_, 't> {
     fn logical(&mut self, first: &'t Expression, links: &'t [Link]) -> Checked<Value> {
         let mut result = self.condition(first);
         for Link { operator, operand, span } in links {
-            let (block, right) = self.nested(|body| body.condition(operand));
+            let (block, right) = self.guarded(|body| body.condition(operand));
             result = result.and_then(|left| {
                 let (right, is_and) = (right?, *operator == Operator::And);
-                self.ir.span = *span;
+                self.at(*span);
                 let value = if self.ir.as_integer(left) == Some((!is_and).into()) {
                     return Ok(left);
                 } else if block.instructions.iter().all(|it| self.is_harmless(&it.op)) {
@@ -101,7 +101,7 @@ impl<'t> Body<'_, 't> {
         result
     }
 
-    fn is_harmless(&self, op: &Op) -> bool {
+    pub fn is_harmless(&self, op: &Op) -> bool {
         let reads_variable = matches!(op, Op::Load(access) if self.ir[access.object].is_variable());
         (op.is_pure() || reads_variable) && !op.can_fault(&self.ir)
     }
@@ -122,7 +122,7 @@ impl<'t> Body<'_, 't> {
         if lanes_clash || (left_ty.scalar != right_ty.scalar && !is_shift) {
             return Err(self.mixed_operands(sign, left, right, span));
         }
-        let op = binary_op(operator);
+        let op = BinaryOp::of(operator);
         for (ty, span) in [(left_ty, if is_shift { left.1 } else { span }), (right_ty, right.1)] {
             let hint = match op {
                 None => continue,
@@ -143,7 +143,7 @@ impl<'t> Body<'_, 't> {
         let ty = left_ty.with_lanes(left_ty.lanes.max(right_ty.lanes));
         let converted = self.at(span).convert(right.0, ty.scalar);
         let (a, b) = (self.coerce(left.0, ty, span)?, self.coerce(converted, ty, span)?);
-        let result = match (op, comparison(operator)) {
+        let result = match (op, Comparison::of(operator)) {
             (Some(op), _) => self.ir.binary(op, a, b),
             (None, Some(comparison)) => self.ir.compare(comparison, a, b),
             (None, None) => unreachable!("`{sign}` is not applied here"),
@@ -192,33 +192,5 @@ impl<'t> Body<'_, 't> {
 }
 
 pub fn gives_truth(operator: Operator) -> bool {
-    binary_op(operator).is_none()
-}
-
-fn binary_op(operator: Operator) -> Option<BinaryOp> {
-    Some(match operator {
-        Operator::Add => BinaryOp::Add,
-        Operator::Sub => BinaryOp::Sub,
-        Operator::Mul => BinaryOp::Mul,
-        Operator::Div => BinaryOp::Div,
-        Operator::Rem => BinaryOp::Rem,
-        Operator::Shl => BinaryOp::Shl,
-        Operator::Shr => BinaryOp::Shr,
-        Operator::BitAnd => BinaryOp::And,
-        Operator::BitOr => BinaryOp::Or,
-        Operator::BitXor => BinaryOp::Xor,
-        _ => return None,
-    })
-}
-
-fn comparison(operator: Operator) -> Option<Comparison> {
-    Some(match operator {
-        Operator::Eq => Comparison::Eq,
-        Operator::Ne => Comparison::Ne,
-        Operator::Lt => Comparison::Lt,
-        Operator::Le => Comparison::Le,
-        Operator::Gt => Comparison::Gt,
-        Operator::Ge => Comparison::Ge,
-        _ => return None,
-    })
+    BinaryOp::of(operator).is_none()
 }

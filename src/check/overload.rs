@@ -6,25 +6,34 @@ use super::body::Body;
 use super::call::wrong_count;
 use super::literal::{Hint, Looseness};
 use super::place::Place;
+use super::term::Term;
+use super::vector_data::Run;
 use super::{Checked, Reported, all};
 use crate::builtin::{Builtin, Effect, Kind, Overload, Parameter};
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{Block, ObjectKind, Operand};
+use crate::ir::{Access, Block, ObjectKind, Operand};
 use crate::syntax::tree::Expression;
 use crate::types::{Scalar, Type};
 
 /// What a literal becomes when several types would do, from the first choice.
 const PREFERRED: [Scalar; 3] = [Scalar::I32, Scalar::F32, Scalar::U32];
 
+pub struct Chosen {
+    /// Broadcast as the overload needs.
+    pub operands: Vec<Operand>,
+    pub result: Option<Type>,
+    /// What a `vload` or a `vstore` moves. Its operand gives only the type.
+    pub run: Option<Run>,
+}
+
 impl<'t> Body<'_, 't> {
-    /// The arguments, broadcast as the chosen overload needs, and its result.
     pub fn overload(
         &mut self,
         builtin: Builtin,
         arguments: &'t [Expression],
         hint: Hint,
         span: Span,
-    ) -> Checked<(Vec<Operand>, Option<Type>)> {
+    ) -> Checked<Chosen> {
         let possible = with_arity(builtin, arguments.len()).collect_vec();
         let Some(&example) = possible.first() else {
             return Err(self.wrong_arity(builtin, arguments, span));
@@ -34,17 +43,26 @@ impl<'t> Body<'_, 't> {
         let looseness = arguments.iter().map(|argument| self.looseness(argument)).collect_vec();
         let order =
             (0..arguments.len()).sorted_by_key(|&position| std::cmp::Reverse(looseness[position]));
-        let mut fitting = possible;
+        let (mut fitting, mut run) = (possible, None);
         let mut checked: Vec<(Block, Checked<Operand>)> =
             vec![(Block::default(), Err(Reported)); arguments.len()];
         for position in order {
             let hint = literal_hint(&fitting, position, looseness[position], hint);
             let argument = &arguments[position];
             checked[position] = self.nested(|body| match example.parameters[position] {
-                Parameter::Element(_) => body.element_argument(builtin, argument),
-                _ => match body.as_object(argument) {
-                    Some(object) => object.map(Operand::Object),
-                    None => body.value(argument, hint).map(Operand::Value),
+                Parameter::Element(_) if builtin.kind() == Kind::VectorData => {
+                    run = body.run_from(argument, example.result.is_none())?;
+                    let object = run.as_ref().map(|run| run.view.objects[0]);
+                    let object = object.ok_or_else(|| body.not_an_element(builtin, argument))?;
+                    Ok(Operand::Element(Access::variable(object)))
+                }
+                Parameter::Element(_) => body.atomic_target(builtin, argument),
+                _ => match body.term(argument, hint.map(Into::into).as_ref())? {
+                    Term::Handle(object) => Ok(Operand::Object(object)),
+                    Term::Tensor(view) if argument.as_name().is_some() => {
+                        Ok(Operand::Object(view.objects[0]))
+                    }
+                    term => body.as_value(term, argument).map(Operand::Value),
                 },
             });
             if let Ok(operand) = &checked[position].1 {
@@ -65,19 +83,17 @@ impl<'t> Body<'_, 't> {
         for ((operand, parameter), argument) in
             operands.iter_mut().zip(&chosen.parameters).zip(arguments)
         {
-            match (operand, parameter, argument.as_name()) {
-                (Operand::Value(value), Parameter::Value(ty), _) => {
+            match (operand, parameter) {
+                (Operand::Value(value), Parameter::Value(ty)) => {
                     *value = self.coerce(*value, *ty, argument.span)?
                 }
-                (Operand::Object(image), _, Some(name))
-                    if builtin.effect() == Effect::ImageWrite =>
-                {
-                    self.check_writable(name, *image, argument.span)?;
+                (Operand::Object(image), _) if builtin.effect() == Effect::ImageWrite => {
+                    self.check_writable(&Place::Term(Term::Handle(*image)), argument)?;
                 }
                 _ => {}
             }
         }
-        Ok((operands, chosen.result))
+        Ok(Chosen { operands, result: chosen.result, run })
     }
 
     /// A call is as loose as the arguments whose type its result always has.
@@ -100,24 +116,22 @@ impl<'t> Body<'_, 't> {
         }
     }
 
-    fn element_argument(&mut self, builtin: Builtin, argument: &'t Expression) -> Checked<Operand> {
-        let only_reads = builtin.name().starts_with("vload");
-        let place =
-            if only_reads { self.place(argument, None) } else { self.writable_place(argument) };
-        let wanted = match (place?, builtin.kind()) {
-            (Place::Element(access), Kind::Atomic)
-                if self.ir[access.object].kind != ObjectKind::Private =>
+    fn atomic_target(&mut self, builtin: Builtin, argument: &'t Expression) -> Checked<Operand> {
+        match self.writable_place(argument)? {
+            Place::Element(view)
+                if view.element.as_value().is_some()
+                    && self.ir[view.objects[0]].kind != ObjectKind::Private =>
             {
-                return Ok(Operand::Element(access));
+                Ok(Operand::Element(view.access()))
             }
-            (Place::Element(access), Kind::VectorData) if !access.indices.is_empty() => {
-                return Ok(Operand::Element(access));
-            }
-            (_, Kind::Atomic) => "an element of a tensor or of `local` memory",
-            _ => "an element of a tensor or an array",
-        };
-        let message = format!("`{}` takes {wanted}", builtin.name());
-        Err(self.fail(Code::Arguments, message, argument.span, "expected something like `x[i]`"))
+            _ => Err(self.not_an_element(builtin, argument)),
+        }
+    }
+
+    fn not_an_element(&mut self, builtin: Builtin, argument: &Expression) -> Reported {
+        let of = if builtin.kind() == Kind::Atomic { "of `local` memory" } else { "an array" };
+        let message = format!("`{}` takes an element of a tensor or {of}", builtin.name());
+        self.fail(Code::Arguments, message, argument.span, "expected something like `x[i]`")
     }
 
     /// The parameter that an argument would fit exactly. None fits a whole tensor.
@@ -237,6 +251,6 @@ fn literal_hint(
     choices.min().map(|(.., scalar)| scalar)
 }
 
-fn listing(heading: &str, lines: impl IntoIterator<Item = String>) -> String {
+pub fn listing(heading: &str, lines: impl IntoIterator<Item = String>) -> String {
     format!("{heading}:\n    {}", lines.into_iter().format("\n    "))
 }

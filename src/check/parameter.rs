@@ -2,36 +2,55 @@
 
 use std::collections::HashMap;
 
-use super::body::{Body, Meaning};
+use super::body::Body;
+use super::place::Place;
 use super::program::Program;
-use super::types::Shape;
+use super::term::Term;
+use super::ty::Ty;
 use super::{Checked, DefinitionKind, Reported};
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{ObjectData, ObjectKind, Operand, Origin, Value, ValueData};
-use crate::syntax::tree::{Function, FunctionKind, Marker, Name, Parameter};
-use crate::types::{Direction, Type};
+use crate::syntax::tree::{Function, FunctionKind, Marker, Name, Parameter, TypeName};
+use crate::types::Direction;
 
 /// What a function takes and gives.
 pub struct Header {
     pub parameters: Vec<Checked<Role>>,
-    pub result: Option<Checked<Type>>,
+    pub result: Option<Checked<Ty>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Role {
     /// Passed whole.
-    Whole(Shape, Direction),
+    Whole(Ty, Direction),
     /// One element of a map's input.
-    Element(Type),
+    Element(Ty),
     /// A map's position along one dimension, counted from 0 at the innermost.
     Coordinate(usize),
 }
 
+impl Role {
+    pub fn ty(&self) -> Ty {
+        match self {
+            Self::Whole(ty, _) | Self::Element(ty) => ty.clone(),
+            Self::Coordinate(_) => Ty::I32,
+        }
+    }
+
+    pub fn direction(&self) -> Direction {
+        if let Self::Whole(_, direction) = self { *direction } else { Direction::In }
+    }
+}
+
 const COORDINATES: [&str; 3] = ["x", "y", "z"];
 
-impl Program<'_> {
-    pub fn header(&mut self, function: &Function) -> Header {
+impl<'t> Program<'t> {
+    pub fn header(&mut self, function: &'t Function) -> Header {
         let mut seen = HashMap::new();
+        for generic in &function.generics {
+            if let Some(first) = seen.insert(&generic.name.text, generic.name.span) {
+                self.duplicate(&generic.name, first);
+            }
+        }
         let mut coordinates = 0;
         let parameters = function.parameters.iter().map(|parameter| {
             let name = &parameter.name;
@@ -50,7 +69,10 @@ impl Program<'_> {
                 let hint = "add one after the parameters, as in `-> f32`";
                 Some(Err(self.bad_parameter("a map needs a result type", function.name.span, hint)))
             }
-            (_, result) => result.as_ref().map(|ty| self.value_type(ty)),
+            (FunctionKind::Map, Some(written)) => {
+                Some(self.storable_type(written).and_then(|ty| self.bindable(ty, written)))
+            }
+            (_, result) => result.as_ref().map(|ty| self.result_type(ty)),
         };
         Header { parameters, result }
     }
@@ -58,7 +80,7 @@ impl Program<'_> {
     fn role(
         &mut self,
         kind: FunctionKind,
-        parameter: &Parameter,
+        parameter: &'t Parameter,
         coordinates: &mut usize,
     ) -> Checked<Role> {
         let Parameter { marker, name, ty, span, .. } = parameter;
@@ -75,18 +97,24 @@ impl Program<'_> {
             };
             return Err(self.bad_parameter(format!("`{}` needs a type", name.text), *span, hint));
         };
-        let shape = self.shape(ty)?;
-        let (message, hint) = match (marker, shape) {
+        let (written, ty) = (ty, self.ty(ty)?);
+        let is_helper = kind == FunctionKind::Helper;
+        let ty = match ty {
+            Ty::Record(_) if is_helper => self.storable(ty, written.span)?,
+            _ if is_helper => ty,
+            _ => self.bindable(ty, written)?,
+        };
+        let (message, hint) = match (marker, &ty) {
             _ if *coordinates > 0 => ("a map's coordinates come last", "move this before them"),
             _ if is_map && name.text == "result" => {
                 ("a map's output is called `result`", "give this parameter another name")
             }
-            (None, Shape::Value(element)) if is_map => return Ok(Role::Element(element)),
+            (None, _) if is_map && ty.is_storable() => return Ok(Role::Element(ty)),
             (None, _) if is_map => {
                 ("a map's plain parameter is one element", "mark it `uniform` to pass it whole")
             }
-            (None, _) => return Ok(Role::Whole(shape, Direction::In)),
-            (Some(Marker::Uniform), _) if is_map => return Ok(Role::Whole(shape, Direction::In)),
+            (None, _) => return Ok(Role::Whole(ty, Direction::In)),
+            (Some(Marker::Uniform), _) if is_map => return Ok(Role::Whole(ty, Direction::In)),
             (Some(Marker::Uniform), _) => (
                 "only a map has `uniform` parameters",
                 "remove `uniform`: this is passed whole anyway",
@@ -94,12 +122,18 @@ impl Program<'_> {
             (Some(_), _) if is_map => {
                 ("a map writes only its result", "use a `kernel` for other outputs")
             }
-            (Some(Marker::Written(Direction::InOut)), Shape::Image(..)) => (
+            (Some(Marker::Written(Direction::InOut)), Ty::Image(..)) => (
                 "an image cannot be both read and written",
                 "read one image, and write another marked `out`",
             ),
-            (Some(Marker::Written(direction)), Shape::Tensor { .. } | Shape::Image(..)) => {
-                return Ok(Role::Whole(shape, *direction));
+            (Some(Marker::Written(direction)), Ty::Tensor { .. } | Ty::Image(..)) => {
+                return Ok(Role::Whole(ty, *direction));
+            }
+            (Some(Marker::Written(direction)), _) if is_helper && ty.is_storable() => {
+                return Ok(Role::Whole(ty, *direction));
+            }
+            (Some(_), Ty::Sampler | Ty::Function { .. }) => {
+                ("this cannot be written", "remove the marker")
             }
             (Some(_), _) => (
                 "only a tensor or an image can be written",
@@ -107,6 +141,18 @@ impl Program<'_> {
             ),
         };
         Err(self.bad_parameter(message, *span, hint))
+    }
+
+    /// Refuses what a host could not declare or pass.
+    fn bindable(&mut self, ty: Ty, written: &TypeName) -> Checked<Ty> {
+        let (message, hint) = match ty.element() {
+            Ty::Function { .. } => ("a host cannot pass a function", "call the helper by its name"),
+            Ty::Record(record) if record.declaration().is_none() => {
+                ("a host cannot declare a tuple", "use a `struct` in its place")
+            }
+            _ => return Ok(ty),
+        };
+        Err(self.bad_parameter(message, written.span, hint))
     }
 
     fn bad_parameter(
@@ -120,40 +166,24 @@ impl Program<'_> {
 }
 
 impl<'t> Body<'_, 't> {
-    /// Adds a parameter that is passed whole to the function. An object has no extents yet.
-    pub fn add_parameter(&mut self, name: &Name, shape: Shape, direction: Direction) -> Operand {
-        let (kind, element) = match shape {
-            Shape::Value(ty) => return self.parameter_value(ty, Some(name.text.clone())).into(),
-            Shape::Tensor { element, .. } => (ObjectKind::Tensor(direction), element),
-            Shape::Image(kind, scalar) => (ObjectKind::Image(kind, direction), scalar.into()),
-            Shape::Sampler => (ObjectKind::Sampler(None), Type::I32),
+    /// Notes a parameter that should be written, if it is `out`.
+    pub fn note_output(&mut self, name: &'t Name, place: &Place, direction: Direction) {
+        let objects = match place {
+            _ if direction != Direction::Out => return,
+            Place::Element(view) | Place::Term(Term::Tensor(view)) => view.objects.clone(),
+            Place::Term(Term::Handle(image)) => vec![*image],
+            _ => return,
         };
-        let (name, span) = (name.text.clone(), name.span);
-        Operand::Object(self.ir.add_object(ObjectData {
-            name,
-            kind,
-            element,
-            extents: Vec::new(),
-            span,
-        }))
+        self.outputs.push((name, objects));
     }
 
-    pub fn parameter_value(&mut self, ty: Type, name: Option<String>) -> Value {
-        self.ir.add_value(ValueData { ty, origin: Origin::Parameter, name })
-    }
-
-    pub fn bind_parameter(&mut self, parameter: &'t Parameter, operand: Checked<&Operand>) {
-        let meaning = operand.map(|operand| match *operand {
-            Operand::Value(value) => Meaning::Value(value),
-            Operand::Object(object) => Meaning::Object(object),
-            Operand::Element(_) | Operand::Text(_) => {
-                unreachable!("parameters are values and objects")
-            }
-        });
+    pub fn bind_parameter(&mut self, parameter: &'t Parameter, place: Checked<Place>) {
         let (kind, declaration) = match parameter.ty {
             Some(_) => (DefinitionKind::Parameter, self.program.text(parameter.span).to_owned()),
             None => (DefinitionKind::Coordinate, format!("{}: i32", parameter.name.text)),
         };
-        self.bind(&parameter.name, meaning, kind, declaration).doc = parameter.doc.clone();
+        if let Some(definition) = self.bind(&parameter.name, place, kind, declaration) {
+            definition.doc = parameter.doc.clone();
+        }
     }
 }

@@ -1,66 +1,69 @@
-//! Places: variables, elements and lanes, and how they are read.
+//! Places: what names, fields and indices lead to, and how it is read and written.
+
+use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::body::{Body, Meaning};
-use super::literal::Hint;
-use super::types::Shape;
-use super::{Checked, Reported, all, counted, suggest};
+use super::body::Body;
+use super::edge::{Mode, is_edge_mode};
+use super::slice::{SPLIT, is_range};
+use super::term::Term;
+use super::ty::{Record, Ty};
+use super::view::{Rights, View};
+use super::{Checked, Reported, all, suggest};
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{Access, Edge, Index, Object, ObjectKind, Op, Value};
+use crate::ir::{Access, ObjectKind, Value};
 use crate::syntax::tree::{Expression, ExpressionKind, Name};
-use crate::types::{Constant, Type};
+use crate::types::Constant;
 
+#[derive(Clone)]
 pub enum Place {
-    Value(Value),
-    Element(Access),
+    Term(Term),
+    /// A variable, or one element of a tensor: a view with no axes.
+    Element(View),
     Lanes(Box<Place>, Vec<u8>),
     /// A lane chosen at run time.
     Lane(Box<Place>, Value),
 }
 
-/// Each name, with what it reads.
-pub const EDGE_MODES: [(&str, &str); 6] = [
-    ("zero", "Reads zero outside the tensor: `0 0 a b c 0 0`."),
-    ("clamp", "Reads the nearest element: `a a a b c c c`."),
-    ("wrap", "Repeats the tensor: `b c a b c a b`."),
-    ("mirror", "Mirrors the tensor, repeating its edge: `b a a b c c b`."),
-    ("reflect", "Mirrors the tensor about its edge: `c b a b c b a`."),
-    ("fill", "`x.fill(v)[i]` reads `v` outside the tensor: `v v a b c v v`."),
-];
+/// What stands before square brackets.
+pub enum Indexed {
+    Tensor(View, Option<Mode>),
+    Other(Place),
+}
 
-fn is_edge_mode(name: &str) -> bool {
-    EDGE_MODES.iter().any(|(mode, _)| *mode == name)
+impl From<Value> for Place {
+    fn from(value: Value) -> Self {
+        Self::Term(Term::Value(value))
+    }
 }
 
 impl<'t> Body<'_, 't> {
-    pub fn place(&mut self, expression: &'t Expression, hint: Hint) -> Checked<Place> {
+    pub fn place(&mut self, expression: &'t Expression, wanted: Option<&Ty>) -> Checked<Place> {
         let expression = expression.ungrouped();
         match &expression.kind {
-            ExpressionKind::Name(name) if self.predeclared(name).is_none() => {
-                match self.resolve(name)? {
-                    Meaning::Value(value) => Ok(Place::Value(value)),
-                    Meaning::Variable(object) => Ok(Place::Element(Access::variable(object))),
-                    Meaning::Object(object) => Err(self.not_a_value(name, object)),
-                }
-            }
+            ExpressionKind::Name(name) if self.predeclared(name).is_none() => self.resolve(name),
             ExpressionKind::Field(base, name) => {
-                if let Some(tensor) = self.object_name(base) {
-                    return Err(self.stray_field(tensor, name));
-                }
-                let base = self.place(base, None)?;
-                let lanes = self.lane_names(name, self.type_of(&base))?;
-                Ok(Place::Lanes(Box::new(base), lanes))
+                let base = self.base(base)?;
+                self.field(base, name)
             }
+            ExpressionKind::Method(base, name, arguments) => match self.base(base)? {
+                Place::Term(Term::Tensor(view)) if name.text == SPLIT.0 => {
+                    Ok(Place::Term(Term::Tensor(self.split(view, arguments, expression.span)?)))
+                }
+                _ => Err(self.no_method(name)),
+            },
             ExpressionKind::Index(base, indices) => self.index(base, indices, expression.span),
-            _ => self.value(expression, hint).map(Place::Value),
+            _ => self.term(expression, wanted).map(Place::Term),
         }
     }
 
-    /// The name, if an expression is just that of a tensor, an image or a sampler.
-    pub fn object_name(&mut self, expression: &'t Expression) -> Option<&'t Name> {
-        let name = expression.as_name().filter(|name| self.is_defined(name))?;
-        matches!(self.resolve(name), Ok(Meaning::Object(_))).then_some(name)
+    /// A place of which a part is wanted.
+    fn base(&mut self, expression: &'t Expression) -> Checked<Place> {
+        match self.place(expression, None)? {
+            Place::Term(term) => self.settled(term, "values").map(Place::Term),
+            place => Ok(place),
+        }
     }
 
     fn index(
@@ -69,69 +72,168 @@ impl<'t> Body<'_, 't> {
         indices: &'t [Expression],
         span: Span,
     ) -> Checked<Place> {
-        let (tensor, mode) = match &base.ungrouped().kind {
-            ExpressionKind::Field(tensor, mode) => (self.object_name(tensor), Some((mode, None))),
-            ExpressionKind::Method(tensor, mode, fill) => {
-                (self.object_name(tensor), Some((mode, Some(&**fill))))
+        let indexed = self.indexed(base).inspect_err(|_| {
+            _ = self.positions(indices.iter().filter(|index| !is_range(index)));
+        });
+        match indexed? {
+            Indexed::Other(place) => self.index_lanes(place, base, indices, span),
+            Indexed::Tensor(view, mode) if names_one_element(&view, indices) => {
+                let positions = self.positions(indices)?;
+                self.element(&view, &positions, mode.as_ref(), span)
             }
-            _ => (self.object_name(base), None),
-        };
-        let Some(tensor) = tensor else { return self.index_lanes(base, indices, span) };
-        let Meaning::Object(object) = self.resolve(tensor)? else {
-            unreachable!("it names an object")
-        };
-        let Shape::Tensor { element, rank } = self.shape_of(object) else {
-            return Err(self.not_a_value(tensor, object));
-        };
-        let edge = mode.map_or(Ok(Edge::Fault), |(mode, fill)| self.edge(mode, fill, element));
-        let values = all(indices.iter().map(|index| self.typed(index, Type::I32)));
-        if indices.len() != rank {
-            let message = format!(
-                "`{}` takes {}, not {}",
-                tensor.text,
-                counted(rank, "index"),
-                indices.len()
-            );
-            let error = Diagnostic::new(Code::Indexing, message)
-                .label(span, format!("expected {}", counted(rank, "index")))
-                .label(self.ir[object].span, format!("declared with {}", counted(rank, "axis")));
-            return Err(self.report(match (indices.len(), rank) {
-                (1, 2..) => error.hint("give them all in one pair of brackets, as in `x[i, j]`"),
-                _ => error,
-            }));
+            Indexed::Tensor(view, None) => self.slice(&view, indices, span),
+            Indexed::Tensor(view, Some(_)) if !indices.iter().any(is_range) => {
+                Err(self.wrong_indices(&view, view.axes.len(), indices.len(), span))
+            }
+            Indexed::Tensor(..) => Err(self.report(
+                Diagnostic::new(Code::Indexing, "an edge mode reads one element")
+                    .label(span, "this has a range")
+                    .hint("take the view first, as in `x[0..8].clamp[i]`"),
+            )),
         }
-        let access = Access::new(object, values?, edge?);
-        Ok(match self.table_entry(&access) {
-            Some(constant) => Place::Value(self.ir.constant(constant)),
-            None => Place::Element(access),
+    }
+
+    pub fn indexed(&mut self, base: &'t Expression) -> Checked<Indexed> {
+        let place = match &base.ungrouped().kind {
+            ExpressionKind::Field(inner, name) => match self.base(inner)? {
+                Place::Term(Term::Tensor(view))
+                    if is_edge_mode(&name.text) || !matches!(view.element, Ty::Record(_)) =>
+                {
+                    let mode = self.mode(name, None, &view.element)?;
+                    return Ok(Indexed::Tensor(view, Some(mode)));
+                }
+                place => self.field(place, name)?,
+            },
+            ExpressionKind::Method(inner, name, arguments) if name.text != SPLIT.0 => {
+                let Place::Term(Term::Tensor(view)) = self.base(inner)? else {
+                    return Err(self.no_method(name));
+                };
+                let mode = self.mode(name, Some(arguments), &view.element)?;
+                return Ok(Indexed::Tensor(view, Some(mode)));
+            }
+            _ => self.base(base)?,
+        };
+        Ok(match place {
+            Place::Term(Term::Tensor(view)) => Indexed::Tensor(view, None),
+            place => Indexed::Other(place),
         })
     }
 
-    fn edge(
+    /// The element of a view at a position on each axis.
+    pub fn element(
         &mut self,
-        mode: &Name,
-        fill: Option<&'t [Expression]>,
-        element: Type,
-    ) -> Checked<Edge> {
-        let message = match (mode.text.as_str(), fill) {
-            ("zero", None) => return Ok(Edge::Fill(self.ir.zero(element))),
-            ("clamp", None) => return Ok(Edge::Clamp),
-            ("wrap", None) => return Ok(Edge::Wrap),
-            ("mirror", None) => return Ok(Edge::Mirror),
-            ("reflect", None) => return Ok(Edge::Reflect),
-            ("fill", Some([value])) => return self.typed(value, element).map(Edge::Fill),
-            ("fill", _) => "`fill` takes one value".to_owned(),
-            (known, _) if is_edge_mode(known) => format!("`{known}` takes no arguments"),
-            (other, _) => format!("unknown edge mode `{other}`"),
-        };
-        let error = Diagnostic::new(Code::Indexing, message).label(
-            mode.span,
-            "expected `zero`, `clamp`, `wrap`, `mirror`, `reflect` or `fill(value)`",
-        );
-        Err(self.report(suggest::nearest(error, &mode.text, EDGE_MODES.map(|(mode, _)| mode))))
+        view: &View,
+        positions: &[Value],
+        mode: Option<&Mode>,
+        span: Span,
+    ) -> Checked<Place> {
+        self.at(span);
+        if let Some(mode) = mode {
+            return self.beyond_edges(view, positions, mode, span);
+        }
+        positions.iter().enumerate().for_each(|(axis, &at)| self.check_position(view, axis, at));
+        Ok(Place::Element(self.element_at(view, positions)))
     }
 
-    /// The element of a `const` table at constant indices that are in range.
+    fn field(&mut self, base: Place, name: &Name) -> Checked<Place> {
+        match base {
+            Place::Term(Term::Record(record, mut parts)) => {
+                Ok(Place::Term(parts.swap_remove(self.field_position(&record, name)?)))
+            }
+            Place::Element(ref view @ View { element: Ty::Record(ref record), .. }) => {
+                let position = self.field_position(record, name)?;
+                Ok(self.field_place(view, record, position))
+            }
+            Place::Term(Term::Tensor(view)) => match &view.element {
+                Ty::Record(record) if !is_edge_mode(&name.text) => {
+                    let position = self.field_position(record, name)?;
+                    Ok(Place::Term(Term::Tensor(self.field_of(&view, record, position))))
+                }
+                _ => Err(self.stray_field(&view.name, name)),
+            },
+            Place::Term(Term::Handle(object)) => {
+                Err(self.stray_field(&self.ir[object].name.clone(), name))
+            }
+            base => {
+                let lanes = self.lane_names(name, &self.type_at(&base))?;
+                Ok(Place::Lanes(Box::new(base), lanes))
+            }
+        }
+    }
+
+    pub fn field_position(&mut self, record: &Rc<Record>, name: &Name) -> Checked<usize> {
+        record.position(&name.text).ok_or_else(|| {
+            let names = record.fields.iter().map(|field| &field.name);
+            let message = format!("`{}` has no field `{}`", Ty::Record(record.clone()), name.text);
+            let label = format!("its fields are `{}`", names.clone().take(12).format("`, `"));
+            let error = Diagnostic::new(Code::Indexing, message).label(name.span, label);
+            self.report(suggest::nearest(error, &name.text, names))
+        })
+    }
+
+    fn stray_field(&mut self, tensor: &str, Name { text, span }: &Name) -> Reported {
+        let label = if is_edge_mode(text) {
+            format!("an edge mode needs indices: `{tensor}.{text}[i]`")
+        } else {
+            "its extents are the names in its type".to_owned()
+        };
+        self.fail(Code::Indexing, format!("`{tensor}` has no field `{text}`"), *span, label)
+    }
+
+    fn no_method(&mut self, Name { text, span }: &Name) -> Reported {
+        let error = Diagnostic::new(Code::Indexing, format!("there is no method `{text}` here"))
+            .label(*span, "only `x.fill(value)[i]` and `x.split(H, D)` are written like this");
+        self.report(match text == SPLIT.0 || is_edge_mode(text) {
+            true => error,
+            false => error.hint(format!("a function is called as `{text}(x)`")),
+        })
+    }
+
+    pub fn type_at(&self, place: &Place) -> Ty {
+        match place {
+            Place::Term(term) => self.type_of(term),
+            Place::Element(view) => view.element.clone(),
+            Place::Lanes(..) | Place::Lane(..) => Ty::Value(self.value_type_at(place)),
+        }
+    }
+
+    pub fn read(&mut self, place: &Place, span: Span) -> Checked<Term> {
+        self.read_or_borrow(place, false, span)
+    }
+
+    /// As [`Self::read`]. If it `borrows`, the arrays of a struct are left where they are, so nothing
+    /// may write them while the term is in use.
+    pub fn read_or_borrow(&mut self, place: &Place, borrows: bool, span: Span) -> Checked<Term> {
+        match place {
+            Place::Term(term) => Ok(term.clone()),
+            Place::Element(view @ View { element: Ty::Record(record), .. }) => {
+                let parts = all((0..record.fields.len()).map(|position| {
+                    match self.field_place(view, record, position) {
+                        Place::Term(Term::Tensor(array))
+                            if borrows || array.rights == Rights::Frozen =>
+                        {
+                            Ok(Term::Tensor(array.with_rights(Rights::Read)))
+                        }
+                        Place::Term(Term::Tensor(array)) => {
+                            self.snapshot(&array, span).map(Term::Tensor)
+                        }
+                        field => self.read_or_borrow(&field, borrows, span),
+                    }
+                }));
+                Ok(Term::Record(record.clone(), parts?))
+            }
+            _ => Ok(Term::Value(self.read_value(place, span))),
+        }
+    }
+
+    /// Loads a scalar or a vector, unless it is in a `const` table at constant indices.
+    pub fn load(&mut self, access: Access, span: Span) -> Value {
+        match self.table_entry(&access) {
+            Some(constant) => self.ir.constant(constant),
+            None => self.at(span).load(access),
+        }
+    }
+
     fn table_entry(&self, access: &Access) -> Option<Constant> {
         let data = &self.ir[access.object];
         let ObjectKind::Table(bits) = &data.kind else { return None };
@@ -144,118 +246,26 @@ impl<'t> Body<'_, 't> {
         Some(Constant::from_fn(data.element, |lane| bits[first + lane]))
     }
 
-    fn index_lanes(
-        &mut self,
-        base: &'t Expression,
-        indices: &'t [Expression],
-        span: Span,
-    ) -> Checked<Place> {
-        let vector = self.place(base, None);
-        let indices = all(indices.iter().map(|index| self.typed(index, Type::I32)));
-        let vector = Box::new(vector?);
-        let ty = self.type_of(&vector);
-        match *indices? {
-            _ if !ty.is_vector() => {
-                let message = format!("`{ty}` cannot be indexed");
-                Err(self.fail(Code::Indexing, message, base.span, "expected a tensor or a vector"))
+    /// Stores a term of its own type to a place that may be written. An array is filled in order.
+    pub fn write(&mut self, place: &Place, term: Term, span: Span) -> Checked<()> {
+        match (place, term) {
+            (_, Term::Value(value)) => self.write_value(place, value, span),
+            (Place::Element(view), Term::Record(record, parts)) => {
+                for (position, part) in parts.into_iter().enumerate() {
+                    let field = self.field_place(view, &record, position);
+                    self.write(&field, part, span)?;
+                }
             }
-            [index] => {
-                Ok(match self.ir.as_integer(index).and_then(|lane| u8::try_from(lane).ok()) {
-                    Some(lane) if lane < ty.lanes => Place::Lanes(vector, vec![lane]),
-                    _ => Place::Lane(vector, index),
-                })
+            (Place::Term(Term::Tensor(array)), Term::Tensor(source)) => {
+                let source = self.elements_of(&source, span)?;
+                self.fill(array, source, false)?;
             }
-            _ => Err(self.fail(
-                Code::Indexing,
-                "a vector takes one index",
-                span,
-                format!("this is `{ty}`"),
-            )),
+            _ => unreachable!("the term has the place's type"),
         }
+        Ok(())
     }
+}
 
-    fn lane_names(&mut self, name: &Name, ty: Type) -> Checked<Vec<u8>> {
-        let text = name.text.as_str();
-        let among = |letters: &str, text: &str| -> Option<Vec<u8>> {
-            text.chars().map(|letter| Some(letters.find(letter)? as u8)).collect()
-        };
-        let lanes = match text {
-            "lo" | "hi" | "even" | "odd" if ty.lanes.is_multiple_of(2) => {
-                let half = ty.lanes / 2;
-                let lane = |n| match text {
-                    "lo" => n,
-                    "hi" => half + n,
-                    "even" => 2 * n,
-                    _ => 2 * n + 1,
-                };
-                Some((0..half).map(lane).collect())
-            }
-            _ => among("xyzw", text).or_else(|| among("rgba", text)).or_else(|| {
-                among("0123456789abcdef", &text.strip_prefix('s')?.to_ascii_lowercase())
-            }),
-        };
-        let label = match lanes {
-            _ if !ty.is_vector() => "only a vector has lanes".to_owned(),
-            None => "lanes are named from `xyzw`, from `rgba`, or as `s0` to `sf`".to_owned(),
-            Some(lanes) if lanes.iter().any(|&lane| lane >= ty.lanes) => {
-                format!("it has only {} lanes", ty.lanes)
-            }
-            Some(lanes) if matches!(lanes.len(), 1..=4 | 8 | 16) => return Ok(lanes),
-            Some(lanes) => format!("there is no vector of {} lanes", lanes.len()),
-        };
-        Err(self.fail(Code::Lanes, format!("`{ty}` has no `.{text}`"), name.span, label))
-    }
-
-    fn stray_field(&mut self, tensor: &Name, field: &Name) -> Reported {
-        let (tensor, text) = (&tensor.text, &field.text);
-        let label = if is_edge_mode(text) {
-            format!("an edge mode needs indices: `{tensor}.{text}[i]`")
-        } else {
-            "its extents are the names in its type".to_owned()
-        };
-        self.fail(Code::Indexing, format!("`{tensor}` has no field `{text}`"), field.span, label)
-    }
-
-    fn not_a_value(&mut self, name: &Name, object: Object) -> Reported {
-        let (text, shape) = (&name.text, self.shape_of(object));
-        let hint = match shape {
-            Shape::Tensor { rank, .. } => {
-                format!("name one element: `{text}[{}]`", "ijklmn".chars().take(rank).format(", "))
-            }
-            _ => "pass it to an image function, such as `read_imagef`".to_owned(),
-        };
-        let error = Diagnostic::new(
-            Code::Mismatch,
-            format!("expected a scalar or a vector, found {shape}"),
-        );
-        self.report(error.label(name.span, "this is not a value").hint(hint))
-    }
-
-    pub fn type_of(&self, place: &Place) -> Type {
-        match place {
-            Place::Value(value) => self.ir.ty(*value),
-            Place::Element(access) => self.ir[access.object].element,
-            Place::Lanes(base, lanes) => self.type_of(base).with_lanes(lanes.len() as u8),
-            Place::Lane(base, _) => self.type_of(base).lane(),
-        }
-    }
-
-    pub fn read(&mut self, place: &Place, span: Span) -> Value {
-        if let Some(value) = self.read_shared(place, span) {
-            return value;
-        }
-        match place {
-            Place::Value(value) => *value,
-            Place::Element(access) => self.at(span).load(access.clone()),
-            Place::Lanes(base, lanes) => {
-                let vector = self.read(base, span);
-                self.at(span).swizzle(vector, lanes.iter().copied())
-            }
-            Place::Lane(base, lane) => {
-                let (vector, ty) = (self.read(base, span), self.type_of(place));
-                let lane = Index { value: *lane, edge: Edge::Fault };
-                self.at(span).compute(ty, Op::Extract { vector, lane })
-            }
-        }
-    }
+pub fn names_one_element(view: &View, indices: &[Expression]) -> bool {
+    indices.len() == view.axes.len() && !indices.iter().any(is_range)
 }

@@ -1,21 +1,17 @@
 //! The items of a program, and the order in which they are checked.
 
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
 
 use super::constant::ConstValue;
 use super::define::Define;
 use super::imports::Unit;
-use super::parameter::Header;
-use super::region::Calls;
+use super::instance::{Generic, Instances};
+use super::report::{Context, Log, Voice};
+use super::ty::Ty;
 use super::{Analysis, Checked, Definition, DefinitionKind, Reported, Symbols, suggest};
-use crate::diagnostic::{Code, Diagnostic, FileId, Sources, Span};
-use crate::ir::{FunctionId, Module};
+use crate::diagnostic::{Calls, Code, Diagnostic, FileId, Sources, Span};
+use crate::ir::{Entry, Module};
 use crate::syntax::tree::{FunctionKind, Item, ItemKind, Name};
-use crate::types::Type;
-
-/// The errors reported before the checker falls silent.
-const ERRORS: usize = 100;
 
 /// How many consts or types may each be waiting for the next to be worked out.
 const PENDING: usize = 64;
@@ -27,20 +23,21 @@ pub struct Program<'t> {
     pub symbols: Symbols,
     /// Indexed like the definitions, among which the items come first.
     pub items: Vec<&'t Item>,
-    names: HashMap<(Namespace, &'t str), usize>,
+    /// Only helpers share a name.
+    names: HashMap<(Namespace, &'t str), Vec<usize>>,
     /// The names in items that did not parse, any of which they may have defined.
     excused: HashSet<&'t str>,
-    pub aliases: HashMap<usize, Checked<Type>>,
+    pub types: HashMap<usize, Checked<Ty>>,
     pub consts: HashMap<usize, Checked<ConstValue>>,
     pending: Vec<usize>,
-    pub helpers: HashMap<usize, (FunctionId, Rc<Header>)>,
+    pub instances: Instances<'t>,
     pub calls: Calls,
-    diagnostics: Vec<Diagnostic>,
+    /// The steps of ranges that were no constants in a helper's draft, so no call makes them one.
+    pub variable_steps: HashSet<Span>,
+    pub context: Context<'t>,
+    pub log: Log,
     /// Counts errors, and also each time that one is met again through what it spoilt.
     pub errors: usize,
-    shown: usize,
-    /// Set while checking an item whose structure is a guess, where errors would mislead.
-    is_muted: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -58,6 +55,8 @@ impl<'t> Program<'t> {
         diagnostics: Vec<Diagnostic>,
     ) -> Self {
         let imports = units.iter().flat_map(|unit| &unit.imports).copied().collect();
+        let (mut log, errors) = (Log::default(), diagnostics.len());
+        log.diagnostics = diagnostics;
         Self {
             sources,
             units,
@@ -66,60 +65,56 @@ impl<'t> Program<'t> {
             items: Vec::new(),
             names: HashMap::new(),
             excused: HashSet::new(),
-            aliases: HashMap::new(),
+            types: HashMap::new(),
             consts: HashMap::new(),
             pending: Vec::new(),
-            helpers: HashMap::new(),
+            instances: Instances::default(),
             calls: Calls::default(),
-            errors: diagnostics.len(),
-            shown: 0,
-            is_muted: false,
-            diagnostics,
+            variable_steps: HashSet::new(),
+            context: Context::default(),
+            log,
+            errors,
         }
     }
 
-    pub fn check(mut self) -> Analysis {
+    pub fn check(mut self) -> (Analysis, Calls) {
         for item in self.units.iter().flat_map(|unit| &unit.tree.items) {
             self.declare(item);
         }
         self.check_defines();
-        let mut functions = Vec::new();
-        for (id, item) in self.items.clone().into_iter().enumerate() {
-            match &item.kind {
-                ItemKind::Const { .. } => _ = self.constant(id, item.span),
-                ItemKind::Alias { .. } => _ = self.alias(id, item.span),
-                ItemKind::Function(function) => {
-                    let header = Rc::new(self.header(function));
-                    if function.kind == FunctionKind::Helper {
-                        self.helpers.insert(id, (FunctionId(self.helpers.len()), header.clone()));
-                    }
-                    functions.push((item, function, header));
-                }
-                ItemKind::Import(_) | ItemKind::Broken(_) => {}
+        let ids = 0..self.items.len();
+        for id in ids.clone() {
+            let Item { kind, span, .. } = self.items[id];
+            match kind {
+                ItemKind::Const { .. } => _ = self.constant(id, *span),
+                ItemKind::Alias { .. } | ItemKind::Struct { .. } => _ = self.type_item(id, *span),
+                _ => {}
             }
         }
-        let mut module = Module::default();
-        for (item, function, header) in functions {
-            self.is_muted = !item.is_closed;
-            if function.kind == FunctionKind::Helper {
-                module.helpers.push(self.helper(
-                    FunctionId(module.helpers.len()),
-                    function,
-                    &header,
-                ));
-            } else {
-                module.entries.extend(self.entry(function, &header, &item.doc));
-            }
-        }
-        self.is_muted = false;
-        self.check_calls(&module.helpers);
+        self.check_overloads();
+        let entries: Vec<_> = ids.clone().filter_map(|id| self.function(id)).collect();
+        ids.clone().for_each(|id| self.check_unused_generic(id));
+
+        let is_sound = self.errors == 0 && !self.log.diagnostics.iter().any(Diagnostic::is_error);
         // A file with no entry point is a library, and a `-D` may hide the only use of an item.
-        if self.errors == 0 && !module.entries.is_empty() && self.defines.is_empty() {
-            self.warn_unused(0..self.items.len());
+        if is_sound && !entries.is_empty() && self.defines.is_empty() {
+            self.warn_unused(ids);
         }
-        self.diagnostics.sort_by_key(Diagnostic::span);
-        let module = (self.errors == 0).then_some(module);
-        Analysis { module, diagnostics: self.diagnostics, symbols: self.symbols }
+        let mut diagnostics = self.log.diagnostics;
+        diagnostics.sort_by_key(Diagnostic::span);
+        let module = is_sound.then_some(Module { entries });
+        (Analysis { module, diagnostics, symbols: self.symbols }, self.calls)
+    }
+
+    /// Checks an item if it is a function whose types are all known, and gives any entry point.
+    fn function(&mut self, id: usize) -> Option<Entry> {
+        let item = self.items[id];
+        let instance = self.definite_instance(id, item.span)?.ok()?;
+        if instance.source.kind == FunctionKind::Helper {
+            _ = self.draft(&instance, item.name()?.span);
+            return None;
+        }
+        self.entry(&instance, item)
     }
 
     fn root(&self) -> FileId {
@@ -145,15 +140,24 @@ impl<'t> Program<'t> {
             ItemKind::Alias { name, ty } => {
                 (name, Namespace::Type, DefinitionKind::Alias, ty.span.end)
             }
+            ItemKind::Struct { name, .. } => {
+                (name, Namespace::Type, DefinitionKind::Struct, item.span.end)
+            }
             ItemKind::Function(function) => {
-                let kind = match function.kind {
-                    FunctionKind::Helper => DefinitionKind::Helper,
-                    _ if item.span.file == self.root() => DefinitionKind::Entry,
-                    _ => return,
-                };
+                let is_entry =
+                    function.kind != FunctionKind::Helper && function.generics.is_empty();
+                let kind = if is_entry { DefinitionKind::Entry } else { DefinitionKind::Helper };
                 (&function.name, Namespace::Function, kind, function.body.span.start)
             }
+            ItemKind::Instance(instance) => {
+                let is_entry = instance.kind != FunctionKind::Helper;
+                let kind = if is_entry { DefinitionKind::Entry } else { DefinitionKind::Helper };
+                (&instance.name, Namespace::Function, kind, item.span.end)
+            }
         };
+        if kind == DefinitionKind::Entry && item.span.file != self.root() {
+            return;
+        }
         let id = self.symbols.define(Definition {
             name: name.text.clone(),
             kind,
@@ -164,9 +168,12 @@ impl<'t> Program<'t> {
             is_used: kind == DefinitionKind::Entry || item.span.file != self.root(),
         });
         self.items.push(item);
-        let first = *self.names.entry((namespace, &name.text)).or_insert(id);
-        if first != id {
-            self.duplicate(name, self.symbols.definitions[first].span);
+        let namesakes = self.names.entry((namespace, &name.text)).or_default();
+        namesakes.push(id);
+        let first = &self.symbols.definitions[namesakes[0]];
+        if namesakes.len() > 1 && [first.kind, kind] != [DefinitionKind::Helper; 2] {
+            namesakes.pop();
+            self.duplicate(name, first.span);
         } else if namespace != Namespace::Value && super::types::is_predefined(&name.text) {
             let message = format!("`{}` is the name of a built-in type", name.text);
             self.report(
@@ -183,15 +190,48 @@ impl<'t> Program<'t> {
         )
     }
 
-    /// The item that a name means in the file where it stands.
+    /// Helpers may share a name only if their parameters' types differ.
+    fn check_overloads(&mut self) {
+        let mut seen = HashMap::new();
+        for id in 0..self.items.len() {
+            let item = self.items[id];
+            let (Some(Ok(instance)), Some(name)) =
+                (self.definite_instance(id, item.span), item.name())
+            else {
+                continue;
+            };
+            let Some(types) = instance.parameter_types() else { continue };
+            let first = *seen.entry((&name.text, types)).or_insert(name.span);
+            if let Some(namesakes) = self.names.get_mut(&(Namespace::Function, name.text.as_str()))
+                && first != name.span
+                && namesakes.extract_if(.., |known| *known == id).count() > 0
+            {
+                self.duplicate(name, first);
+            }
+        }
+    }
+
+    /// The items that a name means in the file where it stands.
+    pub fn namesakes(&self, namespace: Namespace, name: &Name) -> Vec<usize> {
+        let Some(ids) = self.names.get(&(namespace, name.text.as_str())) else { return Vec::new() };
+        let sees = &self.unit(name.span.file).sees;
+        ids.iter().copied().filter(|&id| sees.contains(&self.items[id].span.file)).collect()
+    }
+
+    /// The first of [`Self::namesakes`].
     pub fn peek(&self, namespace: Namespace, name: &Name) -> Option<usize> {
-        let id = *self.names.get(&(namespace, name.text.as_str()))?;
-        self.unit(name.span.file).sees.contains(&self.items[id].span.file).then_some(id)
+        self.namesakes(namespace, name).first().copied()
     }
 
     /// As [`Self::peek`], recording the use.
     pub fn find(&mut self, namespace: Namespace, name: &Name) -> Option<usize> {
-        self.peek(namespace, name).inspect(|&id| self.symbols.mention(name.span, id))
+        self.peek(namespace, name).inspect(|&id| self.mention(name.span, id))
+    }
+
+    /// What a name stands for, if it is a parameter of the generic being checked.
+    pub fn generic(&self, name: &Name) -> Option<Checked<Generic>> {
+        let (_, meaning) = self.context.generics.iter().find(|(known, _)| *known == name.text)?;
+        Some(meaning.clone())
     }
 
     /// Reports a name that means nothing. `others` are those that it could have meant, besides items.
@@ -210,7 +250,7 @@ impl<'t> Program<'t> {
             .label(*span, "not found in this scope");
         let namesake = [namespace, Namespace::Value, Namespace::Type, Namespace::Function]
             .into_iter()
-            .find_map(|other| Some((other, *self.names.get(&(other, text.as_str()))?)));
+            .find_map(|other| Some((other, *self.names.get(&(other, text.as_str()))?.first()?)));
         let error = if let Some((other, id)) = namesake {
             let Definition { span, kind, .. } = self.symbols.definitions[id];
             let place =
@@ -225,7 +265,7 @@ impl<'t> Program<'t> {
         self.report(error)
     }
 
-    /// Works out a const or an alias that is needed at `needed`, unless it needs itself.
+    /// Works out a const, a type or an instance that is needed at `needed`, unless it needs itself.
     pub fn resolving<T>(
         &mut self,
         id: usize,
@@ -246,16 +286,17 @@ impl<'t> Program<'t> {
             return Err(self.report(error));
         }
         self.pending.push(id);
-        let result = resolve(self);
+        let result = self.in_context(Context::default(), resolve);
         self.pending.pop();
         result
     }
 
-    pub fn warn_unused(&mut self, definitions: std::ops::Range<usize>) {
-        for Definition { name, kind, span, is_used, .. } in &self.symbols.definitions[definitions] {
+    pub fn warn_unused(&mut self, definitions: impl IntoIterator<Item = usize>) {
+        for id in definitions {
+            let Definition { name, kind, span, is_used, .. } = &self.symbols.definitions[id];
             let is_implied = matches!(kind, DefinitionKind::Extent | DefinitionKind::Coordinate);
-            if !is_used && !is_implied && !self.is_muted && !name.starts_with('_') {
-                self.diagnostics.push(
+            if !is_used && !is_implied && !name.starts_with('_') {
+                self.warn(
                     Diagnostic::new(Code::Unused, format!("unused {} `{name}`", kind.noun()))
                         .label(*span, "never used")
                         .hint(format!("if that is meant, call it `_{name}`")),
@@ -268,38 +309,8 @@ impl<'t> Program<'t> {
         &self.sources.text(span.file)[span.range()]
     }
 
-    /// Whether another error would be of no help.
-    pub fn is_silent(&self) -> bool {
-        self.is_muted || self.shown >= ERRORS
-    }
-
-    pub fn report(&mut self, error: Diagnostic) -> Reported {
-        if !self.is_silent() {
-            self.shown += 1;
-            let is_last = self.shown == ERRORS;
-            self.diagnostics.push(if is_last {
-                error.note("later errors are not shown")
-            } else {
-                error
-            });
-        }
-        self.spoilt()
-    }
-
-    /// Notes that something could not be checked, because of an error that is reported elsewhere.
-    pub fn spoilt(&mut self) -> Reported {
-        self.errors += 1;
-        Reported
-    }
-
-    /// Takes back the latest diagnostic, if it is this one, since a better one is coming.
-    pub fn retract(&mut self, code: Code, span: Span) {
-        self.diagnostics.pop_if(|latest| latest.code == code && latest.span() == Some(span));
-    }
-
-    pub fn warn(&mut self, warning: Diagnostic) {
-        if !self.is_muted {
-            self.diagnostics.push(warning);
-        }
+    /// Errors would mislead in an item whose structure is a guess.
+    pub fn voice_for(&self, item: usize) -> Voice {
+        if self.items[item].is_closed { Voice::All } else { Voice::None }
     }
 }

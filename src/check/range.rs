@@ -5,6 +5,9 @@
 //!
 //! A step is kept as a direction and a positive size, since the analyses know nothing of a negative
 //! divisor. One that is no constant must be positive, and its size is `max(step, 1)`.
+//!
+//! Whether the host runs a `for` among stages depends on its body, so its range is checked as the
+//! device's, with what the host would need kept beside it.
 
 use std::collections::HashSet;
 use std::mem;
@@ -13,10 +16,27 @@ use super::body::Body;
 use super::jump::FrameKind;
 use super::{Checked, DefinitionKind, Reported, all};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::ir::{BinaryOp, Block, Builder, Comparison, For, ForKind, Op, Value};
+use crate::ir::{Access, BinaryOp, Block, Builder, Comparison, For, ForKind, Op, Renaming, Value};
 use crate::signature::Fault;
 use crate::syntax::tree::{Expression, Range};
 use crate::types::{Formula, Operator, Scalar, Type};
+
+/// Who works out a range.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Runner {
+    Device,
+    Host,
+    /// The host, if the loop turns out to hold stages.
+    Either,
+}
+
+/// A range as written.
+#[derive(Clone, Copy)]
+pub struct Ends {
+    pub start: Value,
+    pub end: Value,
+    pub step: Option<Value>,
+}
 
 /// One range of a loop nest.
 pub struct Level {
@@ -27,6 +47,15 @@ pub struct Level {
     /// Starts each turn by working out `variable`, if that is not simply the index.
     opening: Block,
     variable: Value,
+    runner: Runner,
+    /// The same range for the host, if that may run it and can.
+    on_host: Option<HostRange>,
+}
+
+struct HostRange {
+    bounds: Bounds,
+    index: Formula,
+    variable: Formula,
 }
 
 /// What a loop's index runs through.
@@ -74,49 +103,81 @@ impl Steps {
 
 impl<'t> Body<'_, 't> {
     /// Checks ranges and binds their variables, in the caller's scope.
-    pub fn levels(&mut self, ranges: &'t [Range], at_launch: bool) -> Vec<Level> {
-        let levels = ranges.iter().enumerate().map(|(position, range)| {
-            let name = &range.variable;
+    pub fn levels(&mut self, ranges: &'t [Range], runner: Runner) -> Vec<Level> {
+        self.refuse_repeated_variables(ranges);
+        self.depth += ranges.len();
+        ranges.iter().map(|range| self.level(range, runner)).collect()
+    }
+
+    pub fn refuse_repeated_variables(&mut self, ranges: &[Range]) {
+        for (position, Range { variable: name, .. }) in ranges.iter().enumerate() {
             let earlier = ranges[..position].iter().find(|it| it.variable.text == name.text);
             if let Some(earlier) = earlier.filter(|_| name.text != "_") {
                 self.program.duplicate(name, earlier.variable.span);
             }
-            let mut bounds = Err(Reported);
-            let (prelude, _) = self.framed(FrameKind::Head, name.span, |body| {
-                bounds = match at_launch {
-                    true => body.launch_bounds(range, "the range of a top-level `forall`"),
-                    false => body.device_bounds(range),
-                };
-            });
-            // A schedule's hints find the loop by this name.
-            let index = self.ir.computed(Type::I32, Some(name.text.clone()));
-            let (opening, variable) = self.nested(|body| {
-                bounds.map_or(index, |bounds| bounds.variable(body.at(range.span()), index))
-            });
-            self.bind_value(name, Ok(variable), DefinitionKind::LoopVariable);
-            Level { prelude, index, bounds, opening, variable }
-        });
-        levels.collect()
+        }
     }
 
-    /// Checks a stage loop's range and binds its variable. Gives the loop's index and bounds.
-    pub fn stage_range(&mut self, range: &'t Range) -> (Value, Checked<Bounds>) {
-        let (name, bounds) = (&range.variable, self.launch_bounds(range, "a stage loop's range"));
-        let suffix = if range.step.is_some() { ".turn" } else { "" };
-        let count = Formula::name(self.host_name(&format!("{}{suffix}", name.text)));
-        let index = self.ir.launch(Type::I32, count.clone());
-        let variable = bounds.ok().and_then(|bounds| bounds.steps).map_or(index, |steps| {
+    fn level(&mut self, range: &'t Range, runner: Runner) -> Level {
+        let (name, mut ends) = (&range.variable, Err(Reported));
+        let (mut prelude, _) = self.framed(FrameKind::Head, name.span, |body| {
+            ends = body.ends(range, |body, part| match runner {
+                Runner::Host => body.launch_size(part, "the range of a top-level `forall`"),
+                Runner::Device | Runner::Either => body.typed(part, Type::I32),
+            });
+        });
+        let may_move = runner == Runner::Either && prelude.walk().all(|it| it.op.is_pure());
+        let on_host = ends.ok().filter(|_| may_move).and_then(|ends| self.host_range(range, ends));
+        let (rest, bounds) = self.nested(|body| {
+            body.at(range.span());
+            ends.map(|ends| match runner {
+                Runner::Host => body.launch_bounds(ends, range.is_inclusive),
+                Runner::Device | Runner::Either => body.device_bounds(ends, range.is_inclusive),
+            })
+        });
+        prelude.instructions.extend(rest.instructions);
+
+        // A schedule's hints find the loop by this name.
+        let index = self.ir.computed(Type::I32, Some(name.text.clone()));
+        let (opening, variable) = self
+            .nested(|body| bounds.map_or(index, |it| it.variable(body.at(range.span()), index)));
+        if let Ok(Bounds { start, end, .. }) = bounds {
+            self.learn_range(index, start, end);
+        }
+        if let Some(host) = &on_host {
+            self.recipes
+                .variables
+                .extend([(index, host.index.clone()), (variable, host.variable.clone())]);
+        }
+        self.bind_value(name, Ok(variable), DefinitionKind::LoopVariable);
+        Level { prelude, index, bounds, opening, variable, runner, on_host }
+    }
+
+    fn host_range(&mut self, range: &Range, ends: Ends) -> Option<HostRange> {
+        let mut at_launch = |value| {
+            let formula = self.unfold(value).ok()?;
+            Some(self.ir.launch(Type::I32, formula))
+        };
+        let (start, end) = (at_launch(ends.start)?, at_launch(ends.end)?);
+        let step = ends.step.map_or(Some(None), |step| at_launch(step).map(Some))?;
+        let bounds = self.launch_bounds(Ends { start, end, step }, range.is_inclusive);
+        let suffix = if step.is_some() { ".turn" } else { "" };
+        let index = Formula::name(self.host_name(&format!("{}{suffix}", range.variable.text)));
+        let variable = bounds.steps.map_or(index.clone(), |steps| {
             let [first, size] = [steps.first, steps.size].map(|it| self.known_at_launch(it));
             let direction = if steps.is_downwards { Operator::Sub } else { Operator::Add };
-            self.ir.launch(Type::I32, first.apply(direction, count.apply(Operator::Mul, size)))
+            first.apply(direction, index.clone().apply(Operator::Mul, size))
         });
-        self.bind_value(name, Ok(variable), DefinitionKind::LoopVariable);
-        (index, bounds)
+        Some(HostRange { bounds, index, variable })
     }
 
-    fn launch_bounds(&mut self, range: &'t Range, what: &str) -> Checked<Bounds> {
-        let (start, end, step) = self.parts(range, |body, part| body.launch_size(part, what))?;
-        let Some(step) = step else { return Ok(Bounds { start, end, steps: None }) };
+    fn launch_bounds(&mut self, Ends { start, mut end, step }: Ends, is_inclusive: bool) -> Bounds {
+        if is_inclusive {
+            let onwards = if self.is_downwards(step) { Operator::Sub } else { Operator::Add };
+            let past = self.known_at_launch(end).apply(onwards, 1);
+            end = self.ir.launch(Type::I32, past);
+        }
+        let Some(step) = step else { return Bounds { start, end, steps: None } };
         let steps = Steps::new(&mut self.ir, start, step);
         let [from, to] = steps.ends(end).map(|value| self.known_at_launch(value));
         let by = self.known_at_launch(steps.size);
@@ -127,39 +188,85 @@ impl<'t> Body<'_, 't> {
         });
         let turns = to.apply(Operator::Sub, from).apply(Operator::CeilDiv, divisor);
         let [turns, size] = [turns, size].map(|formula| self.ir.launch(Type::I32, formula));
-        Ok(Bounds { start: self.ir.i32(0), end: turns, steps: Some(Steps { size, ..steps }) })
+        Bounds { start: self.ir.i32(0), end: turns, steps: Some(Steps { size, ..steps }) }
     }
 
     fn known_at_launch(&self, size: Value) -> Formula {
-        self.ir.as_formula(size).expect("`launch_size` gave it")
+        self.ir.as_formula(size).expect("the host's ranges are made of launch values")
     }
 
-    fn device_bounds(&mut self, range: &'t Range) -> Checked<Bounds> {
-        let (start, end, step) = self.parts(range, |body, part| body.typed(part, Type::I32))?;
-        let Some(step) = step else { return Ok(Bounds { start, end, steps: None }) };
-        let ir = self.at(range.span());
-        let steps = Steps::new(ir, start, step);
-        let (length, size) = (length(ir, steps.ends(end)), positive(ir, steps.size));
-        let turns = ir.ceil_div(length, size);
-        Ok(Bounds { start: ir.i32(0), end: turns, steps: Some(Steps { size, ..steps }) })
+    fn device_bounds(&mut self, Ends { start, end, step }: Ends, is_inclusive: bool) -> Bounds {
+        let end = self.exclusive_end(end, is_inclusive, step);
+        let Some(step) = step else { return Bounds { start, end, steps: None } };
+        let steps = Steps::new(&mut self.ir, start, step);
+        let (length, size) = (length(&mut self.ir, steps.ends(end)), self.positive(steps.size));
+        let turns = self.ir.ceil_div(length, size);
+        Bounds { start: self.ir.i32(0), end: turns, steps: Some(Steps { size, ..steps }) }
     }
 
     /// The start, the end and any step, each as `check` gives it.
-    fn parts(
+    pub fn ends(
         &mut self,
         range: &'t Range,
         mut check: impl FnMut(&mut Self, &'t Expression) -> Checked<Value>,
-    ) -> Checked<(Value, Value, Option<Value>)> {
+    ) -> Checked<Ends> {
         let (start, end) = (check(self, &range.start), check(self, &range.end));
-        let step = range.step.as_ref().map(|step| {
-            let value = check(self, step)?;
-            if self.ir.as_integer(value) == Some(0) {
+        let step = range.step.as_ref().map(|step| self.step(step, check));
+        Ok(Ends { start: start?, end: end?, step: step.transpose()? })
+    }
+
+    pub fn step(
+        &mut self,
+        step: &'t Expression,
+        check: impl FnOnce(&mut Self, &'t Expression) -> Checked<Value>,
+    ) -> Checked<Value> {
+        let value = check(self, step)?;
+        match self.ir.as_integer(value) {
+            None if self.is_draft => _ = self.program.variable_steps.insert(step.span),
+            // It is the call that makes this a constant, which changes nothing of its meaning.
+            Some(..=0) if self.program.variable_steps.contains(&step.span) => {
+                let (constant, zero) = (Box::new(self.known_at_launch(value)), Box::new(0.into()));
+                return Ok(self
+                    .ir
+                    .launch(Type::I32, Formula::Apply(Operator::Min, constant, zero)));
+            }
+            Some(0) => {
                 let label = "the loop would never end";
                 return Err(self.fail(Code::Size, "a step cannot be zero", step.span, label));
             }
-            Ok(value)
-        });
-        Ok((start?, end?, step.transpose()?))
+            _ => {}
+        }
+        Ok(value)
+    }
+
+    pub fn is_downwards(&self, step: Option<Value>) -> bool {
+        step.and_then(|step| self.ir.as_integer(step)).is_some_and(|step| step < 0)
+    }
+
+    /// What a range stops before.
+    pub fn exclusive_end(&mut self, end: Value, is_inclusive: bool, step: Option<Value>) -> Value {
+        if !is_inclusive {
+            return end;
+        }
+        let (test, last, onwards) = match self.is_downwards(step) {
+            true => (Operator::Gt, i32::MIN, Operator::Sub),
+            false => (Operator::Lt, i32::MAX, Operator::Add),
+        };
+        let [last, one] = [last, 1].map(|it| self.ir.i32(it));
+        let condition = self.arithmetic(test, end, last);
+        self.check(condition, Fault::InclusiveEnd, [end, last]);
+        self.arithmetic(onwards, end, one)
+    }
+
+    /// The size of a step that is not a negative constant.
+    pub fn positive(&mut self, step: Value) -> Value {
+        if self.ir.as_constant(step).is_some() {
+            return step;
+        }
+        let one = self.ir.i32(1);
+        let condition = self.ir.compare(Comparison::Ge, step, one);
+        self.check(condition, Fault::Step, [step, one]);
+        self.arithmetic(Operator::Max, step, one)
     }
 
     /// Lets the loops of a `forall` nest directly: appends all their bounds now, and gives the body
@@ -199,12 +306,9 @@ impl<'t> Body<'_, 't> {
         after: impl Fn(&mut Self),
     ) -> Checked<()> {
         for (depth, level) in levels.into_iter().enumerate().rev() {
-            let Level { prelude, index, bounds, opening, .. } = level;
-            let Bounds { start, end, .. } = bounds?;
-            body.instructions.splice(..0, opening.instructions);
+            let bounds = level.bounds?;
             (body, ()) = self.nested(|this| {
-                this.ir.append(prelude);
-                this.ir.run(Op::For(For { kind: kind(depth), index, start, end, step: 1, body }));
+                this.repeat(level, bounds, kind(depth), body);
                 if depth > 0 {
                     after(this);
                 }
@@ -212,6 +316,54 @@ impl<'t> Body<'_, 't> {
         }
         self.ir.append(body);
         Ok(())
+    }
+
+    fn repeat(
+        &mut self,
+        level: Level,
+        Bounds { start, end, .. }: Bounds,
+        kind: ForKind,
+        mut body: Block,
+    ) {
+        let Level { prelude, index, opening, variable, runner, on_host, .. } = level;
+        let holds_stages = runner == Runner::Either && self.ir.has_stages(&body);
+        match on_host {
+            Some(host) if holds_stages => {
+                let mut renaming =
+                    Renaming::replacing(variable, self.ir.launch(Type::I32, host.variable));
+                let (counter, Bounds { start, end, .. }) =
+                    (self.ir.launch(Type::I32, host.index), host.bounds);
+                renaming.values.entry(index).or_insert(counter);
+                let (kind, body) = (ForKind::Stages, renaming.renamed(&body));
+                return self.ir.run(Op::For(For {
+                    kind,
+                    index: counter,
+                    start,
+                    end,
+                    step: 1,
+                    body,
+                }));
+            }
+            Some(host) => _ = self.host_names.remove(&host.index.to_string()),
+            None => {}
+        }
+        body.instructions.splice(..0, opening.instructions);
+        self.ir.append(prelude);
+        if !holds_stages {
+            return self.ir.run(Op::For(For { kind, index, start, end, step: 1, body }));
+        }
+        // Only the device knows this range, so it counts, and the host asks whether to go on.
+        let next = self.ir.variable("turn", start);
+        let body = self.ir.block(|ir| {
+            ir.define(index, Op::Load(Access::variable(next)));
+            let is_over = ir.compare(Comparison::Ge, index, end);
+            ir.when(is_over, |ir| ir.run(Op::Break));
+            let one = ir.i32(1);
+            let following = ir.binary(BinaryOp::Add, index, one);
+            ir.assign(next, following);
+            ir.append(body);
+        });
+        self.ir.run(Op::Loop(body));
     }
 }
 
@@ -227,14 +379,4 @@ fn length(ir: &mut Builder, [start, end]: [Value; 2]) -> Value {
         }
     }
     ir.binary(BinaryOp::Sub, end, start)
-}
-
-fn positive(ir: &mut Builder, step: Value) -> Value {
-    if ir.as_constant(step).is_some() {
-        return step;
-    }
-    let one = ir.i32(1);
-    let condition = ir.compare(Comparison::Ge, step, one);
-    ir.run(Op::Check { condition, fault: Fault::Step, details: Some([step, one]) });
-    ir.builtin("max", Type::I32, &[step, one])
 }

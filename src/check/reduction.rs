@@ -1,13 +1,25 @@
 //! Reductions: `sum(x[i] for i in 0..N)` and its kin.
 
 use super::body::Body;
+use super::fold::FOLDS;
 use super::jump::FrameKind;
-use super::literal::Hint;
+use super::range::Runner;
+use super::term::Term;
+use super::ty::Ty;
 use super::{Checked, Reported, suggest};
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{Accumulation, Combiner, Comparison, ForKind, Identity, Op, Tuple, Value};
-use crate::syntax::tree::{Name, Reduction};
+use crate::ir::{
+    Accumulation, Block, Builder, Combiner, Comparison, ForKind, Identity, Op, Tuple, Value,
+};
+use crate::syntax::tree::{Generator, Name, Reduction};
 use crate::types::Scalar;
+
+/// One step of a reduction: its element, and the test of any `where`.
+pub struct Step {
+    pub filter: Option<(Block, Value)>,
+    pub block: Block,
+    pub element: Term,
+}
 
 /// Each name with how it combines floats, and how it combines anything else.
 pub const REDUCTIONS: [(&str, [&Combiner; 2]); 8] = [
@@ -28,19 +40,57 @@ pub fn reduction_named(name: &str) -> Option<([&'static Combiner; 2], bool)> {
 }
 
 impl<'t> Body<'_, 't> {
-    pub fn reduce(&mut self, reduction: &'t Reduction, hint: Hint, span: Span) -> Checked<Value> {
-        let Reduction { reducer: name, element, ranges } = reduction;
-        let known = self.reducer(name);
-        let hint = hint.filter(|_| matches!(known, Ok((_, false))));
-        let mut value = Err(Reported);
-        let (levels, (step, _)) = self.scoped(span, |body| {
-            let levels = body.levels(ranges, false);
-            (
-                levels,
-                body.framed(FrameKind::Reduction, span, |body| value = body.value(element, hint)),
-            )
+    pub fn reduce(
+        &mut self,
+        reduction: &'t Reduction,
+        wanted: Option<&Ty>,
+        span: Span,
+    ) -> Checked<Term> {
+        if FOLDS.iter().any(|(name, _)| *name == reduction.reducer.text) {
+            return self.fold(reduction, wanted, span);
+        }
+        self.serially(|body| body.accumulate(reduction, wanted, span)).map(Term::Value)
+    }
+
+    /// Checks the element and the filter of a generator whose variables are bound.
+    pub fn step_of(
+        &mut self,
+        generator: &'t Generator,
+        wanted: Option<&Ty>,
+        span: Span,
+    ) -> Checked<Step> {
+        let mut step = Err(Reported);
+        self.framed(FrameKind::Reduction, span, |body| {
+            let filter = generator.filter.as_ref().map(|it| body.nested(|body| body.condition(it)));
+            let check = |body: &mut Self| body.term(&generator.element, wanted);
+            let (block, element) =
+                if filter.is_some() { body.guarded(check) } else { body.nested(check) };
+            let filter = filter.map(|(block, holds)| Ok((block, holds?))).transpose();
+            step = filter.and_then(|filter| Ok(Step { filter, block, element: element? }));
         });
-        let (([on_floats, on_others], gives_position), value) = (known?, value?);
+        step
+    }
+
+    fn accumulate(
+        &mut self,
+        reduction: &'t Reduction,
+        wanted: Option<&Ty>,
+        span: Span,
+    ) -> Checked<Value> {
+        let Reduction { reducer: name, arguments, generator } = reduction;
+        let Generator { element, ranges, .. } = generator;
+        let known = self.reducer(name);
+        let wanted =
+            wanted.filter(|_| matches!(known, Ok((_, false)))).and_then(Ty::scalar).map(Ty::from);
+        let (levels, step) = self.scoped(span, |body| {
+            (body.levels(ranges, Runner::Device), body.step_of(generator, wanted.as_ref(), span))
+        });
+        let (([on_floats, on_others], gives_position), step) = (known?, step?);
+        if let Some(extra) = arguments.first() {
+            let message = format!("`{}` takes only its elements", name.text);
+            return Err(self.fail(Code::Arguments, message, extra.span, "remove this"));
+        }
+        let value = self.as_value(step.element, element)?;
         let ty = self.ir.ty(value);
         let combiner = if ty.scalar.is_float() { on_floats } else { on_others };
         let takes_truth = [Combiner::ANY, Combiner::ALL].contains(&combiner);
@@ -76,10 +126,26 @@ impl<'t> Body<'_, 't> {
         };
         let variables: Tuple<_> = fields.iter().zip(combiner.identity()).map(declare).collect();
         let answer = variables[fields.len() - 1];
+        let index = levels[0].index;
         let step = self.ir.block(|ir| {
-            ir.append(step);
-            let value = ir.convert(value, wide.scalar);
-            let position = gives_position.then(|| ir.splat(levels[0].index, ty.lanes));
+            let empty = |ir: &mut Builder, field: usize| {
+                let identity = combiner.identity().nth(field).expect("the result has this field");
+                ir.constant(identity.constant(fields[field].1))
+            };
+            let holds = step.filter.map(|(test, holds)| ir.append(test).unwrap_or(holds));
+            let element = |ir: &mut Builder| {
+                ir.append(step.block);
+                ir.convert(value, wide.scalar)
+            };
+            // An element that is filtered out is not computed, and counts as the identity.
+            let value = match holds {
+                Some(holds) => ir.choose(holds, element, |ir| empty(ir, 0)),
+                None => element(ir),
+            };
+            let position = gives_position.then(|| {
+                let (position, none) = (ir.splat(index, ty.lanes), empty(ir, 1));
+                holds.map_or(position, |holds| ir.select(holds, position, none))
+            });
             let values = [value].into_iter().chain(position).collect();
             ir.run(Op::Accumulate(Accumulation { combiner, variables, values }));
         });
@@ -100,7 +166,7 @@ impl<'t> Body<'_, 't> {
 
     fn reducer(&mut self, name: &Name) -> Checked<([&'static Combiner; 2], bool)> {
         reduction_named(&name.text).ok_or_else(|| {
-            let names = REDUCTIONS.map(|(name, ..)| name);
+            let names = [&REDUCTIONS.map(|it| it.0)[..], &FOLDS.map(|it| it.0)].concat();
             let error =
                 Diagnostic::new(Code::UnknownName, format!("unknown reduction `{}`", name.text))
                     .label(name.span, format!("expected one of {}", names.join(", ")));

@@ -15,7 +15,7 @@ impl Body<'_, '_> {
     /// `None` unless the place is such lanes.
     pub fn read_shared(&mut self, place: &Place, span: Span) -> Option<Value> {
         let (accesses, chosen) = self.shared_lanes(place)?;
-        let (ty, b) = (self.type_of(place).lane(), self.at(span));
+        let (ty, b) = (self.value_type_at(place).lane(), self.at(span));
         let Some(chosen) = chosen else {
             let lanes = accesses.into_iter().map(|it| b.compute(ty, Op::Load(it))).collect_vec();
             return Some(b.concatenate(&lanes));
@@ -48,13 +48,14 @@ impl Body<'_, '_> {
         match place {
             Place::Lanes(..) => Some((self.each_lane(place)?, None)),
             Place::Lane(base, chosen) => Some((self.each_lane(base)?, Some(*chosen))),
-            Place::Value(_) | Place::Element(_) => None,
+            Place::Term(_) | Place::Element(_) => None,
         }
     }
 
     fn each_lane(&self, place: &Place) -> Option<Vec<Access>> {
         match place {
-            Place::Element(element) => {
+            Place::Element(view) => {
+                let element = view.access();
                 let data = &self.ir[element.object];
                 let is_shared = self.region.shares_elements()
                     && data.is_writable()
@@ -67,7 +68,7 @@ impl Body<'_, '_> {
                 let all = self.each_lane(base)?;
                 Some(lanes.iter().map(|&lane| all[usize::from(lane)].clone()).collect())
             }
-            Place::Value(_) | Place::Lane(..) => None,
+            Place::Term(_) | Place::Lane(..) => None,
         }
     }
 }

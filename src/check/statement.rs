@@ -1,12 +1,12 @@
 //! Blocks and statements.
 
 use super::body::Body;
-use super::literal::Hint;
+use super::term::Term;
+use super::ty::Ty;
 use super::{Checked, Reported};
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{Op, Value};
+use crate::ir::Op;
 use crate::syntax::tree::{Block, Expression, ExpressionKind, Operator, Statement, StatementKind};
-use crate::types::Type;
 
 /// Whether what follows a statement can be reached from it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,7 +22,7 @@ impl<'t> Body<'_, 't> {
     }
 
     /// A block whose value is wanted. It has none if it jumps away.
-    pub fn block_value(&mut self, block: &'t Block, hint: Hint) -> Checked<Option<Value>> {
+    pub fn block_value(&mut self, block: &'t Block, wanted: Option<&Ty>) -> Checked<Option<Term>> {
         self.scoped(block.span, |body| {
             let Some(tail) = block.tail() else {
                 return match body.statements(&block.statements) {
@@ -33,18 +33,18 @@ impl<'t> Body<'_, 't> {
             let (last, rest) = block.statements.split_last().expect("the tail is a statement");
             body.program.refuse_attributes(&last.attributes);
             match body.statements(rest) {
-                Flow::GoesOn => body.evaluate(tail, hint),
+                Flow::GoesOn => body.evaluate(tail, wanted),
                 // An endless loop makes the value unreachable, but it is fair to write one anyway.
-                Flow::Leaves => body.nested(|body| body.evaluate(tail, hint)).1.map(|_| None),
+                Flow::Leaves => body.nested(|body| body.evaluate(tail, wanted)).1.map(|_| None),
             }
         })
     }
 
     /// The value of a function's body.
-    pub fn result(&mut self, block: &'t Block, ty: Checked<Type>) -> Checked<Option<Value>> {
-        let value = self.block_value(block, ty.ok().map(|ty| ty.scalar))?;
-        let span = block.tail().map_or(block.span, |tail| tail.span);
-        value.map(|value| self.coerce(value, ty?, span)).transpose()
+    pub fn result(&mut self, block: &'t Block, ty: &Checked<Ty>) -> Checked<Option<Term>> {
+        let Some(term) = self.block_value(block, ty.as_ref().ok())? else { return Ok(None) };
+        let (ty, tail) = (ty.clone()?, block.tail().expect("only a tail gives a value"));
+        self.fit_expression(term, &ty, tail).map(Some)
     }
 
     fn no_value(&mut self, block: &Block) -> Reported {
@@ -70,7 +70,7 @@ impl<'t> Body<'_, 't> {
         self.report(error)
     }
 
-    fn statements(&mut self, statements: &'t [Statement]) -> Flow {
+    pub fn statements(&mut self, statements: &'t [Statement]) -> Flow {
         let Some(exit) = statements.iter().position(|it| self.statement(it) == Flow::Leaves) else {
             return Flow::GoesOn;
         };
@@ -96,13 +96,13 @@ impl<'t> Body<'_, 't> {
         // An error is in the diagnostics already, and the next statement is checked regardless.
         match kind {
             StatementKind::Declare(declaration) => self.declare(declaration, *span),
-            StatementKind::Require(condition) => _ = self.requirement(condition, *span),
+            StatementKind::Require(condition) => _ = self.require(condition, *span),
             StatementKind::Expression(expression) => return self.run(expression),
             StatementKind::Assign { target, operator, value } => {
                 _ = self.assign(target, *operator, value);
             }
             StatementKind::While { condition, body } => {
-                return self.while_loop(condition, body, *span);
+                return self.while_loop(condition.as_ref(), body, *span);
             }
             StatementKind::For(repeat) => _ = self.for_loop(repeat, *span),
             StatementKind::Forall(repeat) => _ = self.forall(repeat, attributes, *span),
@@ -132,16 +132,21 @@ impl<'t> Body<'_, 't> {
 
     /// An expression whose value, if it has one, is not wanted.
     pub fn run(&mut self, expression: &'t Expression) -> Flow {
-        let (block, value) = match &expression.ungrouped().kind {
+        let earlier_calls = self.size;
+        let (block, term) = match &expression.ungrouped().kind {
             ExpressionKind::If(branch) => return self.run_if(branch, expression.span),
+            ExpressionKind::Match(choice) => return self.run_match(choice, expression.span),
             ExpressionKind::Block(block) => return self.run_block(block),
-            ExpressionKind::Call(callee, arguments) => {
-                self.nested(|body| body.call(callee, arguments, None, expression.span))
-            }
-            _ => self.nested(|body| body.evaluate(expression, None)),
+            kind => self.nested(|body| {
+                let term = match kind {
+                    ExpressionKind::Call(call) => body.call(call, None, expression.span)?,
+                    _ => body.evaluate(expression, None)?,
+                };
+                term.map(|term| body.settled(term, "unused")).transpose()
+            }),
         };
         let has_no_effect = block.walk().all(|it| it.op.is_pure() || matches!(it.op, Op::Load(_)));
-        if has_no_effect && matches!(value, Ok(Some(_))) {
+        if has_no_effect && self.size == earlier_calls && matches!(term, Ok(Some(_))) {
             let warning = Diagnostic::new(Code::UnusedValue, "this value is never used")
                 .label(expression.span, "it is worked out and then dropped");
             self.program.warn(match &expression.kind {

@@ -30,8 +30,8 @@ pub fn opencl_name(name: &str) -> Option<String> {
         "INFINITY" | "HUGE_VALF" | "HUGE_VAL" => "write `inf`",
         "NAN" => "write `nan`",
         "M_PI" | "M_PI_F" => "write `pi`",
-        "FLT_MAX" | "MAXFLOAT" => "write `3.4028235e38`, or `inf`",
-        "INT_MAX" => "write `2147483647`",
+        "FLT_MAX" | "MAXFLOAT" => "write `f32::MAX`",
+        "INT_MAX" => "write `i32::MAX`",
         "CLK_LOCAL_MEM_FENCE" | "CLK_GLOBAL_MEM_FENCE" => {
             "`barrier()` takes no flags: it fences local and global memory"
         }

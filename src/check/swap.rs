@@ -1,87 +1,83 @@
-//! `swap(a, b)`: of two places anywhere, or of two whole tensors between stages.
+//! `swap(a, b)`: of two places anywhere, or of two whole tensors between stages, which copies nothing.
 
-use super::body::{Body, Meaning};
+use super::body::Body;
 use super::call::wrong_count;
-use super::program::Namespace;
+use super::place::Place;
+use super::region::Region;
+use super::term::Term;
+use super::view::View;
 use super::{Checked, all};
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{Object, Op};
-use crate::syntax::tree::{Expression, ExpressionKind};
+use crate::ir::Op;
+use crate::syntax::tree::Expression;
 
 /// Its name and what it does. It takes places rather than values, so it is no row among the built-ins.
 pub const SWAP: (&str, &str) =
-    ("swap", "Exchanges two variables, elements or lanes, or between stages two whole tensors.");
+    ("swap", "Exchanges two variables, elements, lanes, views or tensors.");
 
 impl<'t> Body<'_, 't> {
     pub fn swap(&mut self, arguments: &'t [Expression], span: Span) -> Checked<()> {
         let [first, second] = arguments else {
             return Err(self.report(wrong_count(SWAP.0, 2, arguments.len(), span)));
         };
-        match arguments.iter().any(|argument| self.is_object(argument)) {
-            true => self.swap_tensors([first, second], span),
-            false => self.swap_places([first, second], span),
-        }
-    }
-
-    /// Whether an expression is a `swap` that the host must do.
-    pub fn swaps_tensors(&self, expression: &Expression) -> bool {
-        matches!(&expression.ungrouped().kind, ExpressionKind::Call(callee, arguments)
-            if callee.text == SWAP.0
-                && self.program.peek(Namespace::Function, callee).is_none()
-                && arguments.iter().any(|argument| self.is_object(argument)))
-    }
-
-    fn is_object(&self, expression: &Expression) -> bool {
-        let binding = expression.as_name().and_then(|name| self.local(name));
-        matches!(binding.map(|binding| binding.meaning), Some(Ok(Meaning::Object(_))))
-    }
-
-    fn swap_places(&mut self, arguments: [&'t Expression; 2], span: Span) -> Checked<()> {
+        let arguments = [first, second];
         let places = all(arguments.map(|argument| self.writable_place(argument)))?;
-        let types = [0, 1].map(|at| self.type_of(&places[at]).to_string());
-        if types[0] != types[1] {
-            return Err(self.report(unlike(arguments, types, span)));
-        }
-        let values = [0, 1].map(|at| self.read(&places[at], arguments[at].span));
-        for at in [0, 1] {
-            self.write(&places[at], values[1 - at], arguments[at].span);
-        }
-        Ok(())
-    }
-
-    fn swap_tensors(&mut self, arguments: [&'t Expression; 2], span: Span) -> Checked<()> {
-        let [first, second] = arguments.map(|argument| self.swappable(argument));
-        let pair = [first?, second?];
-        self.at_top_level("a `swap` of tensors", span)?;
-        let [a, b] = pair.map(|object| &self.ir[object]);
-        if (a.element, &a.extents) != (b.element, &b.extents) {
-            let types = [a, b].map(|data| {
-                let extents = data.extents.iter().filter_map(|&it| self.ir.as_formula(it));
-                format!("{}[{}]", data.element, itertools::join(extents, ", "))
-            });
-            let error = unlike(arguments, types, span);
-            return Err(self.report(error.note("their extents must be written alike")));
-        }
-        if pair[0] != pair[1] {
-            self.at(span).run(Op::Swap(pair));
-        }
-        Ok(())
-    }
-
-    fn swappable(&mut self, argument: &'t Expression) -> Checked<Object> {
-        match (self.as_object(argument).transpose()?, argument.as_name()) {
-            (Some(object), Some(name)) if self.ir[object].is_global() => {
-                self.check_writable(name, object, argument.span).map(|()| object)
+        let types = [0, 1].map(|at| self.type_at(&places[at]));
+        match &places[..] {
+            _ if types[0] != types[1] => {
+                Err(self.report(unlike(arguments, types.map(|it| it.to_string()), span)))
             }
-            (object, _) => {
-                if object.is_none() {
-                    self.value(argument, None)?;
-                }
+            [Place::Term(Term::Tensor(a)), Place::Term(Term::Tensor(b))] => {
+                self.swap_tensors([a, b], arguments, span)
+            }
+            [Place::Term(_), _] => {
                 let message = "`swap` takes two tensors, or two variables or elements";
-                let label = "this is not a `scratch`, `out` or `inout` tensor";
-                Err(self.fail(Code::Arguments, message, argument.span, label))
+                Err(self.fail(Code::Arguments, message, first.span, "this is an image"))
+            }
+            _ => {
+                let terms = all([0, 1].map(|at| self.read(&places[at], arguments[at].span)))?;
+                let mut each = places.iter().zip(arguments).zip(terms.into_iter().rev());
+                each.try_for_each(|((place, argument), term)| {
+                    self.write(place, term, argument.span)
+                })
             }
         }
+    }
+
+    fn swap_tensors(
+        &mut self,
+        [a, b]: [&View; 2],
+        arguments: [&'t Expression; 2],
+        span: Span,
+    ) -> Checked<()> {
+        let [first, second] = [a, b].map(|view| &self.ir[view.objects[0]]);
+        let are_whole = a.is_whole() && b.is_whole() && first.is_global() && second.is_global();
+        let are_alike = first.extents == second.extents;
+        // A kernel's own `swap` of whole tensors is promised to copy nothing.
+        if are_whole && !self.is_in_helper() {
+            if !are_alike {
+                let types = [a, b].map(|view| {
+                    let extents = view.extents().into_iter().filter_map(|it| self.unfold(it).ok());
+                    format!("{}[{}]", view.element, itertools::join(extents, ", "))
+                });
+                let error = unlike(arguments, types, span);
+                return Err(self.report(error.note("their extents must be written alike")));
+            }
+            self.among_stages("a `swap` of whole tensors", span)?;
+        }
+        if are_whole && are_alike && self.region == Region::Stages {
+            let pairs = a.objects.iter().zip(&b.objects).filter(|(a, b)| a != b);
+            pairs.for_each(|(&a, &b)| self.at(span).run(Op::Swap([a, b])));
+            return Ok(());
+        }
+        self.check_shape(&a.name, &a.extents(), &b.extents(), span)?;
+        let source = self.elements_of(b, span)?;
+        let (indices, is_parallel) = (source.indices(), self.is_parallel(&source, a));
+        self.for_each(source, a, is_parallel, |body, place, other| {
+            let (own, other_place) = (body.read(place, span)?, body.element_at(b, &indices));
+            body.write(place, other, span)?;
+            body.write(&Place::Element(other_place), own, span)
+        })
     }
 }
 

@@ -29,6 +29,7 @@ pub struct Definition {
 pub enum DefinitionKind {
     Const,
     Alias,
+    Struct,
     Helper,
     Entry,
     Parameter,
@@ -52,11 +53,6 @@ impl Symbols {
         self.definitions.push(definition);
         self.definitions.len() - 1
     }
-
-    pub(super) fn mention(&mut self, span: Span, definition: usize) {
-        self.definitions[definition].is_used = true;
-        self.uses.push((span, definition));
-    }
 }
 
 impl DefinitionKind {
@@ -64,6 +60,7 @@ impl DefinitionKind {
         match self {
             Self::Const => "constant",
             Self::Alias => "type",
+            Self::Struct => "struct",
             Self::Helper => "function",
             Self::Entry => "entry point",
             Self::Parameter => "parameter",

@@ -43,12 +43,16 @@ impl Checked {
         let root = folder_of(Path::new(self.sources.name(FileId::default())));
         let included = options.include.iter().filter_map(|folder| fs::canonicalize(folder).ok());
         let folders = root.into_iter().chain(included).collect_vec();
-        let shorten = |Location { file, .. }: &mut Location| {
+        let shorten_file = |file: &mut String| {
             let path = Path::new(file);
             let folder = folder_of(path).unwrap_or_default();
             let within = folders.iter().find_map(|known| folder.strip_prefix(known).ok());
             let parts = within.into_iter().flatten().chain(path.file_name());
             *file = parts.map(|part| part.to_string_lossy()).join("/");
+        };
+        let shorten = |Location { file, calls, .. }: &mut Location| {
+            shorten_file(file);
+            calls.iter_mut().for_each(|call| shorten_file(&mut call.location.file));
         };
         for entry in &mut signature.entries {
             entry.interface.requirements.iter_mut().for_each(|it| shorten(&mut it.location));

@@ -6,9 +6,9 @@ use itertools::Itertools;
 
 use super::lower::prepare;
 use super::{Checked, Options};
-use crate::transform::stage::{Part, split_stages};
+use crate::transform::stage::{Part, Stage, split_stages};
 use crate::transform::{self, Obstacle, Remaining};
-use crate::types::{Formula, Operator};
+use crate::types::Formula;
 
 impl Checked {
     /// For each stage, the checks that its fast variants make, and what they settle at launch.
@@ -18,44 +18,29 @@ impl Checked {
             let interface = &entry.interface;
             let parts = split_stages(prepare(function.clone(), interface, options), options.float);
             let given = interface.requirements.iter().map(|it| it.condition.clone()).collect_vec();
-            for line in self.explain_parts(&interface.name, parts, &given) {
-                writeln!(text, "{line}").expect("a string takes any text");
-            }
+            Part::try_map(parts, &given, &mut |stage, given| {
+                let lines = self.explain_stage(&interface.name, stage, given);
+                writeln!(text, "{}", lines.join("\n")).map(Some)
+            })
+            .expect("a string takes any text");
         }
         text
     }
 
-    fn explain_parts(&self, entry: &str, parts: Vec<Part>, given: &[Formula]) -> Vec<String> {
-        let lines = parts.into_iter().flat_map(|part| match part {
-            Part::Allocate(_) | Part::Swap(_) => Vec::new(),
-            Part::Repeat { variable, start, end, parts } => {
-                let bounds = [(Operator::Ge, start), (Operator::Lt, end)]
-                    .map(|(comparison, bound)| Formula::name(&variable).apply(comparison, bound));
-                self.explain_parts(entry, parts, &[given, &bounds].concat())
-            }
-            Part::Stage(mut stage) => {
-                let (label, at) = (stage.label(), self.sources.locate(stage.span));
-                let settled = transform::prove(&mut stage.function, given, true);
-                transform::simplify(&mut stage.function);
-                let checks =
-                    transform::remaining_checks(&stage.function, &[given, &settled].concat());
-                let checks =
-                    checks.iter().map(|check| self.explain_check(check)).unique().collect_vec();
-                let count = match checks.len() {
-                    0 => "no checks".into(),
-                    1 => "1 check".into(),
-                    count => format!("{count} checks"),
-                };
-                let settled =
-                    settled.iter().map(|condition| format!("  settled at launch: {condition}"));
-                [format!("{entry}: {label} at {at}: {count}")]
-                    .into_iter()
-                    .chain(settled)
-                    .chain(checks)
-                    .collect()
-            }
-        });
-        lines.collect()
+    fn explain_stage(&self, entry: &str, mut stage: Stage, given: &[Formula]) -> Vec<String> {
+        let (label, at) = (stage.label(), self.sources.locate(stage.span));
+        let settled = transform::prove(&mut stage.function, given, true);
+        transform::simplify(&mut stage.function);
+        let checks = transform::remaining_checks(&stage.function, &[given, &settled].concat());
+        let checks = checks.iter().map(|check| self.explain_check(check)).unique().collect_vec();
+        let count = match checks.len() {
+            0 => "no checks".into(),
+            1 => "1 check".into(),
+            count => format!("{count} checks"),
+        };
+        let settled = settled.iter().map(|condition| format!("  settled at launch: {condition}"));
+        let heading = format!("{entry}: {label} at {at}: {count}");
+        [heading].into_iter().chain(settled).chain(checks).collect()
     }
 
     fn explain_check(&self, Remaining { span, risk, obstacle }: &Remaining) -> String {

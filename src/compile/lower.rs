@@ -16,7 +16,7 @@ use crate::signature::{
 use crate::transform::layout::{self, Spilled};
 use crate::transform::stage::{Part, split_stages};
 use crate::transform::{self, Faults};
-use crate::types::{FloatMode, Formula, Operator, Profile};
+use crate::types::{FloatMode, Formula, Profile};
 
 /// A stage that has been scheduled.
 struct Planned {
@@ -96,28 +96,14 @@ fn plan(
     stages: &mut usize,
     options: &Options,
 ) -> Result<Vec<Part<Planned>>, Diagnostic> {
-    let planned = parts.into_iter().map(|part| match part {
-        Part::Allocate(scratch) => Ok(Part::Allocate(scratch)),
-        Part::Swap(tensors) => Ok(Part::Swap(tensors)),
-        Part::Repeat { variable, start, end, parts } => {
-            let bounds =
-                [(Operator::Ge, &start), (Operator::Lt, &end)].map(|(comparison, bound)| {
-                    Formula::name(&variable).apply(comparison, bound.clone())
-                });
-            let parts = plan(interface, parts, &[given, &bounds].concat(), stages, options)?;
-            Ok(Part::Repeat { variable, start, end, parts })
-        }
-        Part::Stage(stage) => {
-            *stages += 1;
-            let label =
-                if interface.kind == EntryKind::Kernel { stage.label() } else { "map".into() };
-            let (span, sizes) = (stage.span, stage.sizes());
-            let operations = stage.operations();
-            let variants = contain(span, || variants(interface, *stages, stage, given, options))?;
-            Ok(Part::Stage(Planned { number: *stages, label, span, sizes, operations, variants }))
-        }
-    });
-    planned.collect()
+    Part::try_map(parts, given, &mut |stage, given| {
+        *stages += 1;
+        let label = if interface.kind == EntryKind::Kernel { stage.label() } else { "map".into() };
+        let (span, sizes) = (stage.span, stage.sizes());
+        let operations = stage.operations();
+        let variants = contain(span, || variants(interface, *stages, stage, given, options))?;
+        Ok(Some(Planned { number: *stages, label, span, sizes, operations, variants }))
+    })
 }
 
 /// The passes that see an entry point whole.
@@ -154,6 +140,12 @@ impl Finisher<'_> {
             Part::Stage(stage) => contain(stage.span, || self.stage(stage)).map(Step::Stage),
             Part::Repeat { variable, start, end, parts } => {
                 Ok(Step::Repeat { variable, start, end, steps: self.steps(parts)? })
+            }
+            Part::Loop(parts) => Ok(Step::Loop { steps: self.steps(parts)? }),
+            Part::Break(loops) => Ok(Step::Break { loops }),
+            Part::If { condition, then, otherwise } => {
+                let (then, otherwise) = (self.steps(then)?, self.steps(otherwise)?);
+                Ok(Step::If { condition, then, otherwise })
             }
         });
         steps.collect()

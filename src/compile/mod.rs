@@ -83,8 +83,7 @@ pub fn check(name: &str, text: String, options: &Options) -> Result<Checked, Rej
 
 /// Applies the rules that look through helpers, and gives each entry point with those inlined.
 pub fn check_entries(module: &mut Module, diagnostics: &mut Vec<Diagnostic>) -> Vec<Function> {
-    let inlined =
-        parallel::map(module.entries.iter().collect(), |entry| transform::inline(module, entry));
+    let inlined = parallel::map(module.entries.iter().collect(), transform::inline);
     let interfaces = module.entries.iter_mut().map(|entry| &mut entry.interface);
     let found =
         parallel::map(interfaces.zip(&inlined).collect(), |(interface, inlined)| match inlined {
@@ -92,14 +91,13 @@ pub fn check_entries(module: &mut Module, diagnostics: &mut Vec<Diagnostic>) -> 
             Err(limit) => vec![limit.clone()],
         });
     // A helper's mistake is found again at each call.
-    diagnostics.extend(found.into_iter().flatten().unique_by(|it| (it.code, it.labels.clone())));
+    diagnostics.extend(found.into_iter().flatten().unique_by(Diagnostic::identity));
     inlined.into_iter().flatten().collect()
 }
 
 fn mistakes(function: &Function, interface: &mut Interface) -> Vec<Diagnostic> {
     let mut found = analysis::races(function, interface).errors;
     found.extend(analysis::barriers(function));
-    found.extend(analysis::atomics(function));
     found.extend(analysis::samplers(function, interface));
     found.extend(schedule::validate_hints(function));
     found

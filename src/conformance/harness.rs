@@ -114,7 +114,7 @@ impl Trial {
         for (slot, bound) in memory.iter_mut().zip(&binding.arguments) {
             slot.get_or_insert_with(|| Tensor::zeroed(bound.allocate().unwrap().clone()).unwrap());
         }
-        let subject = Subject { sources, module, entry, float: FloatMode::Default };
+        let subject = Subject { sources, entry, float: FloatMode::Default };
         reference::run(subject, &binding, &mut memory, &mut String::new()).unwrap();
         let written =
             self.parameters().iter().zip(memory).filter(|(it, _)| it.direction.is_written());

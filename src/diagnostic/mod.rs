@@ -1,9 +1,11 @@
 //! Source positions, and the errors and warnings that point at them.
 
+mod calls;
 mod code;
 mod render;
 mod sources;
 
+pub use calls::{CallId, Calls};
 pub use code::Code;
 pub use sources::{FileId, Location, Sources, Span};
 
@@ -46,6 +48,11 @@ impl Diagnostic {
     /// Where its primary label points.
     pub fn span(&self) -> Option<Span> {
         self.labels.first().map(|(span, _)| *span)
+    }
+
+    /// What it has in common with the same finding at another call of its helper.
+    pub fn identity(&self) -> (Code, String, Option<Span>) {
+        (self.code, self.message.clone(), self.span().map(|span| span.within(CallId::default())))
     }
 
     pub fn is_error(&self) -> bool {

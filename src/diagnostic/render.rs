@@ -5,6 +5,7 @@ use std::io;
 use codespan_reporting::diagnostic::{self, Label, LabelStyle};
 use codespan_reporting::term::termcolor::{Ansi, ColorSpec, NoColor, WriteColor};
 use codespan_reporting::term::{self, Config, DisplayStyle};
+use itertools::Itertools;
 
 use super::sources::OWN_SPAN;
 use super::{Diagnostic, Sources, Span};
@@ -25,7 +26,17 @@ impl Sources {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
+    /// The diagnostic with a label at each call that led to one of its own.
+    pub fn with_calls(&self, diagnostic: &Diagnostic) -> Diagnostic {
+        let calls = diagnostic.labels.iter().flat_map(|(span, _)| self.calls.chain(*span));
+        let calls = calls.unique_by(|(_, span)| (span.file, span.range()));
+        calls.fold(diagnostic.clone(), |diagnostic, (callee, span)| {
+            diagnostic.label(*span, format!("in this call of `{callee}`"))
+        })
+    }
+
     fn emit<W: WriteColor>(&self, diagnostic: &Diagnostic, output: W) -> W {
+        let diagnostic = &self.with_calls(diagnostic);
         let labels = diagnostic.labels.iter().enumerate().map(|(position, (span, text))| {
             let style = if position == 0 { LabelStyle::Primary } else { LabelStyle::Secondary };
             Label::new(style, span.file.0 as usize, span.range()).with_message(text)

@@ -4,8 +4,10 @@ use std::fmt;
 use std::ops::Range;
 
 use codespan_reporting::files::{Files, SimpleFiles};
-
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+
+use super::{CallId, Calls};
 
 /// Identifies a file among [`Sources`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -17,9 +19,20 @@ pub struct Span {
     pub file: FileId,
     pub start: u32,
     pub end: u32,
+    /// The call of the helper that it is in.
+    pub call: CallId,
 }
 
 impl Span {
+    pub fn new(file: FileId, Range { start, end }: Range<u32>) -> Self {
+        Self { file, start, end, call: CallId::default() }
+    }
+
+    #[must_use]
+    pub fn within(self, call: CallId) -> Self {
+        Self { call, ..self }
+    }
+
     pub fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
@@ -36,7 +49,7 @@ impl Span {
 }
 
 /// A span that outlives its file, with enough of the text to show it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {
     pub file: String,
     /// Counted from 1.
@@ -47,6 +60,22 @@ pub struct Location {
     pub length: usize,
     /// The whole line.
     pub text: String,
+    /// The calls that led here, innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Caller>,
+}
+
+/// A call of a helper or a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Caller {
+    pub callee: String,
+    pub location: Location,
+}
+
+impl fmt::Display for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "in `{}`, called at {}", self.callee, self.location)
+    }
 }
 
 impl fmt::Display for Location {
@@ -59,14 +88,16 @@ impl fmt::Display for Location {
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
     pub(super) files: SimpleFiles<String, String>,
+    pub calls: Calls,
 }
 
 pub(super) const OWN_SPAN: &str = "spans lie within the sources that they came from";
 
 impl Sources {
-    /// A byte-order mark is dropped, so that it is not counted as a column.
+    /// A byte-order mark is dropped, so that it is not counted as a column, and a carriage return
+    /// that stands alone ends a line.
     pub fn add(&mut self, name: impl Into<String>, text: impl Into<String>) -> FileId {
-        let mut text = text.into();
+        let mut text = text.into().split("\r\n").map(|it| it.replace('\r', "\n")).join("\r\n");
         if text.starts_with('\u{feff}') {
             text.remove(0);
         }
@@ -86,6 +117,20 @@ impl Sources {
     }
 
     pub fn locate(&self, span: Span) -> Location {
+        self.locate_among(&self.calls, span)
+    }
+
+    /// As [`Self::locate`], while the calls are still being collected.
+    pub fn locate_among(&self, calls: &Calls, span: Span) -> Location {
+        let caller = |(callee, span): &(String, Span)| Caller {
+            callee: callee.clone(),
+            location: self.position(*span),
+        };
+        let calls = calls.chain(span).into_iter().map(caller).collect();
+        Location { calls, ..self.position(span) }
+    }
+
+    fn position(&self, span: Span) -> Location {
         let (file, Range { start, end }) = (span.file.0 as usize, span.range());
         let line = self.files.line_index(file, start).expect(OWN_SPAN);
         let bytes = self.files.line_range(file, line).expect(OWN_SPAN);
@@ -97,6 +142,7 @@ impl Sources {
             column: source[bytes.start..start].chars().count() + 1,
             length: source[start..end.min(bytes.start + text.len()).max(start)].chars().count(),
             text: text.to_owned(),
+            calls: Vec::new(),
         }
     }
 }

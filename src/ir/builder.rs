@@ -4,8 +4,8 @@ use std::mem;
 use std::ops::{Deref, DerefMut};
 
 use super::{
-    Access, BinaryOp, Block, Comparison, Fence, For, ForKind, Function, Instruction, Lane, Object,
-    ObjectData, ObjectKind, Op, UnaryOp, Value, eval,
+    Access, BinaryOp, Block, Comparison, Edge, Fence, For, ForKind, Function, Instruction, Lane,
+    Object, ObjectData, ObjectKind, Op, Operand, UnaryOp, Value, eval,
 };
 use crate::builtin::Builtin;
 use crate::diagnostic::Span;
@@ -359,6 +359,27 @@ impl<'f> Builder<'f> {
             body = self.block(|builder| builder.run(Op::For(repeat)));
         }
         self.append(body);
+    }
+
+    /// Loops of one `kind` that make all of a tensor or an image zero.
+    pub fn fill_with_zeros(&mut self, object: Object, kind: &ForKind) {
+        let element = self[object].element;
+        self.each_element(object, kind, |builder, mut indices| {
+            let ObjectKind::Image(kind, _) = builder[object].kind else {
+                let zero = builder.zero(element);
+                return builder.store(Access::new(object, indices, Edge::Inside), zero);
+            };
+            indices.reverse();
+            indices.resize(kind.coordinate_lanes().into(), builder.i32(0));
+            let (at, zero) = (builder.concatenate(&indices), builder.zero(element.with_lanes(4)));
+            let name = match element.scalar {
+                Scalar::I32 => "write_imagei",
+                Scalar::U32 => "write_imageui",
+                _ => "write_imagef",
+            };
+            let write = Builtin::named(name).expect("the image writes are built-ins");
+            builder.run(Op::Builtin(write, vec![Operand::Object(object), at.into(), zero.into()]));
+        });
     }
 
     /// A serial loop over `start..end`, whose body gets the index.

@@ -5,11 +5,14 @@ use std::ops::{Index, IndexMut};
 use foldhash::HashMap;
 
 use super::{Block, For, Object, ObjectData, Operand};
+use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::types::{Constant, Formula, Type};
 
-/// The position of a helper in its module.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct FunctionId(pub usize);
+/// The most instructions that a function may have.
+const MAX_INSTRUCTIONS: usize = 1_000_000;
+
+/// How deeply its blocks may nest.
+const MAX_DEPTH: usize = 500;
 
 /// Identifies a value within its function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -38,7 +41,7 @@ pub enum Origin {
     /// An `i32` or `i64` that the host works out, such as an extent or an `i32` parameter of an
     /// entry point. Equal formulas of one type are the same value.
     Launch(Formula),
-    /// Any other parameter, or an extent of a helper's parameter.
+    /// Any other parameter.
     Parameter,
     /// The result of an instruction, or the index of a loop.
     Computed,
@@ -49,7 +52,6 @@ pub struct Function {
     pub name: String,
     /// Values and objects.
     pub parameters: Vec<Operand>,
-    pub result: Option<Type>,
     pub body: Block,
     values: Vec<ValueData>,
     objects: Vec<ObjectData>,
@@ -134,6 +136,24 @@ impl Function {
     pub fn trip_count(&self, repeat: &For) -> Option<u32> {
         let span = self.as_integer(repeat.end)? - self.as_integer(repeat.start)?;
         Some((span.max(0) as u32).div_ceil(repeat.step as u32))
+    }
+
+    /// Refuses the function, named at `span`, if it has grown beyond the limits.
+    pub fn check_size(
+        &self,
+        instructions: usize,
+        depth: usize,
+        span: Span,
+    ) -> Result<(), Diagnostic> {
+        let limit = match () {
+            () if instructions > MAX_INSTRUCTIONS => format!("{MAX_INSTRUCTIONS} operations"),
+            () if depth > MAX_DEPTH => format!("{MAX_DEPTH} levels of nesting"),
+            () => return Ok(()),
+        };
+        let message = format!("`{}` is too large once its helpers are inlined", self.name);
+        Err(Diagnostic::new(Code::Limit, message)
+            .label(span, format!("has more than {limit}"))
+            .hint("each call is a copy of the helper; call it from a loop instead of many times"))
     }
 
     /// The extents of a variable, a table, or a private or local array.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BinaryOp, Combiner, Comparison, FunctionId, Object, Renaming, Tuple, UnaryOp, Value};
+use super::{BinaryOp, Combiner, Comparison, Object, Renaming, Tuple, UnaryOp, Value};
 use crate::builtin::{Builtin, Declaration};
 use crate::diagnostic::Span;
 use crate::signature::Fault;
@@ -11,7 +11,7 @@ use crate::signature::Fault;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Block {
     pub instructions: Vec<Instruction>,
-    /// The value of an arm of an `if` that has one, or of a helper, unless the block jumps away.
+    /// The value of an arm of an `if` that has one, or of a helper's body, unless the block jumps away.
     pub result: Option<Value>,
 }
 
@@ -77,8 +77,6 @@ pub enum Op {
     Builtin(Builtin, Vec<Operand>),
     /// A built-in function exactly as OpenCL declares it.
     Native(Box<Declaration>, Vec<Operand>),
-    /// A helper. Its tensor parameters take their extents from the objects passed.
-    Call(FunctionId, Vec<Operand>),
     /// Faults unless `condition` holds. The details are `i32`s for the message.
     Check {
         condition: Value,
@@ -94,6 +92,8 @@ pub enum Op {
     For(For),
     /// Repeats until a `break`.
     Loop(Block),
+    /// The body of a helper or a kernel that a `return` may leave. Any other needs no block.
+    Inlined(Block),
     /// Runs `body` once for each work-item. Sizes are innermost first, `global` not yet rounded up.
     Launch {
         global: Vec<Value>,
@@ -104,7 +104,7 @@ pub enum Op {
     Break,
     /// Ends this iteration of the innermost loop.
     Continue,
-    /// Leaves the helper, or ends the work-item.
+    /// Leaves the innermost [`Op::Inlined`], or else ends the work-item.
     Return(Option<Value>),
 }
 
@@ -203,12 +203,23 @@ pub enum ForKind {
     Reduction,
     /// One range of a `forall`; several nest directly. The outermost has the `#[schedule]` hints.
     Parallel {
-        allow_race: bool,
+        waiver: Waiver,
         hints: Vec<Hint>,
     },
     /// A loop over stages, which the host runs. Its index is a launch value: a name that nothing
     /// else in the entry point has.
     Stages,
+}
+
+/// The races that a `forall` allows. They are judged before any pass renames an object.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Waiver {
+    Only(Vec<Object>),
+    All,
+}
+
+impl Waiver {
+    pub const NONE: Self = Self::Only(Vec::new());
 }
 
 /// One setting of a `#[schedule(…)]` attribute: `key = value`, or `key(variable = value)`.
@@ -260,14 +271,14 @@ impl For {
 
 impl ForKind {
     /// A `forall` with no attributes.
-    pub const PARALLEL: Self = Self::Parallel { allow_race: false, hints: Vec::new() };
+    pub const PARALLEL: Self = Self::Parallel { waiver: Waiver::NONE, hints: Vec::new() };
 
     pub fn is_parallel(&self) -> bool {
         matches!(self, Self::Parallel { .. })
     }
 
     /// Whether its iterations must be shown not to race on an object.
-    pub fn forbids_race_on(&self, _object: Object) -> bool {
-        matches!(self, Self::Parallel { allow_race: false, .. })
+    pub fn forbids_race_on(&self, object: Object) -> bool {
+        matches!(self, Self::Parallel { waiver: Waiver::Only(waived), .. } if !waived.contains(&object))
     }
 }

@@ -8,7 +8,7 @@
 //!
 //! | After | It no longer has |
 //! | --- | --- |
-//! | inlining | calls, returns, `continue` in a `forall` |
+//! | inlining | [`Op::Inlined`], returns, `continue` in a `forall` |
 //! | splitting into stages | stage loops, scratch declarations, swaps |
 //! | scheduling | parallel loops, launches, accumulations |
 //! | guarding | checks, edges other than [`Edge::Inside`], inexact divisions and shifts |
@@ -18,6 +18,7 @@
 mod builder;
 mod combiner;
 mod copy;
+pub mod edge;
 pub mod eval;
 mod footprint;
 mod function;
@@ -26,6 +27,7 @@ mod needs;
 mod object;
 mod operator;
 mod print;
+mod stages;
 mod trace;
 mod verify;
 mod walk;
@@ -33,31 +35,29 @@ mod walk;
 pub use builder::Builder;
 pub use combiner::{Combiner, Identity, Tuple};
 pub use copy::Renaming;
-pub use function::{Function, FunctionId, Origin, Value, ValueData};
+pub use function::{Function, Origin, Value, ValueData};
 pub use instruction::{
     Access, Accumulation, Block, Edge, Fence, For, ForKind, Hint, Index, Instruction, Lane, Op,
-    Operand,
+    Operand, Waiver,
 };
-pub use object::{Object, ObjectData, ObjectKind};
+pub use object::{Field, Object, ObjectData, ObjectKind};
 pub use operator::{BinaryOp, Comparison, UnaryOp};
 pub use trace::Trace;
 
 use crate::diagnostic::Span;
 use crate::signature::Interface;
 
-/// A checked program.
+/// A checked program, in which every call has been written out.
 #[derive(Clone, Debug, Default)]
 pub struct Module {
-    /// Indexed by [`FunctionId`]. None calls itself, directly or not.
-    pub helpers: Vec<Function>,
     pub entries: Vec<Entry>,
 }
 
 /// A `kernel`, or a `map` written out as a `forall` over six dimensions.
 ///
-/// The top level of its body, and of each stage loop there, is a sequence of stages: parallel
-/// loops, launches and stage loops, whose sizes are constants or [`Origin::Launch`] values, with
-/// serial instructions between them.
+/// Its body is a sequence of stages: parallel loops, launches and stage loops, whose sizes are
+/// constants or [`Origin::Launch`] values, with serial instructions between them. So is the inside
+/// of a stage loop, and of any branch or [`Op::Loop`] among them.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub interface: Interface,

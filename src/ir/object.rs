@@ -34,6 +34,8 @@ pub struct ObjectData {
 pub enum ObjectKind {
     /// A parameter, with any strides.
     Tensor(Direction),
+    /// One field of all the structs in the parameter that [`ObjectData::source_name`] names.
+    Field(Arc<Field>),
     /// A packed tensor that the host allocates.
     Scratch,
     /// Shared by a work-group, with constant extents.
@@ -51,7 +53,29 @@ pub enum ObjectKind {
     },
 }
 
+/// Where a scalar or a vector lies within a struct, in bytes.
+///
+/// As an object, it has the axes of its parameter, and then those of the arrays around it. The
+/// parameter itself is a field too: an array of all the bytes, which only zeroing touches.
+#[derive(Debug, PartialEq)]
+pub struct Field {
+    pub direction: Direction,
+    pub offset: u32,
+    /// One for each axis within the struct.
+    pub strides: Vec<u32>,
+    pub record_size: u32,
+}
+
 impl ObjectData {
+    /// Which way a tensor or an image that is a parameter goes.
+    pub fn direction(&self) -> Option<Direction> {
+        match &self.kind {
+            ObjectKind::Tensor(direction) | ObjectKind::Image(_, direction) => Some(*direction),
+            ObjectKind::Field(field) => Some(field.direction),
+            _ => None,
+        }
+    }
+
     /// Its name in the source, without any suffix that sets it apart for the host.
     pub fn source_name(&self) -> &str {
         self.name.split_once('.').map_or(&self.name, |(name, _)| name)
@@ -64,13 +88,19 @@ impl ObjectData {
 
     /// Whether it lives in global memory.
     pub fn is_global(&self) -> bool {
-        matches!(self.kind, ObjectKind::Tensor(_) | ObjectKind::Scratch | ObjectKind::Buffer { .. })
+        use ObjectKind::*;
+        matches!(self.kind, Tensor(_) | Field(_) | Scratch | Buffer { .. })
+    }
+
+    /// Whether it lives in global memory, where neighbours on its last axis may lie side by side.
+    pub fn may_be_packed(&self) -> bool {
+        self.is_global() && !matches!(self.kind, ObjectKind::Field(_))
     }
 
     pub fn is_writable(&self) -> bool {
         match self.kind {
-            ObjectKind::Tensor(direction) | ObjectKind::Image(_, direction) => {
-                direction.is_written()
+            ObjectKind::Tensor(_) | ObjectKind::Field(_) | ObjectKind::Image(..) => {
+                self.direction().is_some_and(Direction::is_written)
             }
             ObjectKind::Buffer { writable } => writable,
             ObjectKind::Scratch | ObjectKind::Local | ObjectKind::Private => true,

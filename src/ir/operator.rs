@@ -1,5 +1,7 @@
 //! The operators of the IR. All work lane by lane; [`super::eval`] gives their meaning.
 
+use crate::types::Operator;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum UnaryOp {
     Neg,
@@ -68,3 +70,29 @@ impl Comparison {
         }
     }
 }
+
+/// Pairs each operation with the operator that the source and formulas have for it.
+macro_rules! operators {
+    ($kind:ident: $($op:ident = $operator:ident),+) => {
+        impl From<$kind> for Operator {
+            fn from(op: $kind) -> Self {
+                match op {
+                    $($kind::$op => Self::$operator,)+
+                }
+            }
+        }
+
+        impl $kind {
+            pub fn of(operator: Operator) -> Option<Self> {
+                match operator {
+                    $(Operator::$operator => Some(Self::$op),)+
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+operators!(BinaryOp: Add = Add, Sub = Sub, Mul = Mul, Div = Div, Rem = Rem, Shl = Shl, Shr = Shr,
+    And = BitAnd, Or = BitOr, Xor = BitXor, Min = Min, Max = Max);
+operators!(Comparison: Eq = Eq, Ne = Ne, Lt = Lt, Le = Le, Gt = Gt, Ge = Ge);

@@ -15,46 +15,43 @@ use itertools::Itertools;
 
 use super::{
     Access, Accumulation, BinaryOp, Block, Edge, For, ForKind, Function, Hint, Index, Instruction,
-    Kernel, Lane, Module, Object, ObjectKind, Op, Operand, Origin, UnaryOp, Value,
+    Kernel, Lane, Module, Object, ObjectKind, Op, Operand, Origin, UnaryOp, Value, Waiver,
 };
 use crate::types::{Constant, Formula, Type};
 
 impl fmt::Display for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let print = |function, keyword| Printer::new(function, &self.helpers).whole(keyword, &[]);
-        let helpers = self.helpers.iter().map(|helper| print(helper, "fn"));
-        let entries = self.entries.iter().map(|entry| {
+        let mut entries = self.entries.iter().map(|entry| {
             let requirements = entry.interface.requirements.iter();
             let lines = requirements.map(|it| format!("require {}", it.condition)).collect_vec();
-            Printer::new(&entry.function, &self.helpers).whole("entry", &lines)
+            Printer::new(&entry.function).whole("entry", &lines)
         });
-        f.write_str(&helpers.chain(entries).join("\n"))
+        f.write_str(&entries.join("\n"))
     }
 }
 
 impl fmt::Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Printer::new(self, &[]).whole("fn", &[]))
+        f.write_str(&Printer::new(self).whole("fn", &[]))
     }
 }
 
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let group = self.group.iter().map(|size| format!("group({})", size.iter().format(", ")));
-        f.write_str(&Printer::new(&self.function, &[]).whole("kernel", &group.collect_vec()))
+        f.write_str(&Printer::new(&self.function).whole("kernel", &group.collect_vec()))
     }
 }
 
 /// One instruction without its blocks, with values named as in the text of the whole function.
 pub(super) fn quote(function: &Function, instruction: &Instruction) -> String {
-    let mut printer = Printer::new(function, &[]);
+    let mut printer = Printer::new(function);
     printer.whole("fn", &[]);
     printer.line(instruction)
 }
 
 struct Printer<'f> {
     function: &'f Function,
-    helpers: &'f [Function],
     values: HashMap<Value, String>,
     objects: HashMap<Object, String>,
     /// How often each name has been given out.
@@ -63,16 +60,15 @@ struct Printer<'f> {
 }
 
 impl<'f> Printer<'f> {
-    fn new(function: &'f Function, helpers: &'f [Function]) -> Self {
+    fn new(function: &'f Function) -> Self {
         let (values, objects, taken, text) = Default::default();
-        Self { function, helpers, values, objects, taken, text }
+        Self { function, values, objects, taken, text }
     }
 
     fn whole(&mut self, keyword: &str, preamble: &[String]) -> String {
         let function = self.function;
         let parameters = function.parameters.iter().map(|it| self.parameter(it)).join(", ");
-        let result = function.result.map(|ty| format!(" -> {ty}")).unwrap_or_default();
-        self.write(0, &format!("{keyword} {}({parameters}){result} {{", function.name));
+        self.write(0, &format!("{keyword} {}({parameters}) {{", function.name));
         preamble.iter().for_each(|line| self.write(1, line));
         let named = function.body.walk().flat_map(|instruction| instruction.op.objects());
         for &object in named.unique() {
@@ -164,11 +160,6 @@ impl<'f> Printer<'f> {
             Op::Native(native, operands) => {
                 format!("native {}", self.call(native.name(), operands))
             }
-            Op::Call(id, operands) => {
-                let name = self.helpers.get(id.0).map(|helper| helper.name.clone());
-                let name = name.unwrap_or_else(|| format!("#{}", id.0));
-                format!("call {}", self.call(&name, operands))
-            }
             Op::Check { condition, fault, details } => {
                 let mut message = fault.template();
                 for (position, &detail) in details.iter().flatten().enumerate() {
@@ -179,6 +170,7 @@ impl<'f> Printer<'f> {
             Op::If { condition, .. } => format!("if {}", self.value(*condition)),
             Op::For(repeat) => self.header(repeat),
             Op::Loop(_) => "loop".into(),
+            Op::Inlined(_) => "inlined".into(),
             Op::Launch { global, local, .. } => {
                 let global = global.iter().map(|&size| self.value(size)).join(", ");
                 let local = local.iter().map(|size| format!(" local({})", size.iter().join(", ")));
@@ -228,8 +220,12 @@ impl<'f> Printer<'f> {
             ForKind::Short => ("for", " #[short]".to_owned()),
             ForKind::Unrolled => ("unroll", String::new()),
             ForKind::Stages => ("stages", String::new()),
-            ForKind::Parallel { allow_race, hints } => {
-                let waiver = allow_race.then(|| " #[allow(race)]".to_owned());
+            ForKind::Parallel { waiver, hints } => {
+                let waiver = match waiver {
+                    Waiver::All => Some(" #[allow(race)]".to_owned()),
+                    Waiver::Only(objects) if objects.is_empty() => None,
+                    Waiver::Only(_) => Some(" #[allow(race(…))]".to_owned()),
+                };
                 ("forall", waiver.into_iter().chain(hints.iter().map(hint)).collect())
             }
         };
@@ -285,6 +281,10 @@ impl<'f> Printer<'f> {
         let extents = data.extents.iter().map(|&extent| self.value(extent)).join(", ");
         match &data.kind {
             ObjectKind::Tensor(way) => format!("{}{name}: {element}[{extents}]", way.prefix()),
+            ObjectKind::Field(field) => {
+                let way = field.direction.prefix();
+                format!("{way}{name}: {element}[{extents}] at byte {}", field.offset)
+            }
             ObjectKind::Scratch => format!("scratch {name}: {element}[{extents}]"),
             ObjectKind::Local => format!("local {name}: {element}[{extents}]"),
             ObjectKind::Private if data.is_variable() => format!("var {name}: {element}"),

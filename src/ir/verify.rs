@@ -19,22 +19,20 @@ pub struct Malformed {
 
 impl Module {
     pub fn verify(&self) -> Result<(), Malformed> {
-        let entries = self.entries.iter().map(|entry| &entry.function);
-        self.helpers.iter().chain(entries).try_for_each(|function| verify(function, &self.helpers))
+        self.entries.iter().try_for_each(|entry| entry.function.verify())
     }
 }
 
 impl Function {
-    /// Verifies a function that calls no helper.
     pub fn verify(&self) -> Result<(), Malformed> {
-        verify(self, &[])
+        verify(self)
     }
 }
 
-fn verify(function: &Function, helpers: &[Function]) -> Result<(), Malformed> {
+fn verify(function: &Function) -> Result<(), Malformed> {
     let mut verifier = Verifier {
         function,
-        helpers,
+        returned: None,
         values: vec![Life::Unborn; function.values().len()],
         objects: vec![Life::Unborn; function.objects().len()],
         innermost: None,
@@ -45,7 +43,7 @@ fn verify(function: &Function, helpers: &[Function]) -> Result<(), Malformed> {
             verifier.objects[object.index()] = Life::Visible;
         }
     }
-    verifier.block(&function.body, function.result).map_err(|problem| Malformed {
+    verifier.block(&function.body, None).map_err(|problem| Malformed {
         function: function.name.clone(),
         problem,
         place: verifier.current.map(|at| format!(", at `{}`", print::quote(function, at))),
@@ -78,7 +76,8 @@ enum Jumps {
 
 struct Verifier<'f> {
     function: &'f Function,
-    helpers: &'f [Function],
+    /// What a `return` must give.
+    returned: Option<Type>,
     values: Vec<Life>,
     objects: Vec<Life>,
     innermost: Option<Jumps>,
@@ -130,8 +129,10 @@ impl<'f> Verifier<'f> {
             (Op::Builtin(..) | Op::Native(..), _) => {
                 op.access().map_or(Ok(()), |access| self.access(access, true))?;
             }
-            (Op::Call(id, operands), _) => {
-                self.call(self.helpers.get(id.0).ok_or("no such helper")?, operands, result)?;
+            (Op::Inlined(body), _) => {
+                let outer = (std::mem::replace(&mut self.returned, result), self.innermost.take());
+                self.block(body, result)?;
+                (self.returned, self.innermost) = outer;
             }
             (_, Some(ty)) => self.expression(op, ty)?,
             (_, None) => self.statement(op)?,
@@ -244,13 +245,15 @@ impl<'f> Verifier<'f> {
                     "the sizes differ in rank"
                 );
                 global.iter().try_for_each(|&size| self.has_type(size, Type::I32))?;
+                let outer = self.returned.take();
                 self.body(body, None)?;
+                self.returned = outer;
             }
             Op::Break => ensure!(self.innermost == Some(Jumps::Both), "no loop to break"),
             Op::Continue => ensure!(self.innermost.is_some(), "no loop to continue"),
             Op::Return(value) => {
                 let ty = value.map(|value| function.ty(value));
-                ensure!(ty == function.result, "it is not what the function returns");
+                ensure!(ty == self.returned, "it is not what the function returns");
             }
             _ => return Err("the operation needs a result".into()),
         }
@@ -264,7 +267,7 @@ impl<'f> Verifier<'f> {
         if *kind == ForKind::Stages {
             let is_launch = matches!(self.function[*index].origin, Origin::Launch(_));
             ensure!(is_launch, "the index of a stage loop is not a launch value");
-            return self.body(body, None);
+            return self.body(body, Some(Jumps::Both));
         }
         self.define(*index)?;
         let is_serial = matches!(kind, ForKind::Serial | ForKind::Short);
@@ -278,23 +281,6 @@ impl<'f> Verifier<'f> {
         self.block(body, None)?;
         self.innermost = outer;
         Ok(())
-    }
-
-    fn call(&self, helper: &Function, operands: &[Operand], result: Option<Type>) -> Outcome {
-        ensure!(operands.len() == helper.parameters.len(), "the wrong number of arguments");
-        ensure!(result.is_none() || result == helper.result, "the helper gives another type");
-        operands.iter().zip(&helper.parameters).try_for_each(|pair| match pair {
-            (Operand::Value(given), Operand::Value(wanted)) => {
-                self.has_type(*given, helper.ty(*wanted))
-            }
-            (Operand::Object(given), Operand::Object(wanted)) => {
-                let (given, wanted) = (&self.function[*given], &helper[*wanted]);
-                ensure!(given.extents.len() == wanted.extents.len(), "an argument's rank is wrong");
-                ensure!(given.is_writable() || !wanted.is_writable(), "an argument is read-only");
-                Ok(())
-            }
-            _ => Err("an argument is of the wrong kind".into()),
-        })
     }
 
     fn access(&self, access: &Access, writes: bool) -> Outcome {

@@ -36,7 +36,7 @@ macro_rules! parts {
                     place(access).chain([value]).collect()
                 }
                 Op::Accumulate(step) => step.values.$iter().collect(),
-                Op::Builtin(_, operands) | Op::Native(_, operands) | Op::Call(_, operands) => {
+                Op::Builtin(_, operands) | Op::Native(_, operands) => {
                     let values = operands.$iter().flat_map(|operand| match operand {
                         Operand::Value(value) => Parts::from_iter([value]),
                         Operand::Element(access) => place(access).collect(),
@@ -50,7 +50,7 @@ macro_rules! parts {
                 Op::If { condition, .. } => smallvec![condition],
                 Op::For(For { start, end, .. }) => smallvec![start, end],
                 Op::Launch { global, .. } => global.$iter().collect(),
-                Op::Swap(_) | Op::Loop(_) | Op::Break | Op::Continue => Parts::new(),
+                Op::Swap(_) | Op::Loop(_) | Op::Inlined(_) | Op::Break | Op::Continue => Parts::new(),
             }
         }
 
@@ -64,7 +64,7 @@ macro_rules! parts {
                 | Op::Store(Access { object, .. }, _) => smallvec![object],
                 Op::Swap(pair) => pair.$iter().collect(),
                 Op::Accumulate(step) => step.variables.$iter().collect(),
-                Op::Builtin(_, operands) | Op::Native(_, operands) | Op::Call(_, operands) => {
+                Op::Builtin(_, operands) | Op::Native(_, operands) => {
                     let objects = operands.$iter().filter_map(|operand| match operand {
                         Operand::Object(object) | Operand::Element(Access { object, .. }) => {
                             Some(object)
@@ -96,6 +96,7 @@ macro_rules! parts {
             match self {
                 Op::If { then, otherwise, .. } => smallvec![then, otherwise],
                 Op::For(For { body, .. }) | Op::Loop(body) | Op::Launch { body, .. } => smallvec![body],
+                Op::Inlined(body) => smallvec![body],
                 _ => Parts::new(),
             }
         }
@@ -130,7 +131,7 @@ impl Op {
                     && constant.is_none_or(|constant| constant.lanes().contains(&0))
             }
             Op::Extract { lane, .. } | Op::Insert { lane, .. } => lane.edge != Edge::Inside,
-            Op::Check { .. } | Op::Call(..) => true,
+            Op::Check { .. } => true,
             Op::Builtin(builtin, _) if builtin.can_fault() => true,
             // The modes that read a neighbour instead have none on an empty axis.
             _ => {
@@ -180,8 +181,16 @@ impl Instruction {
     pub fn escapes(&self) -> bool {
         match &self.op {
             Op::If { then, otherwise, .. } => then.escapes() || otherwise.escapes(),
-            Op::For(_) | Op::Loop(_) => self.walk().any(|inner| matches!(inner.op, Op::Return(_))),
+            Op::For(_) | Op::Loop(_) => self.returns(),
             op => op.is_jump(),
+        }
+    }
+
+    fn returns(&self) -> bool {
+        match &self.op {
+            Op::Return(_) => true,
+            Op::Inlined(_) | Op::Launch { .. } => false,
+            op => op.blocks().iter().flat_map(|block| &block.instructions).any(Self::returns),
         }
     }
 }

@@ -29,7 +29,7 @@ impl Snapshot {
     pub fn definition(&self, point: Span) -> Option<Location> {
         if let Some(&(_, file)) = self.symbols.imports.iter().find(|(path, _)| path.contains(point))
         {
-            return self.location(Span { file, start: 0, end: 0 });
+            return self.location(Span::new(file, 0..0));
         }
         self.location(self.symbols.definitions[self.symbols.at(point)?.1].span)
     }

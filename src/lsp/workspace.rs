@@ -161,7 +161,7 @@ impl Snapshot {
     /// The empty span at a position in the document.
     pub fn point(&self, position: Position) -> Span {
         let offset = self.files[&self.root].1.offset(self.sources.text(self.root), position) as u32;
-        Span { file: self.root, start: offset, end: offset }
+        Span::new(self.root, offset..offset)
     }
 
     pub fn range(&self, span: Span) -> Range {

@@ -6,9 +6,9 @@ use itertools::Itertools;
 
 use super::{Binding, Bound, Elements, Given, map, overlap};
 use crate::error::{Error, Result, bail, error};
-use crate::signature::{EntryKind, Interface, Parameter, ParameterKind, SamplerLimits};
+use crate::signature::{EntryKind, Interface, Parameter, ParameterKind, Record, SamplerLimits};
 use crate::types::{
-    Direction, Filter, Formula, ImageKind, Layout, Sampler, Scalar, Symbol, Type, View, Width,
+    Direction, Filter, Formula, ImageKind, Layout, Sampler, Scalar, Symbol, View, Width,
 };
 
 /// Binds one argument to each parameter: names first, then requirements, then every other extent.
@@ -38,6 +38,9 @@ pub fn bind(interface: &Interface, given: &[Given<'_>]) -> Result<Binding> {
     }
     for (parameter, bound) in interface.parameters.iter().zip(&found) {
         names.learn(parameter, bound.as_ref())?;
+    }
+    while interface.parameters.iter().zip(&found).any(|(it, bound)| names.solve(it, bound.as_ref()))
+    {
     }
     for (parameter, given) in pairs() {
         names.expect_known(parameter, given)?;
@@ -95,7 +98,7 @@ fn accept(
     let bound = match (kind, given) {
         (_, Given::Nothing | Given::Layout(_)) if *direction == Direction::Out => return Ok(None),
         (_, Given::Nothing | Given::Layout(_)) => {
-            bail!(Argument, "no argument was given for `{name}: {kind}`")
+            bail!(Argument, "no argument was given for `{name}: {}`", parameter.ty())
         }
         (ParameterKind::Value { element }, Given::Value(value)) if value.ty() == *element => {
             Bound::Value(*value)
@@ -106,15 +109,15 @@ fn accept(
         }
         (ParameterKind::Tensor { element, extents, layout }, Given::Array(view, _))
             if view.scalar == element.scalar
-                && view.shape.len() == extents.len() + usize::from(element.is_vector()) =>
+                && view.shape.len() == extents.len() + usize::from(parameter.lanes().is_some()) =>
         {
-            let elements = elements(parameter, *element, layout.as_ref(), view)?;
+            let elements = elements(parameter, layout.as_ref(), view)?;
             Bound::Tensor { elements, allocate: None }
         }
         (ParameterKind::Element { element }, Given::Array(view, _))
             if view.scalar == element.scalar =>
         {
-            let elements = elements(parameter, *element, map_layout, view)?;
+            let elements = elements(parameter, map_layout, view)?;
             Bound::Tensor { elements, allocate: None }
         }
         (ParameterKind::Image { image, element, .. }, Given::Array(view, _)) => {
@@ -152,27 +155,23 @@ fn check_sampler(name: &str, limits: SamplerLimits, sampler: Sampler) -> Result<
 }
 
 /// Takes the lanes off a view, and puts its axes in the `declared` order.
-fn elements(
-    parameter: &Parameter,
-    element: Type,
-    declared: Option<&Layout>,
-    view: &View,
-) -> Result<Elements> {
+fn elements(parameter: &Parameter, declared: Option<&Layout>, view: &View) -> Result<Elements> {
     let name = &parameter.name;
-    if element.is_vector() {
-        let lanes = element.lanes;
-        if view.shape.last() != Some(&lanes.into()) {
-            let found = format!("the tensor {view}, whose last axis is not {lanes} lanes");
+    if let Some(lanes) = parameter.lanes() {
+        let unit = if parameter.record.is_some() { "bytes" } else { "lanes" };
+        if view.shape.last() != Some(&lanes) {
+            let found = format!("the tensor {view}, whose last axis is not {lanes} {unit}");
             return Err(mismatch(parameter, found));
         }
-        if let Some(stride) = view.strides.last().filter(|&&at| at != 1 && !view.is_empty()) {
+        let is_apart = |&&stride: &&isize| stride != 1 && lanes > 1 && !view.is_empty();
+        if let Some(stride) = view.strides.last().filter(is_apart) {
             bail!(
                 Argument,
-                "the lanes of `{name}` must be consecutive, found a stride of {stride}"
+                "the {unit} of `{name}` must be consecutive, found a stride of {stride}"
             );
         }
     }
-    let rank = view.shape.len() - usize::from(element.is_vector());
+    let rank = view.shape.len() - usize::from(parameter.lanes().is_some());
     let mut view = match (&view.layout, declared) {
         (Some(found), Some(declared)) => {
             let axes = permutation(name, found, declared)?;
@@ -185,7 +184,20 @@ fn elements(
     };
     view.shape.truncate(rank);
     view.strides.truncate(rank);
-    Ok(Elements::new(view.shape, view.strides, view.offset, element.lanes))
+    let elements =
+        Elements::new(view.shape, view.strides, view.offset, parameter.lanes().unwrap_or(1));
+    if let Some(Record { name: of, alignment, .. }) = &parameter.record
+        && let mut steps =
+            elements.strides.iter().map(|it| it.unsigned_abs()).chain([elements.offset])
+        && let Some(bytes) = steps.find(|bytes| !bytes.is_multiple_of(*alignment as usize))
+    {
+        bail!(
+            Argument,
+            "each `{of}` in `{name}` must be aligned to {alignment} bytes, found a stride or an \
+             offset of {bytes}"
+        );
+    }
+    Ok(elements)
 }
 
 fn permutation(name: &str, from: &Layout, to: &Layout) -> Result<Vec<usize>> {
@@ -213,9 +225,9 @@ pub(super) fn allocate(
     let packed = |scalar, shape| View::packed(scalar, shape).map_err(|e| e.about(quoted(name)));
     match parameter.kind {
         ParameterKind::Tensor { element, .. } | ParameterKind::Element { element } => {
-            shape.extend(element.is_vector().then_some(usize::from(element.lanes)));
+            shape.extend(parameter.lanes());
             let view = View { layout, ..packed(element.scalar, shape)? };
-            let elements = elements(parameter, element, declared, &view)?;
+            let elements = elements(parameter, declared, &view)?;
             Ok(Bound::Tensor { elements, allocate: Some(view) })
         }
         ParameterKind::Image { element, .. } => {
@@ -248,15 +260,36 @@ impl<'a> Names<'a> {
         Ok(())
     }
 
+    /// Gives a value to one name, if it is the only unknown in an extent that is linear in it. Where
+    /// none would fit, the extent's own check says so.
+    fn solve(&mut self, parameter: &'a Parameter, bound: Option<&Bound>) -> bool {
+        let mut axes =
+            parameter.kind.extents().iter().zip(bound.map(extents_of).unwrap_or_default());
+        let solved = axes.find_map(|(formula, &extent)| {
+            let unknown = formula.symbols().into_iter().filter(|it| self.value_of(it).is_none());
+            let unknown = unknown.exactly_one().ok().filter(|it| formula.is_linear_in(it))?;
+            let at =
+                |guess| formula.evaluate(Width::I64, &|it| self.value_of(it).or(Some(guess))).ok();
+            let quotient =
+                (extent as i64).checked_sub(at(0)?)?.checked_div(at(1)?.checked_sub(at(0)?)?);
+            let Symbol::Name(name) = unknown else { return None };
+            Some((name, quotient.unwrap_or(0).max(0)))
+        });
+        let Some((name, value)) = solved else { return false };
+        self.values.insert(name.clone(), value);
+        self.origins.insert(name, &parameter.name);
+        true
+    }
+
     /// Refuses an output that was left out although only its own shape could give some name.
     fn expect_known(&self, parameter: &Parameter, given: Given<'_>) -> Result<()> {
-        let is_unknown = |formula: &&Formula| matches!(formula, Formula::Symbol(symbol) if self.value_of(symbol).is_none());
-        match (given, parameter.kind.extents().iter().find(is_unknown)) {
+        let mut symbols = parameter.kind.extents().iter().flat_map(Formula::symbols);
+        match (given, symbols.find(|symbol| self.value_of(symbol).is_none())) {
             (Given::Nothing | Given::Layout(_), Some(unknown)) => bail!(
                 Argument,
                 "the shape of `{}: {}` must be given, since no other argument has the extent {unknown}",
                 parameter.name,
-                parameter.kind
+                parameter.ty()
             ),
             _ => Ok(()),
         }
@@ -295,7 +328,7 @@ impl<'a> Names<'a> {
             Formula::Symbol(name) => format!(" ({name})"),
             Formula::Apply(..) => format!(" ({formula}{})", self.explain(formula)),
         };
-        let (name, declared) = (&parameter.name, &parameter.kind);
+        let (name, declared) = (&parameter.name, parameter.ty());
         bail!(
             Argument,
             "axis {axis} of `{name}: {declared}` should have extent {wanted}{because}, found {found}"
@@ -359,7 +392,8 @@ fn extents_of(bound: &Bound) -> &[usize] {
 fn mismatch(parameter: &Parameter, found: impl std::fmt::Display) -> Error {
     let Parameter { name, kind, .. } = parameter;
     let whole = if let ParameterKind::Element { .. } = kind { "a tensor of " } else { "" };
-    error!(Argument, "`{name}` takes {whole}{kind}, found {found}")
+    let bytes = parameter.record.iter().map(|it| format!(" (u8, with a last axis of {})", it.size));
+    error!(Argument, "`{name}` takes {whole}{}{}, found {found}", parameter.ty(), bytes.format(""))
 }
 
 fn quoted(name: &str) -> String {

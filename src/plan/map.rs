@@ -22,7 +22,7 @@ pub fn bind(
     let mut first: Option<(&str, Vec<usize>)> = None;
     let mut tensors = Vec::new();
     for ((parameter, &given), bound) in interface.parameters.iter().zip(given).zip(found) {
-        let ParameterKind::Element { element } = parameter.kind else { continue };
+        let ParameterKind::Element { .. } = parameter.kind else { continue };
         let name = &parameter.name;
         if bound.is_none() {
             let Some((_, shape)) = &first else {
@@ -39,7 +39,7 @@ pub fn bind(
                 "a map's tensors share one shape, but `{other}` is {shape:?} and `{name}` is {found:?}"
             );
         }
-        tensors.push((elements, element.lanes));
+        tensors.push((elements, parameter.lanes().unwrap_or(1)));
     }
 
     let shape = first.map(|(_, shape)| shape).unwrap_or_default();

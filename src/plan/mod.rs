@@ -107,9 +107,9 @@ impl Bound {
 impl Elements {
     /// Gives each axis that is never stepped along the stride that it would have if packed, so
     /// that it cannot rule out a variant.
-    fn new(extents: Vec<usize>, mut strides: Vec<isize>, offset: usize, lanes: u8) -> Self {
+    fn new(extents: Vec<usize>, mut strides: Vec<isize>, offset: usize, lanes: usize) -> Self {
         let is_empty = extents.contains(&0);
-        let mut packed = isize::from(lanes);
+        let mut packed = lanes as isize;
         for (&extent, stride) in extents.iter().zip(&mut strides).rev() {
             if is_empty || extent == 1 {
                 *stride = packed;

@@ -315,8 +315,7 @@ mod tests {
         };
         let is_odd = Formula::name("pass").apply(Operator::Rem, 2);
         let variants = vec![variant("wide", 256, vec![is_odd]), variant("narrow", 64, vec![])];
-        let location =
-            Location { file: "f.qn".into(), line: 3, column: 5, length: 0, text: "".into() };
+        let location = Location { file: "f.qn".into(), line: 3, column: 5, ..Location::default() };
         let steps = vec![Step::Stage(Stage {
             operations: None,
             label: "".into(),

@@ -15,7 +15,7 @@ pub fn meet(program: &Program, line: usize, items: &mut [Item]) {
     else {
         return;
     };
-    let frame = &program.frames[line.frame];
+    let frame = &program.frame;
     let (to, arguments) =
         (frame.slot(*result), op.values().into_iter().map(|&it| frame.slot(it)).collect_vec());
     let values = items.iter().map(|item| item.registers[arguments[0].at]).collect_vec();

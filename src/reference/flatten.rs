@@ -8,19 +8,24 @@ use crate::diagnostic::Span;
 use crate::ir::{Block, For, ForKind, Instruction, Op, Origin, Value};
 use crate::types::{Formula, Symbol};
 
-/// Appends the lines of the function that has this frame.
-pub fn flatten(program: &mut Program, frame: usize, span: Span) {
-    let is_entry = frame + 1 == program.frames.len();
-    Flattener { program, frame, span, loops: Vec::new(), nest: is_entry.then_some(0) }.function();
+/// Appends the lines of the program's function.
+pub fn flatten(program: &mut Program, span: Span) {
+    let body = &program.frame.function.body;
+    let (loops, returns) = Default::default();
+    let mut flattener = Flattener { program, span, loops, returns, nest: 0, is_host: true };
+    flattener.block(body, None);
+    flattener.emit(Step::Finish);
 }
 
 struct Flattener<'p, 'm> {
     program: &'p mut Program<'m>,
-    frame: usize,
     span: Span,
     loops: Vec<Exits>,
-    /// `None` in a helper.
-    nest: Option<usize>,
+    /// For each body that a `return` may leave, where its value goes, and the jumps to its end.
+    returns: Vec<(Option<Slot>, Vec<usize>)>,
+    nest: usize,
+    /// Whether this is among stages, rather than within one.
+    is_host: bool,
 }
 
 /// The jumps of one loop that still need their targets.
@@ -31,43 +36,39 @@ struct Exits {
 }
 
 impl<'m> Flattener<'_, 'm> {
-    fn function(&mut self) {
-        let frame = &mut self.program.frames[self.frame];
-        frame.first_line = self.program.lines.len();
-        let (body, result) = (&frame.function.body, frame.result);
-        if self.nest.is_some() {
-            self.stages(body);
-        } else {
-            self.block(body, result);
-        }
-        self.leave();
-    }
-
-    /// Each stage is given its launch values as it starts, as a kernel is given its arguments.
-    fn stages(&mut self, block: &'m Block) {
-        let function = self.program.frames[self.frame].function;
+    fn block(&mut self, block: &'m Block, result: Option<Slot>) {
         for instruction in &block.instructions {
             self.span = instruction.span;
-            let used: Vec<_> = match &instruction.op {
-                Op::For(For { kind: ForKind::Stages, start, end, .. }) => vec![*start, *end],
-                _ => instruction.walk().flat_map(Instruction::uses).unique().collect(),
-            };
-            for value in used {
-                if let Origin::Launch(formula) = &function[value].origin {
-                    self.emit(Step::Evaluate { to: self.slot(value), formula });
-                }
+            let is_host = self.is_host;
+            if is_host {
+                self.is_host = self.evaluate_launch_values(instruction);
             }
             self.instruction(instruction);
+            self.is_host = is_host;
         }
-    }
-
-    fn block(&mut self, block: &'m Block, result: Option<Slot>) {
-        block.instructions.iter().for_each(|instruction| self.instruction(instruction));
         self.assign(result, block.result.map(|value| self.slot(value)));
     }
 
+    /// Each stage is given its launch values as it starts, as a kernel is given its arguments. Gives
+    /// whether the instruction is rather control around stages, which get their own.
+    fn evaluate_launch_values(&mut self, instruction: &'m Instruction) -> bool {
+        let is_control = match &instruction.op {
+            Op::For(repeat) => repeat.kind == ForKind::Stages,
+            op => matches!(op, Op::If { .. } | Op::Loop(_) | Op::Inlined(_)),
+        };
+        let used: Vec<_> = match is_control {
+            true => instruction.uses().collect(),
+            false => instruction.walk().flat_map(Instruction::uses).unique().collect(),
+        };
+        for value in used {
+            if let Origin::Launch(formula) = &self.program.frame.function[value].origin {
+                self.emit(Step::Evaluate { to: self.slot(value), formula });
+            }
+        }
+        is_control
+    }
+
     fn instruction(&mut self, instruction: &'m Instruction) {
-        self.span = instruction.span;
         let result = instruction.result.map(|value| self.slot(value));
         match &instruction.op {
             Op::If { condition, then, otherwise } => {
@@ -89,10 +90,10 @@ impl<'m> Flattener<'_, 'm> {
             Op::Launch { global, local, body } => {
                 let counter = [(); 3].map(|()| self.program.reserve(1));
                 let outer = self.enter(counter);
-                let nest = self.nest.expect("only an entry point launches");
+                let nest = self.nest;
                 let launch =
                     self.emit(Step::Launch { global, local: local.as_deref(), exit: 0, nest });
-                self.block(body, None);
+                self.body(body, None);
                 self.emit(Step::Finish);
                 self.land([launch]);
                 self.nest = outer;
@@ -103,14 +104,12 @@ impl<'m> Flattener<'_, 'm> {
                     self.loops.last_mut().expect("jumps are in loops");
                 if instruction.op == Op::Break { breaks } else { continues }.push(jump);
             }
+            Op::Inlined(body) => self.body(body, result),
             Op::Return(value) => {
-                let result = self.program.frames[self.frame].result;
+                let (result, mut jumps) = self.returns.pop().expect("a return has a body to leave");
                 self.assign(result, value.map(|value| self.slot(value)));
-                self.leave();
-            }
-            Op::Call(helper, operands) => {
-                self.emit(Step::Call { helper: helper.0, operands });
-                self.assign(result, self.program.frames[helper.0].result);
+                jumps.push(self.emit(Step::Jump(0)));
+                self.returns.push((result, jumps));
             }
             Op::Builtin(builtin, _) if builtin.effect() == Effect::Collective => {
                 self.emit(Step::Meet(instruction));
@@ -119,6 +118,14 @@ impl<'m> Flattener<'_, 'm> {
                 self.emit(Step::Do(instruction));
             }
         }
+    }
+
+    /// A block that a `return` may leave.
+    fn body(&mut self, body: &'m Block, result: Option<Slot>) {
+        self.returns.push((result, Vec::new()));
+        self.block(body, result);
+        let (_, jumps) = self.returns.pop().unwrap_or_default();
+        self.land(jumps);
     }
 
     fn repeat(&mut self, For { kind, index, start, end, step, body }: &'m For) {
@@ -131,13 +138,12 @@ impl<'m> Flattener<'_, 'm> {
         self.emit_if(kind.is_parallel(), Step::Fork);
         let test = self.emit(Step::Test { index: counter, end, exit: 0, nest: self.nest });
         self.emit_if(kind.is_parallel(), Step::NextBranch);
-        let breaks = match &self.program.frames[self.frame].function[*index].origin {
-            Origin::Launch(Formula::Symbol(Symbol::Name(name))) => {
-                self.emit(Step::Name { name, from: counter });
-                self.iteration(|this| this.stages(body))
-            }
-            _ => self.iteration(|this| this.block(body, None)),
-        };
+        if let Origin::Launch(Formula::Symbol(Symbol::Name(name))) =
+            &self.program.frame.function[*index].origin
+        {
+            self.emit(Step::Name { name, from: counter });
+        }
+        let breaks = self.iteration(|this| this.block(body, None));
         self.emit(Step::Next { index: counter, by: *step, test });
         self.land(breaks.into_iter().chain([test]));
         self.emit_if(kind.is_parallel(), Step::Join);
@@ -154,15 +160,12 @@ impl<'m> Flattener<'_, 'm> {
     }
 
     /// Starts a nest, and gives the one to go back to.
-    fn enter(&mut self, counter: [usize; 3]) -> Option<usize> {
-        let (parent, nests) = (self.nest?, &mut self.program.nests);
+    fn enter(&mut self, counter: [usize; 3]) -> usize {
+        let (parent, nests) = (self.nest, &mut self.program.nests);
         nests.push(Nest { counter, parent, rank: nests[parent].children, children: 0 });
         nests[parent].children += 1;
-        self.nest.replace(nests.len() - 1)
-    }
-
-    fn leave(&mut self) {
-        self.emit(if self.nest.is_some() { Step::Finish } else { Step::Return });
+        self.nest = nests.len() - 1;
+        parent
     }
 
     fn assign(&mut self, to: Option<Slot>, from: Option<Slot>) {
@@ -186,7 +189,7 @@ impl<'m> Flattener<'_, 'm> {
     }
 
     fn emit(&mut self, step: Step<'m>) -> usize {
-        self.program.lines.push(Line { step, frame: self.frame, span: self.span });
+        self.program.lines.push(Line { step, span: self.span });
         self.program.lines.len() - 1
     }
 
@@ -197,6 +200,6 @@ impl<'m> Flattener<'_, 'm> {
     }
 
     fn slot(&self, value: Value) -> Slot {
-        self.program.frames[self.frame].slot(value)
+        self.program.frame.slot(value)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use super::Observer;
 use super::array::{Array, Scalars};
 use super::launch::Position;
 use super::program::{Frame, Line, Program, Slot, Step};
 use super::race::Clock;
-use super::{Observer, Subject};
+use super::record::Unpacked;
 use crate::diagnostic::{Location, Sources};
-use crate::error::{Result, error};
+use crate::error::{Result, bail, error};
 use crate::ir::{Object, ObjectKind, Operand};
 use crate::plan::{self, Binding, Bound};
 use crate::tensor::Tensor;
@@ -25,8 +26,11 @@ pub struct Machine<'a> {
     pub sources: &'a Sources,
     /// The symbols of formulas.
     names: BTreeMap<&'a str, i64>,
-    /// The steps since the last report of progress.
-    unreported: u64,
+    /// The steps taken, and how many had been at the last report of progress.
+    pub steps: u64,
+    reported: u64,
+    /// The steps after which it gives up.
+    pub patience: u64,
 }
 
 /// One thread of control: a work-item, or the host, which also runs each `forall`.
@@ -44,49 +48,63 @@ pub type Pause = Option<usize>;
 const STEPS_BETWEEN_REPORTS: u64 = 1 << 20;
 
 impl<'a> Machine<'a> {
-    /// The machine, and the host at the start of the entry point.
+    /// The machine, and the host at the start of the program.
     pub fn new(
         program: &'a Program<'a>,
-        subject: Subject<'a>,
-        binding: &'a Binding,
-        memory: &'a mut [Option<Tensor>],
+        sources: &'a Sources,
         observer: &'a mut dyn Observer,
     ) -> Result<(Self, Item)> {
+        let (arrays, samplers, clock, names) = Default::default();
         let mut machine = Self {
             program,
-            arrays: Vec::new(),
-            samplers: Vec::new(),
-            clock: Clock::default(),
+            arrays,
+            samplers,
+            clock,
             observer,
-            sources: subject.sources,
-            names: binding.names.iter().map(|(name, &value)| (name.as_str(), value)).collect(),
-            unreported: 0,
+            sources,
+            names,
+            steps: 0,
+            reported: 0,
+            patience: u64::MAX,
         };
         let mut host = Item { registers: program.registers.clone(), next: 0, position: None };
-        for frame in &program.frames {
-            for object in frame.function.objects() {
-                host.registers[frame.home(object).handle] = machine.create(frame, object)?;
-            }
+        let frame = &program.frame;
+        for object in frame.function.objects() {
+            host.registers[frame.home(object).handle] = machine.create(frame, object)?;
         }
-        let entry = program.entry();
-        let arguments = entry.function.parameters.iter().zip(&binding.arguments).zip(memory);
+        Ok((machine, host))
+    }
+
+    /// Gives the parameters their arguments. A struct's are its `fields`, each a tensor apart.
+    pub fn bind(
+        &mut self,
+        host: &mut Item,
+        binding: &'a Binding,
+        memory: &'a mut [Option<Tensor>],
+        fields: &'a mut [Unpacked],
+    ) {
+        self.names = binding.names.iter().map(|(name, &value)| (name.as_str(), value)).collect();
+        let frame = &self.program.frame;
+        let arguments = frame.function.parameters.iter().zip(&binding.arguments).zip(memory);
         for ((parameter, bound), tensor) in arguments {
             match (parameter, bound, tensor) {
                 (Operand::Value(value), Bound::Value(given), _) => {
-                    host.set(entry.slot(*value), given);
+                    host.set(frame.slot(*value), given);
                 }
                 (Operand::Object(object), Bound::Sampler(sampler), _) => {
-                    host.registers[entry.home(*object).handle] =
-                        add(&mut machine.samplers, *sampler);
+                    host.registers[frame.home(*object).handle] = add(&mut self.samplers, *sampler);
                 }
                 (Operand::Object(object), bound, Some(tensor)) => {
-                    let array = Array::argument(&entry.function[*object], bound, tensor);
-                    host.registers[entry.home(*object).handle] = add(&mut machine.arrays, array);
+                    let array = Array::argument(&frame.function[*object], bound, tensor);
+                    host.registers[frame.home(*object).handle] = add(&mut self.arrays, array);
                 }
                 _ => unreachable!("a binding has an argument of the right kind for each parameter"),
             }
         }
-        Ok((machine, host))
+        for field in fields {
+            let handle = frame.home(field.object).handle;
+            host.registers[handle] = add(&mut self.arrays, field.array(frame.function));
+        }
     }
 
     /// The handle of an object that is no parameter.
@@ -109,19 +127,18 @@ impl<'a> Machine<'a> {
 
     /// Runs an item until it finishes or must wait for its group.
     pub fn resume(&mut self, item: &mut Item) -> Result<Pause> {
-        self.steps(item).map_err(|error| match error.position() {
+        self.run_steps(item).map_err(|error| match error.position() {
             Some(_) => error,
             None => error.at(&self.locate(item.line())),
         })
     }
 
-    fn steps(&mut self, item: &mut Item) -> Result<Pause> {
-        let program = self.program;
+    fn run_steps(&mut self, item: &mut Item) -> Result<Pause> {
+        let (program, frame) = (self.program, &self.program.frame);
         loop {
-            let Line { step, frame, .. } = &program.lines[item.next];
-            let frame = &program.frames[*frame];
+            let Line { step, .. } = &program.lines[item.next];
             item.next += 1;
-            self.unreported += 1;
+            self.steps += 1;
             match *step {
                 Step::Do(instruction) => self.perform(item, frame, instruction)?,
                 Step::Move { to, from } => item.copy(to, from.at, from.lanes()),
@@ -130,6 +147,9 @@ impl<'a> Machine<'a> {
                 }
                 Step::Name { name, from } => {
                     self.names.insert(name, item.integer(from).into());
+                }
+                Step::Jump(_) | Step::Next { .. } if self.steps > self.patience => {
+                    bail!(Unsupported, "this takes more than {} steps", self.patience)
                 }
                 Step::Jump(target) => item.next = target,
                 Step::JumpUnless { condition, target } => {
@@ -140,7 +160,7 @@ impl<'a> Machine<'a> {
                 Step::Test { index, end, exit, nest } => {
                     if item.integer(index) >= item.integer(end) {
                         item.next = exit;
-                    } else if let Some(nest) = nest {
+                    } else {
                         self.report_progress(item, nest);
                     }
                 }
@@ -151,10 +171,6 @@ impl<'a> Machine<'a> {
                 Step::Fork => self.clock.fork(),
                 Step::NextBranch => self.clock.next_branch(),
                 Step::Join => self.clock.join(),
-                Step::Call { helper, operands } => {
-                    self.call(item, frame, &program.frames[helper], operands);
-                }
-                Step::Return => item.next = item.registers[frame.link] as usize,
                 Step::Launch { global, local, exit, nest } => {
                     let global: Vec<_> =
                         global.iter().map(|&size| item.integer(frame.slot(size).at)).collect();
@@ -165,27 +181,6 @@ impl<'a> Machine<'a> {
                 Step::Finish => return Ok(None),
             }
         }
-    }
-
-    fn call(&self, item: &mut Item, from: &Frame, to: &Frame, operands: &[Operand]) {
-        for pair in operands.iter().zip(&to.function.parameters) {
-            match pair {
-                (Operand::Value(given), Operand::Value(parameter)) => {
-                    let given = from.slot(*given);
-                    item.copy(to.slot(*parameter).at, given.at, given.lanes());
-                }
-                (Operand::Object(given), Operand::Object(parameter)) => {
-                    let handle = item.handle(from, *given);
-                    item.registers[to.home(*parameter).handle] = handle as u64;
-                    for (axis, &extent) in to.function[*parameter].extents.iter().enumerate() {
-                        item.set_integer(to.slot(extent).at, self.arrays[handle].extent(axis));
-                    }
-                }
-                _ => unreachable!("the checker matches arguments to parameters"),
-            }
-        }
-        item.registers[to.link] = item.next as u64;
-        item.next = to.first_line;
     }
 
     /// Starts the life of a scratch tensor.
@@ -213,7 +208,7 @@ impl<'a> Machine<'a> {
 
     /// Takes sibling loops to be equally long, and so too the iterations of each.
     pub fn report_progress(&mut self, item: &Item, mut nest: usize) {
-        if self.unreported < STEPS_BETWEEN_REPORTS {
+        if self.steps - self.reported < STEPS_BETWEEN_REPORTS {
             return;
         }
         let (nests, mut done) = (&self.program.nests, 0.0);
@@ -224,7 +219,7 @@ impl<'a> Machine<'a> {
             done = (this.rank as f64 + of_this) / nests[this.parent].children as f64;
             nest = this.parent;
         }
-        self.unreported = 0;
+        self.reported = self.steps;
         self.observer.progress(done);
     }
 

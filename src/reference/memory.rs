@@ -238,5 +238,8 @@ pub fn fold(edge: Edge, index: i32, extent: i32) -> Option<i32> {
 
 #[cold]
 pub fn outside(array: &Array, axis: usize, index: i32) -> Error {
-    fault(&Fault::Index { of: array.data.name.clone(), axis }, [index, array.extent(axis)])
+    fault(
+        &Fault::Index { of: array.data.source_name().to_owned(), axis },
+        [index, array.extent(axis)],
+    )
 }

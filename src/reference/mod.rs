@@ -5,9 +5,9 @@
 //! fault. It also stops at what a device would let pass in silence: a data race, a read of local
 //! memory that nothing wrote, or a barrier that only part of a group reaches.
 //!
-//! [`flatten`] turns control flow into jumps, and [`program`] gives every value of every function
-//! fixed registers, which works because nothing is recursive. A work-item is then only its registers
-//! and its place in the program, so pausing one at a barrier costs nothing.
+//! [`flatten`] turns control flow into jumps, and [`program`] gives every value fixed registers. A
+//! work-item is then only its registers and its place in the program, so pausing one at a barrier
+//! costs nothing. The checker works out constants with it too.
 
 mod array;
 mod builtin;
@@ -20,10 +20,11 @@ mod memory;
 mod operation;
 mod program;
 mod race;
+mod record;
 
-use crate::diagnostic::Sources;
+use crate::diagnostic::{Sources, Span};
 use crate::error::{Error, Result, error};
-use crate::ir::{Entry, Module};
+use crate::ir::{Entry, Function, Object};
 use crate::plan::Binding;
 use crate::signature::Fault;
 use crate::tensor::Tensor;
@@ -35,7 +36,6 @@ use program::Program;
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub sources: &'a Sources,
-    pub module: &'a Module,
     pub entry: &'a Entry,
     /// Unless it is strict, an `f32` sum is kept in `f64`, to be near what any order would give.
     pub float: FloatMode,
@@ -65,9 +65,36 @@ pub fn run(
     memory: &mut [Option<Tensor>],
     observer: &mut dyn Observer,
 ) -> Result<()> {
-    let program = Program::new(subject);
-    let (mut machine, mut host) = Machine::new(&program, subject, binding, memory, observer)?;
-    machine.resume(&mut host).map(drop)
+    let Subject { sources, entry: Entry { function, span, .. }, float } = subject;
+    let program = Program::new(function, float, *span);
+    let mut fields = record::unpack(function, binding, memory);
+    let (mut machine, mut host) = Machine::new(&program, sources, observer)?;
+    machine.bind(&mut host, binding, memory, &mut fields);
+    machine.resume(&mut host)?;
+    record::pack(function, fields, memory);
+    Ok(())
+}
+
+/// Runs a function that has no parameters for at most `steps`, and gives the bits that it leaves in
+/// each of these private objects; or where it stopped, and why.
+pub fn evaluate(
+    sources: &Sources,
+    function: &Function,
+    results: &[Object],
+    steps: u64,
+) -> Result<Vec<Vec<u64>>, (Span, Error)> {
+    let program = Program::new(function, FloatMode::Strict, Span::default());
+    let mut printed = String::new();
+    let (mut machine, mut host) =
+        Machine::new(&program, sources, &mut printed).map_err(|it| (Span::default(), it))?;
+    machine.patience = steps;
+    machine.resume(&mut host).map_err(|error| (program.lines[host.line()].span, error))?;
+    let bits = results.iter().map(|&object| {
+        let array = &machine.arrays[host.handle(&program.frame, object)];
+        let scalars = array.len() * usize::from(array.data.element.lanes);
+        (0..scalars).map(|at| array.read(&host.registers, at)).collect()
+    });
+    Ok(bits.collect())
 }
 
 /// A fault in the words that a device's would have. The machine adds the position.

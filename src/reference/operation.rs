@@ -53,10 +53,12 @@ impl<'a> Machine<'a> {
     }
 
     /// Only private objects have a first value.
-    fn declare(&self, item: &mut Item, frame: &Frame, object: Object, initial: Option<Slot>) {
+    fn declare(&mut self, item: &mut Item, frame: &Frame, object: Object, initial: Option<Slot>) {
         let home = frame.home(object);
         let Some((first, initial)) = home.scalars.zip(initial) else { return };
-        for element in 0..self.arrays[item.handle(frame, object)].len() {
+        let elements = self.arrays[item.handle(frame, object)].len();
+        self.steps += elements as u64;
+        for element in 0..elements {
             item.copy(first + element * initial.lanes(), initial.at, initial.lanes());
         }
         if let Some(wide) = home.wide {

@@ -1,21 +1,19 @@
-//! A module as one list of steps over one file of registers.
+//! A function as one list of steps over one file of registers.
 
 use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::Subject;
 use super::flatten::flatten;
 use crate::diagnostic::Span;
-use crate::ir::{Combiner, Function, Instruction, Object, ObjectKind, Op, Operand, Value};
+use crate::ir::{Combiner, Function, Instruction, Object, ObjectKind, Op, Value};
 use crate::types::{FloatMode, Formula, Scalar, Type};
 
-/// The entry point starts at the first line.
+/// It starts at the first line.
 pub struct Program<'m> {
     pub lines: Vec<Line<'m>>,
-    /// The helpers in order, and then the entry point.
-    pub frames: Vec<Frame<'m>>,
-    /// The loops and launches of the entry point. The first stands for its whole body.
+    pub frame: Frame<'m>,
+    /// The loops and launches. The first stands for the whole body.
     pub nests: Vec<Nest>,
     /// The registers at the start, holding the constants.
     pub registers: Vec<u64>,
@@ -23,19 +21,14 @@ pub struct Program<'m> {
 
 pub struct Line<'m> {
     pub step: Step<'m>,
-    pub frame: usize,
     pub span: Span,
 }
 
-/// Where the values and objects of one function live.
+/// Where the values and objects live.
 pub struct Frame<'m> {
     pub function: &'m Function,
     values: Vec<Slot>,
     pub objects: Vec<Home>,
-    pub first_line: usize,
-    /// The register that holds the line to return to.
-    pub link: usize,
-    pub result: Option<Slot>,
 }
 
 /// The registers of a value, one for each lane.
@@ -47,7 +40,7 @@ pub struct Slot {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Home {
-    /// The register that says which array or sampler the object is, since a call can change that.
+    /// The register that says which array or sampler the object is.
     pub handle: usize,
     /// The first register of a private object's scalars.
     pub scalars: Option<usize>,
@@ -82,7 +75,7 @@ pub enum Step<'m> {
         index: usize,
         end: usize,
         exit: usize,
-        nest: Option<usize>,
+        nest: usize,
     },
     /// Adds to the index, and goes back to the loop's test.
     Next {
@@ -94,11 +87,6 @@ pub enum Step<'m> {
     Fork,
     NextBranch,
     Join,
-    Call {
-        helper: usize,
-        operands: &'m [Operand],
-    },
-    Return,
     /// The work-items start at the next line, and the host goes on at `exit`.
     Launch {
         global: &'m [Value],
@@ -122,26 +110,16 @@ pub struct Nest {
 }
 
 impl<'m> Program<'m> {
-    pub fn new(Subject { module, entry, float, .. }: Subject<'m>) -> Self {
-        let whole = Nest { counter: [0; 3], parent: 0, rank: 0, children: 0 };
+    pub fn new(function: &'m Function, float: FloatMode, span: Span) -> Self {
         let mut program = Self {
             lines: Vec::new(),
-            frames: Vec::new(),
-            nests: vec![whole],
+            frame: Frame { function, values: Vec::new(), objects: Vec::new() },
+            nests: vec![Nest { counter: [0; 3], parent: 0, rank: 0, children: 0 }],
             registers: Vec::new(),
         };
-        for function in module.helpers.iter().chain([&entry.function]) {
-            let frame = program.frame(function, float);
-            program.frames.push(frame);
-        }
-        for frame in (0..program.frames.len()).rev() {
-            flatten(&mut program, frame, entry.span);
-        }
+        program.frame = program.frame(function, float);
+        flatten(&mut program, span);
         program
-    }
-
-    pub fn entry(&self) -> &Frame<'m> {
-        &self.frames[self.frames.len() - 1]
     }
 
     pub fn reserve(&mut self, count: usize) -> usize {
@@ -175,8 +153,7 @@ impl<'m> Program<'m> {
                 objects[accumulator.index()].wide = Some(self.reserve(lanes.into()));
             }
         }
-        let result = function.result.map(|ty| self.slot(ty));
-        Frame { function, values, objects, first_line: 0, link: self.reserve(1), result }
+        Frame { function, values, objects }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{Block, ForKind, Function, Hint, Instruction, Op};
+use crate::ir::{Block, For, ForKind, Function, Hint, Instruction, Op};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Key {
@@ -191,10 +191,11 @@ pub fn validate_hints(function: &Function) -> Vec<Diagnostic> {
     let mut problems = Vec::new();
     let mut stages = function.body.instructions.iter().rev().collect_vec();
     while let Some(stage) = stages.pop() {
-        if let Op::For(repeat) = &stage.op
-            && repeat.kind == ForKind::Stages
-        {
-            stages.extend(repeat.body.instructions.iter().rev());
+        if matches!(
+            stage.op,
+            Op::If { .. } | Op::Loop(_) | Op::For(For { kind: ForKind::Stages, .. })
+        ) {
+            stages.extend(stage.op.blocks().into_iter().flat_map(|it| &it.instructions).rev());
             continue;
         }
         problems.extend(check(function, stage.walk(), hints_of(stage)).err());

@@ -40,6 +40,22 @@ pub enum Fault {
     LongRange,
     /// A `step` that is no constant is not positive. The first detail is that step.
     Step,
+    /// A range among indices reaches outside its axis. The details are its ends.
+    Range {
+        of: String,
+        axis: usize,
+    },
+    /// The details are the extent of the last axis, and the product of those asked for.
+    Split {
+        of: String,
+    },
+    /// A tensor is assigned one of another shape. The details are its extent and the other's.
+    Shape {
+        of: String,
+        axis: usize,
+    },
+    /// An inclusive range ends at the last `i32`, so there is none to stop at.
+    InclusiveEnd,
 }
 
 impl Fault {
@@ -60,6 +76,16 @@ impl Fault {
             Self::IndexWraps => "an index wraps around, so iterations could collide".into(),
             Self::LongRange => "the length of a range with a `step` overflows".into(),
             Self::Step => "a step that is not a constant must be positive, found {0}".into(),
+            Self::Range { of, axis } => {
+                format!("{{0}}..{{1}} is out of range for axis {axis} of `{of}`")
+            }
+            Self::Split { of } => {
+                format!("the last axis of `{of}` has extent {{0}}, but is split into {{1}}")
+            }
+            Self::Shape { of, axis } => {
+                format!("axis {axis} of `{of}` has extent {{0}}, but that of its value has {{1}}")
+            }
+            Self::InclusiveEnd => "an inclusive range cannot end at the last `i32`".into(),
         }
     }
 

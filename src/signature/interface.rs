@@ -5,6 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::Record;
 use crate::diagnostic::Location;
 use crate::types::{Direction, Formula, ImageKind, Layout, Scalar, Type};
 
@@ -38,10 +39,38 @@ pub struct Parameter {
     pub direction: Direction,
     #[serde(flatten)]
     pub kind: ParameterKind,
+    /// The struct that each element is, if it is one. The element type is then `u8`, and the bytes
+    /// of a struct are as the lanes of a vector. One passed by value is a tensor with no axes.
+    #[serde(default, rename = "struct", skip_serializing_if = "Option::is_none")]
+    pub record: Option<Record>,
+}
+
+impl Parameter {
+    /// Its type as Quern source writes it.
+    pub fn ty(&self) -> String {
+        let plain = self.kind.to_string();
+        match (&self.record, plain.strip_prefix(Scalar::U8.name())) {
+            (Some(record), Some("[]")) if self.direction == Direction::In => record.name.clone(),
+            (Some(record), Some(axes)) => format!("{}{axes}", record.name),
+            _ => plain,
+        }
+    }
+
+    /// The extent of the last axis of its data, if that axis lies within one element.
+    pub fn lanes(&self) -> Option<usize> {
+        match (&self.record, &self.kind) {
+            (Some(record), _) => Some(record.size as usize),
+            (None, ParameterKind::Tensor { element, .. } | ParameterKind::Element { element }) => {
+                element.is_vector().then_some(element.lanes.into())
+            }
+            (None, _) => None,
+        }
+    }
 }
 
 /// Extents are listed outermost first, and evaluated in 32 bits. One that is a lone name takes
-/// its value from the first argument that has it, unless that name is a parameter.
+/// its value from the first argument that has it, unless that name is a parameter. A name that is
+/// then still unknown is solved from the first extent that is linear in it and has no other.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum ParameterKind {

@@ -12,6 +12,7 @@ mod interface;
 mod json;
 mod migrate;
 mod policy;
+mod record;
 mod step;
 #[cfg(feature = "compiler")]
 pub mod text;
@@ -22,6 +23,7 @@ pub use interface::{
     EntryKind, Interface, Parameter, ParameterKind, Requirement, SamplerLimits, map_extent,
 };
 pub use policy::{Demands, Limits};
+pub use record::{Field, FieldType, Record};
 pub use step::{
     Allocation, Argument, Condition, Dispatch, Lifetime, Scratch, Source, Stage, Step, Variant,
 };

@@ -64,7 +64,7 @@ fn opencl_type(parameter: &Parameter) -> String {
 impl Parameter {
     /// The parameter as Quern source declares it, such as `out c: f32[M, N]`.
     pub fn declaration(&self) -> String {
-        format!("{}{}: {}", self.direction.prefix(), self.name, self.kind)
+        format!("{}{}: {}", self.direction.prefix(), self.name, self.ty())
     }
 }
 

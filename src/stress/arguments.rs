@@ -97,7 +97,7 @@ impl Arguments {
             Some(slot)
         });
         let mut slots = slots.collect_vec();
-        let subject = reference::Subject { sources, module, entry, float: FloatMode::Default };
+        let subject = reference::Subject { sources, entry, float: FloatMode::Default };
         reference::run(subject, &self.bind(&entry.interface)?, &mut slots, &mut String::new())?;
         let written =
             itertools::izip!(parameters, &self.0, slots).filter_map(|triple| match triple {

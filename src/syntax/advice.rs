@@ -115,11 +115,18 @@ fn is_keyword(word: &str) -> bool {
 /// What could have come, in a few words rather than as every terminal.
 fn expectation(mistake: &Mistake) -> String {
     if mistake.expects("kernel") {
-        return "`kernel`, `map`, `fn`, `const`, `type` or `import`".into();
+        return "`kernel`, `map`, `fn`, `const`, `struct`, `type` or `import`".into();
     } else if mistake.expects("let") {
         return "a statement".into();
     } else if mistake.expects("NUMBER") {
-        return "an expression".into();
+        let what = match (mistake.expects("!"), mistake.expects("fn")) {
+            (true, _) => "an expression",
+            (false, true) => "a type or a constant",
+            (false, false) => "a constant, a range or `_`",
+        };
+        return what.into();
+    } else if mistake.expects("fn") {
+        return "a type".into();
     } else if mistake.expects("inout") {
         return "a parameter".into();
     }
@@ -129,6 +136,10 @@ fn expectation(mistake: &Mistake) -> String {
             "STEP" => (!mistake.expects("NAME")).then(|| "`step`".to_owned()),
             "NAME" => Some("a name".to_owned()),
             "TEXT" => Some("a string".to_owned()),
+            "FIELDS_OPEN" => None,
+            "ARMS_OPEN" => Some("`{`".to_owned()),
+            "LIST_CLOSE" => Some("`}`".to_owned()),
+            "..=" | "::" => None,
             ";" | "," | ")" | "]" | "{" | ".." => Some(format!("`{terminal}`")),
             _ => (!takes_operator).then(|| format!("`{terminal}`")),
         })
@@ -151,12 +162,12 @@ fn habit(before: &[&str], after: &[&str], mistake: &Mistake) -> Option<String> {
     let in_parameters = mistake.expects(":") && mistake.expects(")");
     let hint = match (before, after) {
         ([.., "for" | "forall"], ["(", ..]) => "a loop is written `for i in 0..n { … }`",
-        ([.., ".."], ["=", ..]) => "a range leaves out its end: write `a..b + 1`",
+        ([.., "..", "step"], _) if mistake.expects("]") => {
+            "a range with a `step` needs its end: `x[0..N step 2]`"
+        }
+        (_, [":", ..]) if mistake.expects("]") => "a range of indices is written `x[a..b]`",
         (_, ["..", _, ")", ".", "step_by" | "rev", ..]) => {
             "write `0..n step 2`, or `n - 1..-1 step -1` to count down"
-        }
-        ([.., "let" | "var"], ["(", ..]) => {
-            "there are no tuples: a helper can give a vector, or write to an `out` array"
         }
         ([.., "]"], ["[", ..]) => "give all the extents in one pair of brackets: `f32[N, M]`",
         ([.., "+"], ["+", ..]) | (_, ["+", "+", ..]) => "there is no `++`: write `i += 1`",
@@ -212,20 +223,16 @@ fn habit(before: &[&str], after: &[&str], mistake: &Mistake) -> Option<String> {
             return Some(format!("`{word}` is a keyword, and a name must follow it"));
         }
         (_, ["typedef", ..]) => "an alias is written `type Real = f32;`",
-        (_, ["loop", "{", ..]) | ([.., "do"], ["{", ..]) => {
-            "write `while true { … }`, with a `break`"
-        }
-        (_, ["match", ..]) | ([.., "switch", "(", _, ")"], _) if !mistake.expects("NAME") => {
-            "use `if` and `else if`"
-        }
+        ([.., "do"], ["{", ..]) => "write `loop { … }`, with a `break`",
+        ([.., "switch", "(", _, ")"], _) => "write `match x { 0 => …, 1 | 2 => …, _ => … }`",
         (_, ["const", ..]) if mistake.expects("let") => "within a body, use `let`",
         (_, ["fn", ..]) if mistake.expects("let") => "helpers are defined at the top level",
         (_, ["<" | "<=" | ">" | ">=" | "==" | "!=", ..]) if mistake.expects("||") => {
             "comparisons do not chain: write `a < b && b < c`"
         }
         (_, ["=", ..]) if mistake.expects("||") && mistake.expects("{") => "to compare, write `==`",
-        (_, [".", digits, ..]) if digits.starts_with(|c: char| c.is_ascii_digit()) => {
-            return Some(format!("a number starts with a digit: `0.{digits}`"));
+        (_, [digits, ..]) if digits.starts_with('.') && digits.parse::<f64>().is_ok() => {
+            return Some(format!("a number starts with a digit: `0{digits}`"));
         }
         ([.., "}"], ["as" | "." | "+" | "*" | "/", ..]) if mistake.expects("let") => {
             "an `if` or a block that starts a statement ends it: put it in parentheses"

@@ -29,7 +29,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn span(&self, start: u32, end: u32) -> Span {
-        Span { file: self.file, start, end }
+        Span::new(self.file, start..end)
     }
 
     pub fn slice(&self, start: u32, end: u32) -> &'a str {

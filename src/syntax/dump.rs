@@ -4,8 +4,9 @@
 use std::fmt::Display;
 
 use super::tree::{
-    Attribute, Block, Declaration, Digits, Expression, ExpressionKind, File, Function, Item,
-    ItemKind, Loop, Name, Range, Setting, Statement, StatementKind, TypeName,
+    Argument, Attribute, Block, Call, Declaration, Digits, Expression, ExpressionKind, File,
+    Function, Generator, Head, Instance, Item, ItemKind, Loop, Name, Pattern, Range, Setting,
+    Statement, StatementKind, TypeName,
 };
 
 pub fn dump(file: &File) -> String {
@@ -52,6 +53,16 @@ impl Dump {
                 d.expression(value);
             }),
             ItemKind::Alias { name, ty } => self.node(format!("alias {}", name.text), |d| d.ty(ty)),
+            ItemKind::Struct { name, fields } => self.node(format!("struct {}", name.text), |d| {
+                for field in fields {
+                    d.doc(&field.doc);
+                    d.node(format!("field {}", field.name.text), |d| d.ty(&field.ty));
+                }
+            }),
+            ItemKind::Instance(Instance { kind, name, generic, arguments }) => {
+                let label = format!("{} {} = {}", kind.keyword(), name.text, generic.text);
+                self.node(label, |dump| dump.arguments(arguments));
+            }
             ItemKind::Function(function) => self.function(function),
             ItemKind::Broken(_) => self.leaf("broken"),
         }
@@ -59,6 +70,10 @@ impl Dump {
 
     fn function(&mut self, function: &Function) {
         self.node(format!("{} {}", function.kind.keyword(), function.name.text), |dump| {
+            for generic in &function.generics {
+                let ty = generic.ty.as_ref().map(|ty| format!(": {}", ty.text));
+                dump.leaf(format!("generic {}{}", generic.name.text, ty.unwrap_or_default()));
+            }
             for parameter in &function.parameters {
                 dump.doc(&parameter.doc);
                 let marker = parameter.marker.map(|marker| format!("{} ", marker.keyword()));
@@ -73,13 +88,32 @@ impl Dump {
         });
     }
 
+    fn arguments(&mut self, arguments: &[Argument]) {
+        for argument in arguments {
+            match argument {
+                Argument::Type(ty) => self.ty(ty),
+                Argument::Value(value) => self.over("constant", [value]),
+            }
+        }
+    }
+
     fn ty(&mut self, ty: &TypeName) {
         let part = |name: &Option<Name>, before: &str, after: &str| {
             name.as_ref().map(|name| format!("{before}{}{after}", name.text)).unwrap_or_default()
         };
         let brackets = if ty.extents.is_some() { "[]" } else { "" };
-        let (texel, layout) = (part(&ty.texel, "<", ">"), part(&ty.layout, " @ ", ""));
-        self.node(format!("type {}{texel}{brackets}{layout}", ty.name.text), |dump| {
+        let (head, parts, result) = match &ty.head {
+            Head::Named { name, texel } => {
+                (name.text.clone() + &part(texel, "<", ">"), &[][..], None)
+            }
+            Head::Tuple(parts) => ("tuple".to_owned(), &parts[..], None),
+            Head::Function { parameters, result } => {
+                ("fn".into(), &parameters[..], result.as_ref())
+            }
+        };
+        self.node(format!("type {head}{brackets}{}", part(&ty.layout, " @ ", "")), |dump| {
+            parts.iter().for_each(|part| dump.ty(part));
+            result.iter().for_each(|result| dump.node("result", |dump| dump.ty(result)));
             for extent in ty.extents.iter().flatten() {
                 match &extent.name {
                     Some(name) => dump.over(format!("extent {}", name.text), [&extent.value]),
@@ -104,8 +138,8 @@ impl Dump {
     fn statement(&mut self, statement: &Statement) {
         statement.attributes.iter().for_each(|attribute| self.attribute(attribute));
         match &statement.kind {
-            StatementKind::Declare(Declaration { storage, name, ty, value }) => {
-                self.node(format!("{} {}", storage.keyword(), name.text), |dump| {
+            StatementKind::Declare(Declaration { storage, pattern, ty, value }) => {
+                self.node(format!("{} {}", storage.keyword(), names(pattern)), |dump| {
                     ty.iter().for_each(|ty| dump.ty(ty));
                     value.iter().for_each(|value| dump.expression(value));
                 });
@@ -119,10 +153,13 @@ impl Dump {
                 let sign = operator.map_or("", |operator| operator.spelling().0);
                 self.over(format!("assign {sign}="), [target, value]);
             }
-            StatementKind::While { condition, body } => self.node("while", |dump| {
-                dump.expression(condition);
-                dump.block(body);
-            }),
+            StatementKind::While { condition: None, body } => self.node("loop", |d| d.block(body)),
+            StatementKind::While { condition: Some(condition), body } => {
+                self.node("while", |dump| {
+                    dump.expression(condition);
+                    dump.block(body);
+                })
+            }
             StatementKind::For(repeat) => self.repeat("for", repeat),
             StatementKind::Forall(repeat) => self.repeat("forall", repeat),
             StatementKind::Launch { global, local, body } => self.node("launch", |dump| {
@@ -145,9 +182,16 @@ impl Dump {
     }
 
     fn ranges(&mut self, ranges: &[Range]) {
-        for Range { variable, start, end, step } in ranges {
-            self.over(format!("range {}", variable.text), [start, end].into_iter().chain(step));
+        for Range { variable, start, end, step, is_inclusive } in ranges {
+            let label = format!("{}range {}", inclusive(*is_inclusive), variable.text);
+            self.over(label, [start, end].into_iter().chain(step));
         }
+    }
+
+    fn generator(&mut self, Generator { element, ranges, filter }: &Generator) {
+        self.expression(element);
+        self.ranges(ranges);
+        filter.iter().for_each(|filter| self.over("where", [filter]));
     }
 
     fn expression(&mut self, expression: &Expression) {
@@ -163,6 +207,33 @@ impl Dump {
             ExpressionKind::Text(text) => self.leaf(format!("string {text:?}")),
             ExpressionKind::Name(name) => self.leaf(format!("name {}", name.text)),
             ExpressionKind::Group(inner) => self.over("group", [&**inner]),
+            ExpressionKind::Limit(ty, name) => self.leaf(format!("{}::{}", ty.text, name.text)),
+            ExpressionKind::Tuple(parts) => self.over("tuple", parts),
+            ExpressionKind::Struct(name, members) => {
+                self.node(format!("make {}", name.text), |d| {
+                    members
+                        .iter()
+                        .for_each(|it| d.over(format!("field {}", it.name.text), [&it.value]));
+                })
+            }
+            ExpressionKind::Comprehension(generator) => {
+                self.node("comprehension", |dump| dump.generator(generator));
+            }
+            ExpressionKind::Interval(it) => {
+                self.node(format!("{}range", inclusive(it.is_inclusive)), |dump| {
+                    for (label, part) in [("from", &it.start), ("to", &it.end), ("step", &it.step)]
+                    {
+                        part.iter().for_each(|part| dump.over(label, [part]));
+                    }
+                });
+            }
+            ExpressionKind::Match(choice) => self.node("match", |dump| {
+                dump.expression(&choice.value);
+                for arm in &choice.arms {
+                    dump.over("cases", &arm.cases);
+                    dump.block(&arm.body);
+                }
+            }),
             ExpressionKind::Table(elements) => self.over("table", elements),
             ExpressionKind::Negate(operand) => self.over("negate", [&**operand]),
             ExpressionKind::Not(operand) => self.over("not", [&**operand]),
@@ -182,13 +253,16 @@ impl Dump {
             ExpressionKind::Method(base, name, arguments) => {
                 self.over(format!("method {}", name.text), [&**base].into_iter().chain(arguments));
             }
-            ExpressionKind::Call(name, arguments) => {
-                self.over(format!("call {}", name.text), arguments)
+            ExpressionKind::Call(Call { callee, generics, arguments }) => {
+                self.node(format!("call {}", callee.text), |dump| {
+                    dump.arguments(generics);
+                    arguments.iter().for_each(|argument| dump.expression(argument));
+                });
             }
             ExpressionKind::Reduce(reduction) => {
                 self.node(format!("reduce {}", reduction.reducer.text), |dump| {
-                    dump.expression(&reduction.element);
-                    dump.ranges(&reduction.ranges);
+                    reduction.arguments.iter().for_each(|argument| dump.expression(argument));
+                    dump.generator(&reduction.generator);
                 });
             }
             ExpressionKind::If(branch) => self.node("if", |dump| {
@@ -200,4 +274,15 @@ impl Dump {
             ExpressionKind::Broken => self.leaf("broken"),
         }
     }
+}
+
+fn names(pattern: &Pattern) -> String {
+    match pattern {
+        Pattern::Name(name) => name.text.clone(),
+        Pattern::Tuple(parts, _) => format!("({})", itertools::join(parts.iter().map(names), ", ")),
+    }
+}
+
+fn inclusive(is_inclusive: bool) -> &'static str {
+    if is_inclusive { "inclusive " } else { "" }
 }

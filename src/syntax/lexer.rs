@@ -7,10 +7,10 @@ use crate::diagnostic::{Code, Diagnostic, FileId, Span};
 
 /// Without those that are only reserved.
 #[rustfmt::skip]
-pub const KEYWORDS: [&str; 27] = [
+pub const KEYWORDS: [&str; 31] = [
     "as", "break", "const", "continue", "else", "false", "fn", "for", "forall", "if", "import", "in",
-    "inout", "kernel", "launch", "let", "local", "map", "out", "require", "return", "scratch", "true",
-    "type", "uniform", "var", "while",
+    "inout", "kernel", "launch", "let", "local", "loop", "map", "match", "out", "require", "return",
+    "scratch", "struct", "true", "type", "uniform", "var", "where", "while",
 ];
 
 /// A token between its start and its end, as the parser takes it.
@@ -35,16 +35,17 @@ pub fn lex(file: FileId, text: &str) -> Lexed {
         match token.unwrap_or(Token::Unknown) {
             Token::LineComment | Token::BlockComment(true) => {
                 let end = start + lexer.slice().trim_end().len() as u32;
-                lexed.comments.push(Span { file, start, end });
+                lexed.comments.push(Span::new(file, start..end));
             }
             Token::BlockComment(false) => lexed.diagnostics.push(
                 Diagnostic::new(Code::Unclosed, "this comment is never closed")
-                    .label(Span { file, start, end: start + 2 }, "it starts here")
+                    .label(Span::new(file, start..start + 2), "it starts here")
                     .hint("end it with `*/`; comments nest, so each `/*` needs its own"),
             ),
             token => lexed.tokens.push((start, token, end)),
         }
     }
+    super::braces::mark_lists(&mut lexed.tokens);
     lexed
 }
 
@@ -56,6 +57,8 @@ pub enum Token {
     /// A name, but for its place in a range.
     #[token("step")] Step,
     #[regex("[0-9][A-Za-z0-9_]*", finish_number)] Number,
+    /// A field of a tuple, with its dot, so that `t.0.1` holds no number.
+    #[regex(r"\.[0-9]+")] Position,
     #[token("\"", finish_text)] Text,
     #[token("//", finish_line)] LineComment,
     /// Holds whether it is closed.
@@ -78,18 +81,21 @@ pub enum Token {
     #[token("launch")] Launch,
     #[token("let")] Let,
     #[token("local")] Local,
+    #[token("loop")] Loop,
     #[token("map")] Map,
+    #[token("match")] Match,
     #[token("out")] Out,
     #[token("require")] Require,
     #[token("return")] Return,
     #[token("scratch")] Scratch,
+    #[token("struct")] Struct,
     #[token("true")] True,
     #[token("type")] Type,
     #[token("uniform")] Uniform,
     #[token("var")] Var,
+    #[token("where")] Where,
     #[token("while")] While,
-    #[token("enum")] #[token("loop")] #[token("match")] #[token("struct")] #[token("where")]
-    Reserved,
+    #[token("enum")] Reserved,
 
     #[token("(")] OpenParen,
     #[token(")")] CloseParen,
@@ -102,7 +108,10 @@ pub enum Token {
     #[token(":")] Colon,
     #[token(".")] Dot,
     #[token("..")] DotDot,
+    #[token("..=")] DotDotEqual,
+    #[token("::")] ColonColon,
     #[token("->")] Arrow,
+    #[token("=>")] FatArrow,
     #[token("@")] At,
     #[token("#")] Hash,
     #[token("=")] Assign,
@@ -140,6 +149,10 @@ pub enum Token {
     #[token("^=", |_| Operator::BitXor)]
     Compound(Operator),
 
+    /// The braces of a struct's value or of a `match`, which hold no statements.
+    OpenFields,
+    OpenArms,
+    CloseList,
     Unknown,
     /// Stands for a statement that did not parse.
     Broken,
@@ -207,11 +220,18 @@ impl Token {
     }
 
     pub fn opens(self) -> bool {
-        matches!(self, Self::OpenParen | Self::OpenBracket | Self::OpenBrace)
+        matches!(
+            self,
+            Self::OpenParen
+                | Self::OpenBracket
+                | Self::OpenBrace
+                | Self::OpenFields
+                | Self::OpenArms
+        )
     }
 
     pub fn closes(self) -> bool {
-        matches!(self, Self::CloseParen | Self::CloseBracket | Self::CloseBrace)
+        matches!(self, Self::CloseParen | Self::CloseBracket | Self::CloseBrace | Self::CloseList)
     }
 
     /// Whether it can only be the first token of a statement.
@@ -222,6 +242,7 @@ impl Token {
                 | Self::Var
                 | Self::Forall
                 | Self::While
+                | Self::Loop
                 | Self::Launch
                 | Self::Scratch
                 | Self::Require
@@ -232,7 +253,13 @@ impl Token {
     pub fn starts_item(self) -> bool {
         matches!(
             self,
-            Self::Import | Self::Const | Self::Type | Self::Fn | Self::Map | Self::Kernel
+            Self::Import
+                | Self::Const
+                | Self::Type
+                | Self::Struct
+                | Self::Fn
+                | Self::Map
+                | Self::Kernel
         )
     }
 }
@@ -252,6 +279,7 @@ mod tests {
         assert_eq!(words("0..N 1.5..2"), ["0", "..", "N", "1.5", "..", "2"]);
         assert_eq!(words("1e-3 2.5E+7f64 1. 1.f"), ["1e-3", "2.5E+7f64", "1.", "1.f"]);
         assert_eq!(words("0x1e-3"), ["0x1e", "-", "3"]);
+        assert_eq!(words("t.0.1 0..=9"), ["t", ".0", ".1", "0", "..=", "9"]);
     }
 
     #[test]

@@ -4,6 +4,7 @@
 //! statement or expression, and there is a diagnostic for it.
 
 mod advice;
+mod braces;
 mod context;
 #[cfg(feature = "cli")]
 mod cursor;
@@ -37,7 +38,7 @@ use context::Context;
 /// Parses a whole file.
 pub fn parse(file: FileId, text: &str) -> (tree::File, Vec<Diagnostic>) {
     if text.len() > limits::SOURCE_BYTES {
-        let span = Span { file, start: 0, end: 0 };
+        let span = Span::new(file, 0..0);
         return (tree::File::default(), vec![limits::source_too_large(span)]);
     }
     let mut lexed = lexer::lex(file, text);

@@ -166,6 +166,9 @@ fn item_length(cx: &Context, tokens: &[Spanned]) -> usize {
 
 /// The tokens of the innermost statement that holds the one at `at`, if it is in a closed block.
 fn statement_around(cx: &Context, tokens: &[Spanned], at: usize) -> Option<Range<usize>> {
+    if tokens[0].1 == Token::Struct {
+        return None;
+    }
     let continues = |position: usize| {
         let next = tokens.get(position + 1).map(|next| next.1);
         next.is_some_and(|next| matches!(next, Token::Else | Token::Semicolon))
@@ -207,7 +210,7 @@ fn statement_around(cx: &Context, tokens: &[Spanned], at: usize) -> Option<Range
             _ => {
                 *brackets += usize::from(token.opens());
                 *brackets = brackets.saturating_sub(token.closes().into());
-                false
+                token == Token::CloseList && first == Token::Match && *brackets == 0
             }
         };
         if ends && is_own {

@@ -43,15 +43,51 @@ pub enum ItemKind {
         name: Name,
         ty: TypeName,
     },
+    Struct {
+        name: Name,
+        fields: Vec<Field>,
+    },
     Function(Function),
+    Instance(Instance),
     /// Stands for an item with a syntax error, and has the names in it.
     Broken(Vec<Name>),
+}
+
+#[derive(Debug)]
+pub struct Field {
+    pub doc: String,
+    pub name: Name,
+    pub ty: TypeName,
+}
+
+/// `kernel name = generic<arguments>;`
+#[derive(Debug)]
+pub struct Instance {
+    pub kind: FunctionKind,
+    pub name: Name,
+    pub generic: Name,
+    pub arguments: Vec<Argument>,
+}
+
+/// `T`, or with a type `const W: i32`.
+#[derive(Debug)]
+pub struct Generic {
+    pub name: Name,
+    pub ty: Option<Name>,
+}
+
+/// What is given for a [`Generic`]. A constant's name is parsed as a type.
+#[derive(Debug)]
+pub enum Argument {
+    Type(TypeName),
+    Value(Expression),
 }
 
 #[derive(Debug)]
 pub struct Function {
     pub kind: FunctionKind,
     pub name: Name,
+    pub generics: Vec<Generic>,
     pub parameters: Vec<Parameter>,
     pub result: Option<TypeName>,
     pub body: Block,
@@ -80,14 +116,27 @@ pub enum Marker {
     Written(Direction),
 }
 
-/// A type as written: `name<texel>[extents] @ layout`.
+/// A type as written: `head[extents] @ layout`.
 #[derive(Debug)]
 pub struct TypeName {
-    pub name: Name,
-    pub texel: Option<Name>,
+    pub head: Head,
     pub extents: Option<Vec<Extent>>,
     pub layout: Option<Name>,
     pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum Head {
+    /// `name`, or `name<texel>`.
+    Named {
+        name: Name,
+        texel: Option<Name>,
+    },
+    Tuple(Vec<TypeName>),
+    Function {
+        parameters: Vec<TypeName>,
+        result: Option<Box<TypeName>>,
+    },
 }
 
 /// `value`, or `name = value`.
@@ -137,8 +186,9 @@ pub enum StatementKind {
         operator: Option<Operator>,
         value: Expression,
     },
+    /// With no condition it is a `loop`.
     While {
-        condition: Expression,
+        condition: Option<Expression>,
         body: Block,
     },
     For(Loop),
@@ -158,9 +208,16 @@ pub enum StatementKind {
 #[derive(Debug)]
 pub struct Declaration {
     pub storage: Storage,
-    pub name: Name,
+    pub pattern: Pattern,
     pub ty: Option<TypeName>,
     pub value: Option<Expression>,
+}
+
+/// The names that a declaration binds.
+#[derive(Debug)]
+pub enum Pattern {
+    Name(Name),
+    Tuple(Vec<Pattern>, Span),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -183,6 +240,16 @@ pub struct Range {
     pub start: Expression,
     pub end: Expression,
     pub step: Option<Expression>,
+    pub is_inclusive: bool,
+}
+
+/// A range among indices or the cases of a `match`, where either end may be left out.
+#[derive(Debug)]
+pub struct Interval {
+    pub start: Option<Expression>,
+    pub end: Option<Expression>,
+    pub step: Option<Expression>,
+    pub is_inclusive: bool,
 }
 
 #[derive(Debug)]
@@ -197,20 +264,28 @@ pub enum ExpressionKind {
     Bool(bool),
     Text(String),
     Name(Name),
+    /// A constant of a type, such as `i32::MAX`.
+    Limit(Name, Name),
     /// Parentheses.
     Group(Box<Expression>),
+    Tuple(Vec<Expression>),
+    Struct(Name, Vec<Member>),
     Table(Vec<Expression>),
+    Comprehension(Box<Generator>),
+    Interval(Box<Interval>),
     Negate(Box<Expression>),
     Not(Box<Expression>),
     /// Operators of one precedence, applied from the left.
     Chain(Box<Expression>, Vec<Link>),
     Cast(Box<Expression>, Name),
     Index(Box<Expression>, Vec<Expression>),
+    /// The name of a tuple's field is its digits.
     Field(Box<Expression>, Name),
     Method(Box<Expression>, Name, Vec<Expression>),
-    Call(Name, Vec<Expression>),
+    Call(Call),
     Reduce(Box<Reduction>),
     If(Box<If>),
+    Match(Box<Match>),
     Block(Block),
     /// Stands for a malformed literal.
     Broken,
@@ -238,11 +313,48 @@ pub struct Link {
     pub operand: Expression,
 }
 
+/// One field of a struct's value.
+#[derive(Debug)]
+pub struct Member {
+    pub name: Name,
+    pub value: Expression,
+}
+
+#[derive(Debug)]
+pub struct Call {
+    pub callee: Name,
+    pub generics: Vec<Argument>,
+    pub arguments: Vec<Expression>,
+}
+
+/// `reducer(arguments, generator)`
 #[derive(Debug)]
 pub struct Reduction {
     pub reducer: Name,
+    pub arguments: Vec<Expression>,
+    pub generator: Generator,
+}
+
+/// `element for ranges where filter`
+#[derive(Debug)]
+pub struct Generator {
     pub element: Expression,
     pub ranges: Vec<Range>,
+    pub filter: Option<Expression>,
+}
+
+#[derive(Debug)]
+pub struct Match {
+    pub value: Expression,
+    pub arms: Vec<Arm>,
+}
+
+#[derive(Debug)]
+pub struct Arm {
+    /// Each is a literal, a name or an interval.
+    pub cases: Vec<Expression>,
+    /// One statement, with no braces around it.
+    pub body: Block,
 }
 
 #[derive(Debug)]
@@ -262,9 +374,46 @@ impl Item {
         match &self.kind {
             ItemKind::Const { name, .. }
             | ItemKind::Alias { name, .. }
+            | ItemKind::Struct { name, .. }
+            | ItemKind::Instance(Instance { name, .. })
             | ItemKind::Function(Function { name, .. }) => Some(name),
             ItemKind::Import(_) | ItemKind::Broken(_) => None,
         }
+    }
+}
+
+impl TypeName {
+    /// The name of its elements' type, or of itself, unless that is a tuple, an image or a function.
+    pub fn name(&self) -> Option<&Name> {
+        if let Head::Named { name, texel: None } = &self.head { Some(name) } else { None }
+    }
+}
+
+impl Argument {
+    pub fn span(&self) -> Span {
+        let (Self::Type(TypeName { span, .. }) | Self::Value(Expression { span, .. })) = self;
+        *span
+    }
+}
+
+impl Pattern {
+    pub fn span(&self) -> Span {
+        let (Self::Name(Name { span, .. }) | Self::Tuple(_, span)) = self;
+        *span
+    }
+}
+
+impl Member {
+    /// A name alone is also the value.
+    pub(super) fn new(name: Name, value: Option<Expression>) -> Self {
+        let same = || Expression { kind: ExpressionKind::Name(name.clone()), span: name.span };
+        Self { value: value.unwrap_or_else(same), name }
+    }
+}
+
+impl From<Interval> for ExpressionKind {
+    fn from(interval: Interval) -> Self {
+        Self::Interval(Box::new(interval))
     }
 }
 

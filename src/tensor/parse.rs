@@ -166,6 +166,7 @@ impl<'a> Text<'a> {
         let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
         let text = self.text[line_start..].lines().next().unwrap_or_default();
         let location = Location {
+            calls: Vec::new(),
             file: self.origin.into(),
             line: before.matches('\n').count() + 1,
             column: before[line_start..].chars().count() + 1,

@@ -2,10 +2,9 @@
 
 use itertools::Itertools;
 
-use crate::ir::{
-    Access, BinaryOp, Builder, Comparison, Edge, Function, Index, Instruction, Op, Value,
-};
-use crate::types::{Formula, Operator, Scalar};
+use crate::ir::edge::{fold_back, is_in_range};
+use crate::ir::{Access, BinaryOp, Builder, Edge, Function, Index, Instruction, Op, Value};
+use crate::types::{Formula, Operator};
 
 /// Leaves only [`Edge::Inside`] and [`Edge::Fault`].
 ///
@@ -21,12 +20,6 @@ pub fn lower_edges(function: &mut Function, settle: bool) -> Vec<Formula> {
         _ => builder.push(instruction),
     });
     conditions.into_iter().unique().collect()
-}
-
-/// Whether `index` is in `0..extent`, in one comparison.
-pub fn is_in_range(builder: &mut Builder, index: Value, extent: Value) -> Value {
-    let [index, extent] = [index, extent].map(|value| builder.convert(value, Scalar::U32));
-    builder.compare(Comparison::Lt, index, extent)
 }
 
 struct Load<'a, 'f> {
@@ -55,7 +48,7 @@ impl Load<'_, '_> {
                 }
             } else {
                 let edge = if is_occupied { Edge::Inside } else { Edge::Fault };
-                Index { value: self.fold_back(*index, extent), edge }
+                Index { value: fold_back(self.builder, *index, extent), edge }
             };
         }
         let Some(fill) = fill else { return self.builder.define(result, Op::Load(access)) };
@@ -81,48 +74,5 @@ impl Load<'_, '_> {
             }
             _ => false,
         }
-    }
-
-    /// The index that a mode reads. On an empty axis it is 0, which then faults.
-    fn fold_back(&mut self, Index { value, edge }: Index, extent: Value) -> Value {
-        let builder = &mut *self.builder;
-        let (zero, one) = (builder.i32(0), builder.i32(1));
-        let length = builder.binary(BinaryOp::Max, extent, one);
-        let last = builder.exact(BinaryOp::Sub, length, one);
-        if edge == Edge::Clamp {
-            let at_least_first = builder.binary(BinaryOp::Max, value, zero);
-            return builder.binary(BinaryOp::Min, at_least_first, last);
-        }
-        // Most indices are in range, and should not pay for a division.
-        let in_range = is_in_range(builder, value, length);
-        builder.choose(
-            in_range,
-            |_| value,
-            |builder| {
-                let [value, length, last] =
-                    [value, length, last].map(|v| builder.convert(v, Scalar::I64));
-                // A mirrored axis runs forwards, then backwards from `turn - length`.
-                let (period, turn) = match edge {
-                    Edge::Mirror => {
-                        let period = builder.exact_by(BinaryOp::Mul, length, 2);
-                        (period, Some(builder.exact_by(BinaryOp::Sub, period, 1)))
-                    }
-                    Edge::Reflect => {
-                        let turn = builder.exact_by(BinaryOp::Mul, last, 2);
-                        let one = builder.convert(one, Scalar::I64);
-                        (builder.binary(BinaryOp::Max, turn, one), Some(turn))
-                    }
-                    _ => (length, None),
-                };
-                let remainder = builder.exact(BinaryOp::Rem, value, period);
-                let positive = builder.exact(BinaryOp::Add, remainder, period);
-                let mut phase = builder.exact(BinaryOp::Rem, positive, period);
-                if let Some(turn) = turn {
-                    let backwards = builder.exact(BinaryOp::Sub, turn, phase);
-                    phase = builder.binary(BinaryOp::Min, phase, backwards);
-                }
-                builder.convert(phase, Scalar::I32)
-            },
-        )
     }
 }

@@ -141,7 +141,12 @@ fn describe(fault: &Fault) -> String {
         Fault::Lane => "the lane might be out of range".into(),
         Fault::Division => "the divisor might be zero".into(),
         Fault::Assert => "the assertion might fail".into(),
-        Fault::Extent { of, axis } => format!("axis {axis} of `{of}` might have the wrong extent"),
+        Fault::Extent { of, axis } | Fault::Shape { of, axis } => {
+            format!("axis {axis} of `{of}` might have the wrong extent")
+        }
+        Fault::Range { of, axis } => format!("the range might leave axis {axis} of `{of}`"),
+        Fault::Split { of } => format!("the parts might not make up the last axis of `{of}`"),
+        Fault::InclusiveEnd => "the range might end at the last `i32`".into(),
         Fault::IndexWraps => "this might wrap, so that two iterations meet".into(),
         Fault::LongRange => "the length of the range might overflow".into(),
         Fault::Step => "the step might not be positive".into(),

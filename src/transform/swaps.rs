@@ -28,7 +28,7 @@ pub fn shadow_swapped(function: &mut Function) {
         let mut builder = Builder::new(function, data.span);
         let initial = Some(builder.zero(data.element));
         builder.run(Op::Declare { object: shadow, initial });
-        if data.kind == ObjectKind::Tensor(Direction::InOut) {
+        if data.direction() == Some(Direction::InOut) {
             copy(&mut builder, parameter, shadow);
         }
         builder.append(body);

@@ -143,6 +143,17 @@ impl Formula {
         }
     }
 
+    /// Whether only sums and products stand above a symbol, which must appear at most once.
+    pub fn is_linear_in(&self, symbol: &Symbol) -> bool {
+        match self {
+            Self::Apply(Operator::Add | Operator::Sub | Operator::Mul, left, right) => {
+                left.is_linear_in(symbol) && right.is_linear_in(symbol)
+            }
+            Self::Apply(..) => !self.symbols().contains(&symbol),
+            Self::Constant(_) | Self::Symbol(_) => true,
+        }
+    }
+
     /// Replaces the symbols for which `replacement` has a formula.
     pub fn substitute(&self, replacement: &impl Fn(&Symbol) -> Option<Self>) -> Self {
         match self {
@@ -201,6 +212,12 @@ impl Formula {
 }
 
 impl Operator {
+    /// The one that is written as a call of this built-in.
+    pub fn named(function: &str) -> Option<Self> {
+        let functions = [Self::CeilDiv, Self::CeilLog2, Self::Min, Self::Max];
+        functions.into_iter().find(|operator| operator.spelling().0 == function)
+    }
+
     /// The exact result for operands of up to 64 bits, or `None` for a zero divisor.
     pub fn evaluate(self, a: i128, b: i128) -> Option<i128> {
         Some(match self {

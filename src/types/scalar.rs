@@ -110,6 +110,12 @@ impl Scalar {
         }
     }
 
+    /// Whether both are integers or `bool`, and this has every value of the other.
+    pub(crate) const fn holds_all(self, other: Self) -> bool {
+        let (own, others) = (self.limits(), other.limits());
+        !self.is_float() && !other.is_float() && own.0 <= others.0 && others.1 <= own.1
+    }
+
     /// Encodes an integer, wrapping it to this type's width. Unused high bits are always zero.
     pub(crate) const fn encode_integer(self, value: i128) -> u64 {
         value as u64 & (u64::MAX >> (64 - self.bits()))

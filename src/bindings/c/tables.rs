@@ -248,7 +248,10 @@ impl Tables {
             let kind = ParameterKind::Tensor { element: *element, extents: vec![], layout: None };
             let (name, doc) = (name.clone(), String::new());
             self.operands.push(name.clone());
-            self.declare(&Parameter { name, doc, direction: Direction::InOut, kind }, buffer);
+            self.declare(
+                &Parameter { name, doc, direction: Direction::InOut, kind, record: None },
+                buffer,
+            );
         }
         Row { subject: self.operand(name), formulas: self.list(extents), ..Row::new("ALLOCATE") }
     }

@@ -145,8 +145,7 @@ fn describe(
         scratch: vec![],
         dispatches,
     };
-    let location =
-        Location { file: file.into(), line: 0, column: 0, length: 0, text: String::new() };
+    let location = Location { file: file.into(), ..Location::default() };
     let stage = Stage {
         label: name.clone(),
         location,
@@ -172,7 +171,7 @@ fn bind(
 ) -> Result<(Parameter, Input)> {
     let parameter = |is_written, kind| {
         let direction = if is_written { Direction::InOut } else { Direction::In };
-        Parameter { name: name.into(), doc: String::new(), direction, kind }
+        Parameter { name: name.into(), doc: String::new(), direction, kind, record: None }
     };
     let load = |bare| flags.load(text, &format!("--input {name}"), bare);
     let extents = |array: &Tensor, rank| {

@@ -111,12 +111,7 @@ impl Subject {
     pub(super) fn for_reference(&self) -> Option<reference::Subject<'_>> {
         let Self::Source { checked, options, entry } = self else { return None };
         let (sources, module) = (&checked.sources, &checked.module);
-        Some(reference::Subject {
-            sources,
-            module,
-            entry: &module.entries[*entry],
-            float: options.float,
-        })
+        Some(reference::Subject { sources, entry: &module.entries[*entry], float: options.float })
     }
 }
 

@@ -9,13 +9,13 @@ use itertools::Itertools;
 use super::digits;
 use crate::builtin::Builtin;
 use crate::diagnostic::Span;
+use crate::ir::edge::is_in_range;
 use crate::ir::{
     Access, BinaryOp, Builder, Comparison, Edge, Fence, Function, Object, ObjectKind, Op, Operand,
     Value,
 };
 use crate::schedule::decisions::Privatisation;
 use crate::schedule::survey::effects::addition;
-use crate::transform::edges::is_in_range;
 use crate::types::{Formula, Type};
 
 /// Rewrites the kernel of a work-item in a group of `group`.

@@ -40,7 +40,7 @@ fn channels(function: &Function, object: Object) -> Option<u8> {
     let [_, .., last] = data.extents[..] else { return None };
     let is_plain = !data.element.is_vector() && data.element.scalar != Scalar::Bool;
     let count = function.as_integer(last).filter(|count| CHANNELS.contains(count))?;
-    (data.is_global() && is_plain).then_some(count as u8)
+    (data.may_be_packed() && is_plain).then_some(count as u8)
 }
 
 /// Writes out any short axis that goes through the channels. `None` if a hint names that axis.

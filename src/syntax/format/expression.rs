@@ -3,8 +3,10 @@
 use pretty::DocAllocator;
 
 use super::printer::{Doc, Flow, INDENT, Printer};
-use super::statement::is_short;
-use crate::syntax::tree::{Block, Expression, ExpressionKind, If, Link, Reduction};
+use super::statement::{dots, is_short};
+use crate::syntax::tree::{
+    Block, Call, Expression, ExpressionKind, Generator, If, Interval, Link, Match, Member,
+};
 
 impl<'a> Printer<'a> {
     pub fn expression(&mut self, expression: &'a Expression) -> Doc<'a> {
@@ -29,10 +31,25 @@ impl<'a> Printer<'a> {
             ExpressionKind::Method(base, name, arguments) => {
                 self.expression(base) + "." + &name.text + self.arguments(arguments, end)
             }
-            ExpressionKind::Call(callee, arguments) => {
-                self.text(&callee.text) + self.arguments(arguments, end)
+            ExpressionKind::Call(Call { callee, generics, arguments }) => {
+                let generics = (!generics.is_empty())
+                    .then(|| self.text("::") + self.generic_arguments(generics));
+                self.text(&callee.text) + generics + self.arguments(arguments, end)
             }
-            ExpressionKind::Reduce(reduction) => self.reduction(reduction, end),
+            ExpressionKind::Limit(ty, name) => self.text(&ty.text) + "::" + &name.text,
+            ExpressionKind::Tuple(parts) => self.arguments(parts, end),
+            ExpressionKind::Struct(name, members) => {
+                let members = (members.as_slice(), |it: &Member| it.name.span.start);
+                let members = self.list(["{", "}"], members, (Flow::Together, end), Self::member);
+                self.text(&name.text) + " " + members
+            }
+            ExpressionKind::Interval(interval) => self.interval(interval),
+            ExpressionKind::Comprehension(it) => self.generator(["[", "]"], &[], it, end),
+            ExpressionKind::Reduce(it) => {
+                self.text(&it.reducer.text)
+                    + self.generator(["(", ")"], &it.arguments, &it.generator, end)
+            }
+            ExpressionKind::Match(choice) => self.choice(choice, end),
             ExpressionKind::If(branch) => self.branch(branch, is_short_branch(branch)).group(),
             ExpressionKind::Block(block) => {
                 self.block(block, is_short(block, 2) && block.tail().is_some()).group()
@@ -72,20 +89,65 @@ impl<'a> Printer<'a> {
         (first + rest.nest(INDENT)).group()
     }
 
-    fn reduction(&mut self, reduction: &'a Reduction, end: u32) -> Doc<'a> {
-        let Reduction { reducer, element, ranges } = reduction;
+    fn member(&mut self, Member { name, value }: &'a Member) -> Doc<'a> {
+        let label = (value.span != name.span).then(|| self.text(&name.text) + ": ");
+        self.arena.nil() + label + self.expression(value)
+    }
+
+    fn interval(&mut self, Interval { start, end, step, is_inclusive }: &'a Interval) -> Doc<'a> {
+        let [start, end, step] =
+            [start, end, step].map(|part| part.as_ref().map(|part| self.expression(part)));
+        let step = step.map(|step| self.text(" step ") + step);
+        self.arena.nil() + start + dots(*is_inclusive) + end + step
+    }
+
+    fn generator(
+        &mut self,
+        [open, close]: [&'a str; 2],
+        arguments: &'a [Expression],
+        Generator { element, ranges, filter }: &'a Generator,
+        end: u32,
+    ) -> Doc<'a> {
         let arena = self.arena;
+        let parts = arguments.iter().map(|argument| (argument.span.start, Some(argument)));
+        let parts = parts.chain([(element.span.start, None)]);
         let layout = (Flow::Together, arena.line_());
-        let (inside, is_forced) =
-            self.sequence([(element.span.start, ())], layout, end, |printer, ()| {
-                let first = ranges[0].variable.span.start;
-                let element = printer.expression(element)
-                    + printer.gap(first, arena.line())
-                    + printer.leading(first);
-                (element + "for " + printer.ranges(ranges)).group().into()
-            });
+        let (inside, is_forced) = self.sequence(parts, layout, end, |printer, argument| {
+            if let Some(argument) = argument {
+                return (printer.expression(argument) + ",").into();
+            }
+            let clause = |printer: &mut Self, keyword, start| {
+                printer.gap(start, arena.line()) + printer.leading(start) + keyword
+            };
+            let mut doc = printer.expression(element);
+            doc += clause(printer, "for ", ranges[0].variable.span.start) + printer.ranges(ranges);
+            if let Some(filter) = filter {
+                doc += clause(printer, "where ", filter.span.start) + printer.expression(filter);
+            }
+            doc.group().into()
+        });
         let last_break = if is_forced { arena.hardline() } else { arena.line_() };
-        (self.text(&reducer.text) + "(" + inside.nest(INDENT) + last_break + ")").group()
+        (self.text(open) + inside.nest(INDENT) + last_break + close).group()
+    }
+
+    /// Each arm has a line of its own.
+    fn choice(&mut self, Match { value, arms }: &'a Match, end: u32) -> Doc<'a> {
+        let arena = self.arena;
+        let head = self.text("match ") + self.expression(value);
+        let arms = arms.iter().map(|arm| (arm.cases[0].span.start, arm));
+        let (inside, _) =
+            self.sequence(arms, (Flow::Lines, arena.hardline()), end, |printer, arm| {
+                let cases: Vec<_> = arm.cases.iter().map(|case| printer.expression(case)).collect();
+                let cases = arena.intersperse(cases, arena.softline() + "| ");
+                let body = &arm.body.statements[0];
+                let is_block =
+                    arm.body.tail().is_some_and(|it| matches!(it.kind, ExpressionKind::Block(_)));
+                let comments =
+                    printer.leading(super::item::start(&body.attributes, body.span.start));
+                (cases + " => " + comments + printer.unended(body) + (!is_block).then_some(","))
+                    .into()
+            });
+        head + " {" + inside.nest(INDENT) + arena.hardline() + "}"
     }
 
     /// All the arms of an `if` break together.

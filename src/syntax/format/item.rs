@@ -5,7 +5,8 @@ use pretty::DocAllocator;
 use super::printer::{Doc, Flow, Part, Printer};
 use super::statement::is_short;
 use crate::syntax::tree::{
-    Attribute, Extent, File, Function, FunctionKind, Item, ItemKind, Parameter, Setting, TypeName,
+    Argument, Attribute, Extent, Field, File, Function, FunctionKind, Generic, Head, Instance,
+    Item, ItemKind, Parameter, Setting, TypeName,
 };
 
 impl<'a> Printer<'a> {
@@ -31,6 +32,18 @@ impl<'a> Printer<'a> {
             ItemKind::Alias { name, ty } => {
                 self.text("type ") + &name.text + " = " + self.ty(ty) + ";"
             }
+            ItemKind::Struct { name, fields } => {
+                let fields = (fields.as_slice(), |it: &Field| it.name.span.start);
+                let layout = (Flow::Together, item.span.end);
+                let fields = self.list(["{", "}"], fields, layout, |printer, field| {
+                    printer.text(&field.name.text) + printer.annotation(Some(&field.ty))
+                });
+                self.text("struct ") + &name.text + " " + fields
+            }
+            ItemKind::Instance(Instance { kind, name, generic, arguments }) => {
+                let head = self.text(kind.keyword()) + " " + &name.text + " = " + &generic.text;
+                head + self.generic_arguments(arguments) + ";"
+            }
             ItemKind::Function(function) => {
                 let body = &function.body;
                 stands_apart = function.kind == FunctionKind::Kernel
@@ -44,12 +57,19 @@ impl<'a> Printer<'a> {
     }
 
     fn function(&mut self, function: &'a Function, may_join: bool) -> Doc<'a> {
-        let Function { kind, name, parameters, result, body } = function;
+        let Function { kind, name, generics, parameters, result, body } = function;
+        let generics = (!generics.is_empty()).then(|| {
+            let generics = (generics.as_slice(), |it: &Generic| it.name.span.start);
+            self.list(["<", ">"], generics, (Flow::Together, 0), |printer, it| match &it.ty {
+                Some(ty) => printer.text("const ") + &it.name.text + ": " + &ty.text,
+                None => printer.text(&it.name.text),
+            })
+        });
         let end = result.as_ref().map_or(body.span, |ty| ty.span).start;
         let parameters = (parameters.as_slice(), |it: &Parameter| it.span.start);
         let parameters = self.list(["(", ")"], parameters, (Flow::Together, end), Self::parameter);
         let result = result.as_ref().map(|ty| self.text(" -> ") + self.ty(ty));
-        let head = self.text(kind.keyword()) + " " + &name.text + parameters + result;
+        let head = self.text(kind.keyword()) + " " + &name.text + generics + parameters + result;
         (head + " " + self.block(body, may_join)).group()
     }
 
@@ -63,9 +83,30 @@ impl<'a> Printer<'a> {
         ty.map(|ty| self.text(": ") + self.ty(ty))
     }
 
+    pub fn generic_arguments(&mut self, arguments: &'a [Argument]) -> Doc<'a> {
+        let arguments = (arguments, |it: &Argument| it.span().start);
+        self.list(["<", ">"], arguments, (Flow::Together, 0), |printer, argument| match argument {
+            Argument::Type(ty) => printer.ty(ty),
+            Argument::Value(value) => printer.expression(value),
+        })
+    }
+
+    fn types(&mut self, types: &'a [TypeName]) -> Doc<'a> {
+        self.list(["(", ")"], (types, |it: &TypeName| it.span.start), (Flow::Together, 0), Self::ty)
+    }
+
     fn ty(&mut self, ty: &'a TypeName) -> Doc<'a> {
-        let name = self.leading(ty.span.start) + &ty.name.text;
-        let texel = ty.texel.as_ref().map(|texel| self.text("<") + &texel.text + ">");
+        let comments = self.leading(ty.span.start);
+        let head = match &ty.head {
+            Head::Named { name, texel } => {
+                self.text(&name.text) + texel.as_ref().map(|it| self.text("<") + &it.text + ">")
+            }
+            Head::Tuple(parts) => self.types(parts),
+            Head::Function { parameters, result } => {
+                let head = self.text("fn") + self.types(parameters);
+                head + result.as_ref().map(|result| self.text(" -> ") + self.ty(result))
+            }
+        };
         let start = |it: &Extent| it.name.as_ref().map_or(it.value.span, |name| name.span).start;
         let extents = ty.extents.as_deref().map(|extents| {
             self.list(
@@ -78,7 +119,7 @@ impl<'a> Printer<'a> {
                 },
             )
         });
-        name + texel + extents + ty.layout.as_ref().map(|layout| self.text(" @ ") + &layout.text)
+        comments + head + extents + ty.layout.as_ref().map(|layout| self.text(" @ ") + &layout.text)
     }
 
     /// Each on a line of its own, above what starts at `subject`.

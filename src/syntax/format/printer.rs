@@ -79,18 +79,22 @@ impl<'a> Printer<'a> {
         after.is_empty() || after.starts_with('\n') || after.starts_with("//")
     }
 
-    /// The later lines of a block comment keep their position relative to its first.
+    /// The later lines of a block comment keep their position relative to its first. One that
+    /// follows code has no margin to keep, so they are set under it.
     fn comment(&self, comment: Span) -> Doc<'a> {
         let mut lines = self.source[comment.range()].lines();
         let first = self.text(lines.next().unwrap_or_default());
         let indentation = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
-        let own_line =
-            || self.source[..comment.end as usize].rsplit('\n').nth(lines.clone().count());
-        let later = lines.clone().filter(|line| !line.trim().is_empty()).map(indentation).min();
-        let margin = later.map_or(0, |later| later.min(own_line().map_or(0, indentation)));
-        lines.fold(first, |doc, line| {
+        let filled = lines.clone().filter(|line| !line.trim().is_empty());
+        let Some(least) = filled.clone().map(indentation).min() else { return first };
+        let before = self.source[..comment.start as usize].rsplit('\n').next().unwrap_or_default();
+        let follows_code = !before.trim().is_empty();
+        let margin = if follows_code { least } else { least.min(before.len()) };
+        let has_stars = filled.clone().all(|line| line.trim_start().starts_with('*'));
+        let doc = lines.fold(first, |doc, line| {
             doc + self.arena.hardline() + line.get(margin..).unwrap_or_default()
-        })
+        });
+        if follows_code { doc.hang(if has_stars { 1 } else { 3 }) } else { doc }
     }
 
     /// The comments before something within a line, which it then follows.
@@ -201,16 +205,16 @@ impl<'a> Printer<'a> {
         if elements.is_empty() && !self.has_comment_before(end) {
             return self.text(open) + close;
         }
+        let edge = || if open == "{" { arena.line() } else { arena.line_() };
         let parts =
             elements.iter().enumerate().map(|(position, element)| (start(element), position));
-        let (inside, is_forced) =
-            self.sequence(parts, (flow, arena.line_()), end, |printer, position| {
-                let is_last = position + 1 == elements.len();
-                let comma =
-                    if is_last { arena.text(",").flat_alt(arena.nil()) } else { arena.text(",") };
-                (print(printer, &elements[position]) + comma).into()
-            });
-        let last_break = if is_forced { arena.hardline() } else { arena.line_() };
+        let (inside, is_forced) = self.sequence(parts, (flow, edge()), end, |printer, position| {
+            let is_last = position + 1 == elements.len();
+            let comma =
+                if is_last { arena.text(",").flat_alt(arena.nil()) } else { arena.text(",") };
+            (print(printer, &elements[position]) + comma).into()
+        });
+        let last_break = if is_forced { arena.hardline() } else { edge() };
         (self.text(open) + inside.nest(INDENT) + last_break + close).group()
     }
 }

@@ -5,7 +5,7 @@ use pretty::DocAllocator;
 use super::item::start;
 use super::printer::{Doc, Flow, INDENT, Printer};
 use crate::syntax::tree::{
-    Block, Declaration, ExpressionKind, Loop, Range, Statement, StatementKind,
+    Block, Declaration, ExpressionKind, Loop, Pattern, Range, Statement, StatementKind,
 };
 
 impl<'a> Printer<'a> {
@@ -31,24 +31,32 @@ impl<'a> Printer<'a> {
     }
 
     fn statement(&mut self, statement: &'a Statement) -> Doc<'a> {
+        let has_semicolon = match statement.kind {
+            StatementKind::Expression(_) => statement.has_semicolon,
+            StatementKind::Broken(_) => false,
+            _ => !has_body(statement),
+        };
+        self.unended(statement) + has_semicolon.then_some(";")
+    }
+
+    pub fn unended(&mut self, statement: &'a Statement) -> Doc<'a> {
         let attributes = self.attributes(&statement.attributes, statement.span.start);
         let doc = match &statement.kind {
-            StatementKind::Declare(Declaration { storage, name, ty, value }) => {
-                let head =
-                    self.text(storage.keyword()) + " " + &name.text + self.annotation(ty.as_ref());
-                head + value.as_ref().map(|value| self.text(" = ") + self.expression(value)) + ";"
+            StatementKind::Declare(Declaration { storage, pattern, ty, value }) => {
+                let head = self.text(storage.keyword()) + " " + self.pattern(pattern);
+                let head = head + self.annotation(ty.as_ref());
+                head + value.as_ref().map(|value| self.text(" = ") + self.expression(value))
             }
-            StatementKind::Require(condition) => {
-                self.text("require ") + self.expression(condition) + ";"
-            }
-            StatementKind::Expression(value) => {
-                self.expression(value) + statement.has_semicolon.then_some(";")
-            }
+            StatementKind::Require(condition) => self.text("require ") + self.expression(condition),
+            StatementKind::Expression(value) => self.expression(value),
             StatementKind::Assign { target, operator, value } => {
                 let sign = operator.map(|operator| operator.spelling().0);
-                self.expression(target) + " " + sign + "= " + self.expression(value) + ";"
+                self.expression(target) + " " + sign + "= " + self.expression(value)
             }
-            StatementKind::While { condition, body } => {
+            StatementKind::While { condition: None, body } => {
+                self.text("loop ") + self.block(body, false)
+            }
+            StatementKind::While { condition: Some(condition), body } => {
                 self.text("while ") + self.expression(condition) + " " + self.block(body, false)
             }
             StatementKind::For(repeat) => self.repeat("for ", repeat),
@@ -59,16 +67,25 @@ impl<'a> Printer<'a> {
                     local.as_ref().map(|local| self.text(" local") + self.arguments(local, 0));
                 global + local + " " + self.block(body, false)
             }
-            StatementKind::Break => self.text("break;"),
-            StatementKind::Continue => self.text("continue;"),
+            StatementKind::Break => self.text("break"),
+            StatementKind::Continue => self.text("continue"),
             StatementKind::Return(value) => {
                 self.text("return")
                     + value.as_ref().map(|value| self.text(" ") + self.expression(value))
-                    + ";"
             }
             StatementKind::Broken(_) => self.verbatim(statement.span),
         };
         attributes + doc
+    }
+
+    fn pattern(&mut self, pattern: &'a Pattern) -> Doc<'a> {
+        match pattern {
+            Pattern::Name(name) => self.text(&name.text),
+            Pattern::Tuple(parts, span) => {
+                let parts = (parts.as_slice(), |it: &Pattern| it.span().start);
+                self.list(["(", ")"], parts, (Flow::Together, span.end), Self::pattern)
+            }
+        }
     }
 
     fn repeat(&mut self, keyword: &'a str, repeat: &'a Loop) -> Doc<'a> {
@@ -77,29 +94,32 @@ impl<'a> Printer<'a> {
 
     pub fn ranges(&mut self, ranges: &'a [Range]) -> Doc<'a> {
         let mut doc = self.arena.nil();
-        for (position, Range { variable, start, end, step }) in ranges.iter().enumerate() {
+        for (position, range) in ranges.iter().enumerate() {
+            let Range { variable, start, end, step, is_inclusive } = range;
             if position > 0 {
                 doc += self.text(",") + self.gap(variable.span.start, self.arena.line());
             }
             doc += self.leading(variable.span.start) + &variable.text + " in ";
-            doc += self.expression(start) + ".." + self.expression(end);
+            doc += self.expression(start) + dots(*is_inclusive) + self.expression(end);
             doc += step.as_ref().map(|step| self.text(" step ") + self.expression(step));
         }
         doc.nest(INDENT).group()
     }
 }
 
+pub fn dots(is_inclusive: bool) -> &'static str {
+    if is_inclusive { "..=" } else { ".." }
+}
+
 /// Whether a block is simple enough to share a line: it has few statements, and none with a body.
 pub fn is_short(block: &Block, statements: usize) -> bool {
-    let is_simple = |statement: &Statement| match &statement.kind {
-        StatementKind::Expression(value) => {
-            !matches!(value.kind, ExpressionKind::If(_) | ExpressionKind::Block(_))
-        }
-        StatementKind::While { .. }
-        | StatementKind::For(_)
-        | StatementKind::Forall(_)
-        | StatementKind::Launch { .. } => false,
-        _ => true,
-    };
-    block.statements.len() <= statements && block.statements.iter().all(is_simple)
+    block.statements.len() <= statements && !block.statements.iter().any(has_body)
+}
+
+fn has_body(statement: &Statement) -> bool {
+    use {ExpressionKind as Kind, StatementKind::*};
+    match &statement.kind {
+        Expression(value) => matches!(value.kind, Kind::If(_) | Kind::Match(_) | Kind::Block(_)),
+        kind => matches!(kind, While { .. } | For(_) | Forall(_) | Launch { .. }),
+    }
 }

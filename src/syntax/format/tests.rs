@@ -28,7 +28,7 @@ fn a_comment_can_stand_between_any_two_tokens() {
     for item in SAMPLE.split("\n\n").filter(|item| parse(FileId::default(), item).1.is_empty()) {
         for (start, ..) in lex(FileId::default(), item).tokens {
             let (before, after) = item.split_at(start as usize);
-            for comment in [" /* ¿ */ ", " // ¿\n", "\n// ¿\n"] {
+            for comment in [" /* ¿ */ ", " // ¿\n", "\n// ¿\n", " /* ¿\n      and */ "] {
                 let result = formatted(&format!("{before}{comment}{after}"));
                 assert_eq!(result.matches('¿').count(), 1);
             }

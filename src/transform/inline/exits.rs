@@ -40,6 +40,7 @@ impl Exit {
             (Self::Return, Op::Return(_)) | (Self::Continue, Op::Continue) => {
                 vec![instruction.span]
             }
+            (_, Op::Inlined(_) | Op::Launch { .. }) => Vec::new(),
             (Self::Return, op) | (Self::Continue, op @ Op::If { .. }) => {
                 let inner = op.blocks().into_iter().flat_map(|block| &block.instructions);
                 inner.flat_map(|inner| self.within(inner)).collect()

@@ -9,8 +9,8 @@ pub use tables::Spilled;
 use foldhash::{HashMap, HashSet};
 
 use crate::ir::{
-    Access, BinaryOp, Builder, Comparison, Edge, Function, Index, Instruction, Object, ObjectData,
-    ObjectKind, Op, Value,
+    Access, BinaryOp, Builder, Comparison, Edge, Field, Function, Index, Instruction, Object,
+    ObjectData, ObjectKind, Op, Value,
 };
 use crate::types::{Formula, Operator, Scalar, Symbol, Type};
 
@@ -60,7 +60,8 @@ struct Flattener<'a> {
 impl Flattener<'_> {
     fn instruction(&mut self, builder: &mut Builder, mut instruction: Instruction) {
         let is_tensor = |access: &&Access| {
-            matches!(builder[access.object].kind, ObjectKind::Tensor(_) | ObjectKind::Scratch)
+            let kind = &builder[access.object].kind;
+            matches!(kind, ObjectKind::Tensor(_) | ObjectKind::Field(_) | ObjectKind::Scratch)
                 || self.spilled.places.contains_key(&access.object)
         };
         let Some(mut access) = instruction.op.access().filter(is_tensor).cloned() else {
@@ -130,7 +131,9 @@ impl Flattener<'_> {
         let ty = if self.assumptions.narrow { Type::I32 } else { Type::I64 };
         let kind = ObjectKind::Buffer { writable: data.is_writable() };
         let element = data.element;
-        let buffer = ObjectData { kind, element: element.lane(), extents: Vec::new(), ..data };
+        let name = if data.direction().is_some() { data.source_name() } else { &data.name }.into();
+        let buffer =
+            ObjectData { name, kind, element: element.lane(), extents: Vec::new(), ..data };
         let flat = Flat {
             buffer: table.map_or_else(|| builder.add_object(buffer), |(shared, _)| shared),
             element,
@@ -143,6 +146,9 @@ impl Flattener<'_> {
 
     /// A tensor's offset and strides.
     fn placement(&mut self, tensor: &ObjectData, extents: &[Formula]) -> (Formula, Vec<Formula>) {
+        if let ObjectKind::Field(field) = &tensor.kind {
+            return self.field_placement(tensor, field);
+        }
         let lanes = Formula::from(i64::from(tensor.element.lanes));
         let mut strides = Vec::new();
         if !matches!(tensor.kind, ObjectKind::Tensor(_)) {
@@ -158,6 +164,23 @@ impl Flattener<'_> {
             self.conditions.push(std::mem::replace(last, lanes.clone()).apply(Operator::Eq, lanes));
         }
         (Symbol::Offset { offset_of: tensor.name.clone() }.into(), strides)
+    }
+
+    /// The host counts a tensor of structs in bytes, and sees to it that each field's size divides.
+    fn field_placement(&mut self, data: &ObjectData, field: &Field) -> (Formula, Vec<Formula>) {
+        let (of, size) = (data.source_name(), Formula::from(i64::from(field.record_size)));
+        let outer = (0..data.extents.len() - field.strides.len()).rev();
+        let mut strides: Vec<_> =
+            outer.map(|stride| Formula::from(Symbol::Stride { stride, of: of.into() })).collect();
+        if let Some(last) = strides.last_mut().filter(|_| self.assumptions.unit_strides) {
+            self.conditions.push(std::mem::replace(last, size.clone()).apply(Operator::Eq, size));
+        }
+        strides.extend(field.strides.iter().map(|&bytes| Formula::from(i64::from(bytes))));
+        let in_scalars =
+            |bytes: Formula| bytes.apply(Operator::Div, data.element.scalar.size() as i64);
+        let start = in_scalars(Symbol::Offset { offset_of: of.into() }.into());
+        let offset = start.apply(Operator::Add, in_scalars(i64::from(field.offset).into()));
+        (offset, strides.into_iter().map(in_scalars).collect())
     }
 }
 

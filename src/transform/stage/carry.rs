@@ -12,12 +12,12 @@ use crate::ir::{
 };
 use crate::transform::simplify;
 
-pub(super) fn into_functions(function: &mut Function, mut parts: Vec<Part<Group>>) -> Vec<Part> {
+pub(super) fn into_functions(function: &mut Function, parts: Vec<Part<Group>>) -> Vec<Part> {
     let mut carrier = Carrier { function, recipes: HashMap::default(), spills: BTreeMap::new() };
-    carrier.add_preludes(&mut parts);
+    let parts = Part::map(parts, |group| Some(carrier.with_prelude(group)));
     let spills = carrier.spills.values().map(|&spill| scratch_of(carrier.function, spill));
     let mut finished: Vec<_> = spills.map(Part::Allocate).collect();
-    finished.extend(carrier.finish(parts));
+    finished.extend(Part::map(parts, |group| carrier.extract(group)));
     finished
 }
 
@@ -30,18 +30,11 @@ struct Carrier<'f> {
 }
 
 impl Carrier<'_> {
-    fn add_preludes(&mut self, parts: &mut [Part<Group>]) {
-        for part in parts {
-            match part {
-                Part::Allocate(_) | Part::Swap(_) => {}
-                Part::Repeat { parts, .. } => self.add_preludes(parts),
-                Part::Stage(group) => {
-                    let prelude = self.prelude(group);
-                    group.block.instructions.iter().for_each(|i| self.remember(i));
-                    group.block.instructions.splice(..0, prelude.instructions);
-                }
-            }
-        }
+    fn with_prelude(&mut self, mut group: Group) -> Group {
+        let prelude = self.prelude(&group);
+        group.block.instructions.iter().for_each(|instruction| self.remember(instruction));
+        group.block.instructions.splice(..0, prelude.instructions);
+        group
     }
 
     fn remember(&mut self, instruction: &Instruction) {
@@ -89,18 +82,6 @@ impl Carrier<'_> {
                 span: user.span,
             })
         })
-    }
-
-    fn finish(&mut self, parts: Vec<Part<Group>>) -> Vec<Part> {
-        let finished = parts.into_iter().filter_map(|part| match part {
-            Part::Allocate(scratch) => Some(Part::Allocate(scratch)),
-            Part::Swap(tensors) => Some(Part::Swap(tensors)),
-            Part::Stage(group) => self.extract(group).map(Part::Stage),
-            Part::Repeat { variable, start, end, parts } => {
-                Some(Part::Repeat { variable, start, end, parts: self.finish(parts) })
-            }
-        });
-        finished.collect()
     }
 
     /// The stage as a function, unless it turns out to do nothing.

@@ -4,9 +4,12 @@
 //! Otherwise it travels through a scratch tensor, as does a `var` that several stages use.
 
 mod carry;
+mod condition;
 mod operations;
+mod part;
 mod split;
 
+pub use part::Part;
 pub use split::split_stages;
 
 use itertools::Itertools;
@@ -15,14 +18,6 @@ use crate::diagnostic::Span;
 use crate::ir::{Access, For, Function, Instruction, Object, Op, Value};
 use crate::signature::Scratch;
 use crate::types::{Formula, Operator};
-
-/// As [`crate::signature::Step`], before the stages are compiled.
-pub enum Part<S = Stage> {
-    Allocate(Scratch),
-    Stage(S),
-    Swap([String; 2]),
-    Repeat { variable: String, start: Formula, end: Formula, parts: Vec<Part<S>> },
-}
 
 /// Work that runs as a whole before the next begins.
 #[derive(Clone)]
@@ -44,18 +39,6 @@ pub enum StageKind {
     Launch,
     /// The first reduction loop, which spans the device, then code for one work-item.
     Reduction,
-}
-
-impl<S> Part<S> {
-    /// Every stage at any depth, in order.
-    pub fn stages(parts: &[Self]) -> Vec<&S> {
-        let stages = parts.iter().flat_map(|part| match part {
-            Self::Allocate(_) | Self::Swap(_) => Vec::new(),
-            Self::Stage(stage) => vec![stage],
-            Self::Repeat { parts, .. } => Self::stages(parts),
-        });
-        stages.collect()
-    }
 }
 
 impl Stage {

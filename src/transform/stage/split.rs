@@ -3,17 +3,16 @@
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
+use super::condition::Definitions;
 use super::{Part, StageKind, carry, is_launch_range, scratch_of, size};
 use crate::diagnostic::Span;
 use crate::ir::{
-    Access, Block, Builder, Edge, For, ForKind, Function, Instruction, Object, ObjectKind, Op,
-    Origin, Value,
+    Access, Block, Builder, Edge, For, ForKind, Function, Instruction, Object, ObjectData,
+    ObjectKind, Op, Origin, Value,
 };
+use crate::signature::Condition;
 use crate::transform::accumulate::{accumulators, may_regroup};
-use crate::types::FloatMode;
-
-/// A top-level reduction with fewer steps than this is not worth a second dispatch.
-const SMALL_REDUCTION: u32 = 1024;
+use crate::types::{FloatMode, Scalar, Type};
 
 /// The instructions of a stage, while they still belong to the entry point's function.
 pub(super) struct Group {
@@ -23,8 +22,10 @@ pub(super) struct Group {
 }
 
 pub fn split_stages(mut function: Function, float: FloatMode) -> Vec<Part> {
+    let definitions = Definitions::of(&function);
     let body = std::mem::take(&mut function.body);
-    let mut splitter = Splitter { function: &mut function, float, names: HashSet::default() };
+    let (names, flag) = Default::default();
+    let mut splitter = Splitter { function: &mut function, float, definitions, names, flag };
     let parameters =
         splitter.function.objects().filter(|&o| splitter.function[o].kind != ObjectKind::Scratch);
     splitter.names = parameters.map(|object| splitter.function[object].name.clone()).collect();
@@ -32,8 +33,8 @@ pub fn split_stages(mut function: Function, float: FloatMode) -> Vec<Part> {
         splitter.function.values().filter(|&v| splitter.function[v].origin != Origin::Computed);
     let names: Vec<_> = values.flat_map(|value| host_names(splitter.function, value)).collect();
     splitter.names.extend(names);
-    let mut groups = splitter.split(body);
-    splitter.share_variables(&mut groups);
+    let groups = splitter.split(body, 0);
+    let groups = splitter.share_variables(groups);
     carry::into_functions(&mut function, groups)
 }
 
@@ -48,16 +49,21 @@ fn host_names(function: &Function, value: Value) -> Vec<String> {
 struct Splitter<'f> {
     function: &'f mut Function,
     float: FloatMode,
+    definitions: Definitions,
+    /// Where a stage leaves a condition for the host to read.
+    flag: Option<Object>,
     /// The names that a scratch tensor cannot have, since the host knows something else by them.
     names: HashSet<String>,
 }
 
 impl Splitter<'_> {
-    fn split(&mut self, block: Block) -> Vec<Part<Group>> {
+    /// A `break` in the block is to leave this many of the host's `loops`.
+    fn split(&mut self, block: Block, loops: u32) -> Vec<Part<Group>> {
+        let block = self.without_results(block);
         let wide = self.device_reductions(&block);
         let mut parts = Vec::new();
         for (position, instruction) in block.instructions.into_iter().enumerate() {
-            let span = instruction.span;
+            let (span, is_control) = (instruction.span, self.is_control(&instruction));
             let group = |kind, instructions: Vec<_>| {
                 Part::Stage(Group { kind, block: instructions.into(), span })
             };
@@ -72,9 +78,17 @@ impl Splitter<'_> {
                         variable: size(self.function, index).to_string(),
                         start: size(self.function, start),
                         end: size(self.function, end),
-                        parts: self.split(body),
+                        parts: self.turn(body),
                     }
                 }
+                Op::Loop(body) if is_control => Part::Loop(self.turn(body)),
+                Op::Break => Part::Break(loops),
+                Op::Continue => Part::Break(1),
+                Op::If { condition, then, otherwise } if is_control => Part::If {
+                    condition: self.condition(&mut parts, condition, span),
+                    then: self.split(then, loops),
+                    otherwise: self.split(otherwise, loops),
+                },
                 Op::For(ref range) if is_launch_range(self.function, range) => {
                     group(StageKind::Forall, vec![instruction])
                 }
@@ -84,39 +98,93 @@ impl Splitter<'_> {
                     instructions.push(instruction);
                     group(StageKind::Reduction, instructions)
                 }
-                _ => match serial_tail(&mut parts) {
-                    Some(tail) => {
-                        tail.push(instruction);
-                        continue;
-                    }
-                    None => group(StageKind::Serial, vec![instruction]),
-                },
+                _ => {
+                    push_serial(&mut parts, instruction);
+                    continue;
+                }
             };
             parts.push(part);
         }
         parts
     }
 
+    /// Whether it is a branch or a loop that the host must run.
+    fn is_control(&self, instruction: &Instruction) -> bool {
+        matches!(instruction.op, Op::If { .. } | Op::Loop(_))
+            && (self.function.holds_stages(instruction) || instruction.escapes())
+    }
+
+    /// The body of a host's loop. Hosts have no `continue`, so that leaves a loop that runs once.
+    fn turn(&mut self, body: Block) -> Vec<Part<Group>> {
+        if !body.jumps(&Op::Continue) {
+            return self.split(body, 1);
+        }
+        let mut once = self.split(body, 2);
+        once.push(Part::Break(1));
+        vec![Part::Loop(once)]
+    }
+
+    /// The host's branches have no value, so each leaves its own in a variable.
+    fn without_results(&mut self, block: Block) -> Block {
+        let mut instructions = Vec::new();
+        for mut instruction in block.instructions {
+            let Some(result) = instruction.result.filter(|_| self.is_control(&instruction)) else {
+                instructions.push(instruction);
+                continue;
+            };
+            let mut builder = Builder::new(self.function, instruction.span);
+            let zero = builder.zero(builder.ty(result));
+            let chosen = builder.variable("chosen", zero);
+            for arm in instruction.op.blocks_mut() {
+                let value = arm.result.take().filter(|_| arm.falls_through());
+                let keep = builder.block(|it| value.into_iter().for_each(|v| it.assign(chosen, v)));
+                arm.instructions.extend(keep.instructions);
+            }
+            builder.run(instruction.op);
+            builder.define(result, Op::Load(Access::variable(chosen)));
+            instructions.extend(builder.finish().instructions);
+        }
+        instructions.into()
+    }
+
+    /// What the host is to test. Unless it can work that out, the last of `parts` sets a flag.
+    fn condition(&mut self, parts: &mut Vec<Part<Group>>, value: Value, span: Span) -> Condition {
+        if let Some(formula) = self.definitions.formula(self.function, value) {
+            return Condition::Formula(formula);
+        }
+        let flag = self.flag.unwrap_or_else(|| {
+            let (name, kind, extents) = ("condition".into(), ObjectKind::Scratch, Vec::new());
+            let data = ObjectData { name, kind, element: Type::I32, extents, span };
+            let flag = self.function.add_object(data);
+            self.rename_apart(flag);
+            flag
+        });
+        self.flag = Some(flag);
+        let mut builder = Builder::new(self.function, span);
+        let holds = builder.convert(value, Scalar::I32);
+        builder.assign(flag, holds);
+        builder.finish().instructions.into_iter().for_each(|it| push_serial(parts, it));
+        Condition::Flag { flag: self.function[flag].name.clone() }
+    }
+
     /// Makes a scratch tensor of each private object that more than one stage uses.
-    fn share_variables(&mut self, parts: &mut Vec<Part<Group>>) {
-        let outside = Part::stages(parts).into_iter().flat_map(|group| group.block.free_objects());
+    fn share_variables(&mut self, parts: Vec<Part<Group>>) -> Vec<Part<Group>> {
+        let outside = Part::stages(&parts).into_iter().flat_map(|group| group.block.free_objects());
         let is_private = |&object: &Object| self.function[object].kind == ObjectKind::Private;
         let shared = outside.filter(is_private).unique().collect_vec();
         for &object in &shared {
             self.function[object].kind = ObjectKind::Scratch;
             self.rename_apart(object);
         }
-        if !shared.is_empty() {
-            self.store_initial_values(parts);
-            parts.splice(
-                ..0,
-                shared.iter().map(|&it| Part::Allocate(scratch_of(self.function, it))),
-            );
-        }
+        let allocations = shared.iter().chain(&self.flag);
+        let mut all =
+            allocations.map(|&it| Part::Allocate(scratch_of(self.function, it))).collect_vec();
+        all.extend(Part::map(parts, |group| Some(self.store_initial_values(group))));
+        all
     }
 
     /// Replaces the declarations of what are now scratch tensors.
-    fn store_initial_values(&mut self, parts: &mut [Part<Group>]) {
+    fn store_initial_values(&mut self, group: Group) -> Group {
         let mut replace = |builder: &mut Builder, instruction: Instruction| match instruction.op {
             Op::Declare { object, initial: Some(initial) } if builder[object].is_global() => {
                 builder.each_element(object, &ForKind::Serial, |builder, indices| {
@@ -125,16 +193,8 @@ impl Splitter<'_> {
             }
             _ => builder.push(instruction),
         };
-        for part in parts {
-            match part {
-                Part::Allocate(_) | Part::Swap(_) => {}
-                Part::Repeat { parts, .. } => self.store_initial_values(parts),
-                Part::Stage(Group { block, span, .. }) => {
-                    *block = Builder::new(self.function, *span)
-                        .rewrite(std::mem::take(block), &mut replace);
-                }
-            }
-        }
+        let block = Builder::new(self.function, group.span).rewrite(group.block, &mut replace);
+        Group { block, ..group }
     }
 
     fn rename_apart(&mut self, scratch: Object) {
@@ -174,9 +234,18 @@ impl Splitter<'_> {
     }
 
     fn is_worth_spreading(&self, repeat: &For) -> bool {
-        let is_small =
-            self.function.trip_count(repeat).is_some_and(|trips| trips < SMALL_REDUCTION);
-        may_regroup(self.function, repeat, self.float) && (repeat.body.has_loop() || !is_small)
+        may_regroup(self.function, repeat, self.float) && self.function.is_long(repeat)
+    }
+}
+
+/// Adds code for one work-item to the last stage if it can, and otherwise as a new one.
+fn push_serial(parts: &mut Vec<Part<Group>>, instruction: Instruction) {
+    match serial_tail(parts) {
+        Some(tail) => tail.push(instruction),
+        None => {
+            let (kind, span) = (StageKind::Serial, instruction.span);
+            parts.push(Part::Stage(Group { kind, block: vec![instruction].into(), span }));
+        }
     }
 }
 

@@ -35,6 +35,7 @@ fn store_within(builder: &mut Builder, body: Block, results: &[Object], stores: 
             match &mut instruction.op {
                 &mut Op::Store(ref access, value)
                     if results.contains(&access.object)
+                        && builder[access.object].may_be_packed()
                         && access.is_inside()
                         && can_bypass(builder.ty(value)) =>
                 {

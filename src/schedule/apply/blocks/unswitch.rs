@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::hoist::hoist;
+use crate::ir::edge::is_in_range;
 use crate::ir::{BinaryOp, Block, Builder, Edge, For, Function, Instruction, Op, Renaming};
-use crate::transform::edges::is_in_range;
 
 /// Gives each innermost loop over vectors of `lanes` a second form, for when the zero-padded
 /// indices that do not change within it are all in range.

@@ -11,12 +11,12 @@ use num_integer::gcd;
 
 use super::multiples::Multiples;
 use crate::builtin::Effect;
+use crate::ir::edge::is_in_range;
 use crate::ir::{
     Access, BinaryOp, Block, Builder, Comparison, Edge, Function, Instruction, Lane, Object,
     ObjectKind, Op, Value,
 };
 use crate::schedule::survey::affine::Affine;
-use crate::transform::edges::is_in_range;
 use crate::transform::stage::size;
 use crate::types::{Formula, Operator, Scalar};
 
@@ -109,7 +109,7 @@ impl Widener {
     ) -> Option<(Row, Member)> {
         let (access, value) = instruction.op.access().zip(instruction.moved())?;
         let data = &function[access.object];
-        let is_packed = data.is_global() && self.in_tensors
+        let is_packed = data.may_be_packed() && self.in_tensors
             || data.kind == ObjectKind::Local && !data.element.is_vector();
         let is_whole = function.ty(value) == data.element && access.skip == 0;
         let sums = access
