@@ -24,7 +24,8 @@ fn agrees_with_the_cases_without_a_warning_or_a_bad_access() {
     let sanitizers = "-fsanitize=address,undefined -fno-sanitize-recover=all";
     project.run(&format!("gcc -std=c99 {WARNINGS} {sanitizers} driver.c -o driver -lOpenCL"));
     // Drivers leak on their own account.
-    project.write("leaks.txt", "leak:libpocl\nleak:libLLVM\nleak:libclang\nleak:libOpenCL\n");
+    let leaky = ["pocl", "Rusticl", "LLVM", "clang", "OpenCL"];
+    project.write("leaks.txt", &leaky.map(|name| format!("leak:lib{name}\n")).concat());
     let mut driver = project.host("./driver");
     cases::check(&cases, &succeed(driver.env("LSAN_OPTIONS", "suppressions=leaks.txt")));
 }
