@@ -15,7 +15,7 @@ impl Function {
             Op::For(repeat) => match repeat.kind {
                 ForKind::Parallel { .. } | ForKind::Stages => true,
                 ForKind::Reduction => self.is_long(repeat),
-                ForKind::Serial | ForKind::Unrolled => false,
+                ForKind::Serial | ForKind::Short | ForKind::Unrolled => false,
             },
             op => op.blocks().into_iter().any(|block| self.has_stages(block)),
         }
