@@ -176,7 +176,6 @@ impl VariantReport<'_> {
             None => if self.runs { "runs" } else { "also fits" }.into(),
         };
         text.under(format!("{}: {verdict}", self.name), |text| {
-            text.list("needs", &self.needs);
             for LaunchReport { function, global, local, groups, local_bytes } in &self.launches {
                 let grid = match groups.as_ref().zip(*local) {
                     Some((groups, local)) => {
@@ -195,6 +194,7 @@ impl VariantReport<'_> {
             if self.scratch_bytes > 0 {
                 text.line(format!("{} bytes of scratch", self.scratch_bytes));
             }
+            text.list("needs", &self.needs);
         });
     }
 }
