@@ -1,8 +1,9 @@
 //! From the shapes of the arguments to the work that runs an entry point.
 //!
 //! Nothing here touches data or a device, so every error that the arguments can cause is known
-//! before anything runs. [`bind`] serves every device, the reference one included; [`walk`] then
-//! chooses variants and evaluates their dispatches.
+//! before anything runs, but for those in turns of a loop that data decides on. [`bind`] serves
+//! every device, the reference one included; [`walk`] then chooses variants and evaluates their
+//! dispatches.
 
 mod bind;
 mod map;

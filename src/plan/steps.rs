@@ -11,11 +11,11 @@ use crate::types::{Formula, Scalar, Width};
 /// Returns the bytes that each [`Operand::Scratch`] needs. A stage loop can make any number of
 /// dispatches, so they are not collected; walking again gives the same ones.
 ///
-/// A rehearsal takes both arms of each branch on a flag, and one pass
-/// of each loop that has no range. That meets every launch and every size that a real run can.
+/// A rehearsal cannot read a flag, so it takes both arms. From then on it cannot tell which turns
+/// of a loop will run, and starts no second one. A real run checks and provides for those itself.
 pub fn walk(entry: &Entry, binding: &Binding, visitor: &mut impl Visitor) -> Result<Vec<usize>> {
     let scope = Scope::new(entry, binding);
-    let mut walk = Walk { entry, stages: entry.stages(), scope };
+    let mut walk = Walk { entry, stages: entry.stages(), scope, is_guessing: false };
     walk.steps(&entry.steps, visitor)?;
     Ok(walk.scope.scratch_bytes())
 }
@@ -92,6 +92,8 @@ struct Walk<'a> {
     entry: &'a Entry,
     stages: Vec<&'a Stage>,
     scope: Scope<'a>,
+    /// Whether this is a rehearsal that has met a flag.
+    is_guessing: bool,
 }
 
 impl<'a> Walk<'a> {
@@ -131,7 +133,7 @@ impl<'a> Walk<'a> {
         for value in range {
             self.scope.variables.insert(variable, value);
             leaving = self.steps(steps, visitor)?;
-            if leaving > 0 {
+            if leaving > 0 || self.is_guessing {
                 break;
             }
         }
@@ -161,6 +163,7 @@ impl<'a> Walk<'a> {
             Condition::Flag { flag } => {
                 let scratch = self.scope.slot(flag)?;
                 if visitor.is_rehearsing() {
+                    self.is_guessing = true;
                     return Ok(self.steps(then, visitor)?.min(self.steps(otherwise, visitor)?));
                 }
                 visitor.read(scratch)?

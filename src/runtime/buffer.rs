@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -303,24 +304,45 @@ impl Buffer {
     }
 
     pub fn read(&self, queue: &CommandQueue, start: usize, bytes: &mut [u8]) -> Result<()> {
-        if bytes.is_empty() {
+        // SAFETY: the call blocks until the driver has finished with `bytes`.
+        unsafe { self.enqueue_read(queue, true, start, bytes.len(), bytes.as_mut_ptr()) }
+    }
+
+    /// The first `i32` of each buffer, for the price of one wait.
+    pub fn first_words<const N: usize>(
+        queue: &CommandQueue,
+        buffers: [&Self; N],
+    ) -> Result<[i32; N]> {
+        // After a failure the driver may yet write the words, so they are then never freed.
+        let mut words = ManuallyDrop::new(Box::new([0i32; N]));
+        let first = words.as_mut_ptr();
+        for (position, buffer) in buffers.into_iter().enumerate() {
+            // SAFETY: the queue is in order, so the wait for the last read is a wait for all.
+            unsafe {
+                let (is_last, word) = (position + 1 == N, first.add(position).cast());
+                buffer.enqueue_read(queue, is_last, 0, size_of::<i32>(), word)?;
+            }
+        }
+        Ok(*ManuallyDrop::into_inner(words))
+    }
+
+    /// # Safety
+    /// `to` has room for `size` bytes until the read has finished.
+    unsafe fn enqueue_read(
+        &self,
+        queue: &CommandQueue,
+        waits: bool,
+        start: usize,
+        size: usize,
+        to: *mut u8,
+    ) -> Result<()> {
+        if size == 0 {
             return Ok(());
         }
-        let (queue, mem, size, to) =
-            (queue.as_ptr(), self.mem.as_ptr(), bytes.len(), bytes.as_mut_ptr().cast());
-        // SAFETY: the call blocks until the driver has finished with `bytes`.
+        let (queue, mem, waits, to) = (queue.as_ptr(), self.mem.as_ptr(), waits.into(), to.cast());
+        // SAFETY: as the caller promises.
         check(unsafe {
-            ffi::clEnqueueReadBuffer(
-                queue,
-                mem,
-                ffi::CL_TRUE,
-                start,
-                size,
-                to,
-                0,
-                null(),
-                null_mut(),
-            )
+            ffi::clEnqueueReadBuffer(queue, mem, waits, start, size, to, 0, null(), null_mut())
         })
         .map_err(failed_to("read a buffer"))
     }

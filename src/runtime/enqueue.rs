@@ -49,14 +49,14 @@ impl Enqueuer<'_> {
     /// As [`crate::plan::Visitor::read`].
     pub fn read_flag(&mut self, slot: usize) -> Result<Option<bool>> {
         let device = &self.loaded.device;
-        let is_set = |buffer: &Buffer| {
-            let mut word = [0; size_of::<i32>()];
-            buffer.read(device.queue(), 0, &mut word).map(|()| i32::from_ne_bytes(word) != 0)
+        let (State { scratch, faults, .. }, queue) = (&mut *self.state, device.queue());
+        let [site, flag] = match self.can_fault {
+            true => {
+                Buffer::first_words(queue, [faults.record(device, self.sites)?, &scratch[slot]])?
+            }
+            false => [0, Buffer::first_words(queue, [&scratch[slot]])?[0]],
         };
-        if self.can_fault && is_set(self.state.faults.record(device, self.sites)?)? {
-            return Ok(None);
-        }
-        is_set(&self.state.scratch[slot]).map(Some)
+        Ok((site == 0).then_some(flag != 0))
     }
 
     /// Goes on to the function's next route for as long as the driver refuses it. After an error,

@@ -10,7 +10,7 @@ use super::function::{Grid, Slot};
 use super::program::Loaded;
 use crate::error::{Error, Result, bail};
 use crate::plan::{self, Binding, Given, Launch, Operand, Scope, Visitor};
-use crate::signature::{Condition, Dispatch, Entry, Step, Variant};
+use crate::signature::{Dispatch, Entry, Step, Variant};
 use crate::types::{Layout, Sampler, Type, View};
 
 /// Beyond this many, the commands of a stage loop are worked out afresh as they are enqueued.
@@ -63,10 +63,9 @@ impl Prepared {
     ) -> Result<Self> {
         let given = arguments.iter().map(Kind::given).collect_vec();
         let binding = plan::bind(&entry.interface, &given)?;
-        let waits = |step| {
-            matches!(step, &Step::Loop { .. } | &Step::If { condition: Condition::Flag { .. }, .. })
-        };
-        let mut commands = (!entry.all_steps().into_iter().any(waits)).then(Vec::new);
+        let is_open = |step| matches!(step, &Step::Loop { .. });
+        let is_foreseeable = !entry.waits() && !entry.all_steps().into_iter().any(is_open);
+        let mut commands = is_foreseeable.then(Vec::new);
         let mut builder = Builder { loaded, entry, functions, pass: Pass::Rehearse(&mut commands) };
         let scratch_bytes = plan::walk(entry, &binding, &mut builder)?;
         scratch_bytes.iter().try_for_each(|&bytes| loaded.device.check_size(bytes))?;

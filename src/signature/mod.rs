@@ -74,6 +74,17 @@ impl Entry {
         stages.collect()
     }
 
+    /// Whether data decides what runs, so that a launch waits for the device.
+    pub fn waits(&self) -> bool {
+        self.steps.iter().any(Step::waits)
+    }
+
+    /// How many of the first [`Self::stages`] run in a way that no data has a say in.
+    pub fn foreseeable_stages(&self) -> usize {
+        let steps = self.steps.iter().take_while(|step| !step.waits()).flat_map(Step::with_inner);
+        steps.filter(|step| matches!(step, Step::Stage(_))).count()
+    }
+
     /// Each step, before those within it.
     pub fn all_steps(&self) -> Vec<&Step> {
         self.steps.iter().flat_map(Step::with_inner).collect()

@@ -52,6 +52,12 @@ pub enum Condition {
 }
 
 impl Step {
+    /// Whether it, or a step within it, reads a flag.
+    pub fn waits(&self) -> bool {
+        let reads_flag = |it| matches!(it, &Self::If { condition: Condition::Flag { .. }, .. });
+        self.with_inner().into_iter().any(reads_flag)
+    }
+
     pub(super) fn stages_mut(&mut self) -> Vec<&mut Stage> {
         match self {
             Self::Stage(stage) => vec![stage],

@@ -24,7 +24,7 @@
 /* After anything but QUERN_OK, quern_message says what happened. */
 typedef enum quern_status {
     QUERN_OK,
-    /* The arguments do not fit the entry point. Nothing was launched. */
+    /* The arguments do not fit the entry point. Nothing was launched, unless it waits for data. */
     QUERN_BAD_ARGUMENT,
     /* The device lacks something that the entry point needs. Nothing was launched. */
     QUERN_UNSUPPORTED,

@@ -65,6 +65,10 @@ static inline quern_status quern_give_operand(const quern_call *call, int positi
     if (declaration->kind != QUERN_IMAGE && quern_is_empty(&operand->whole)) {
         return quern_give(argument, &call->host->spare, sizeof(cl_mem));
     }
+    /* The first rehearsal comes before there is any scratch, and needs none. */
+    if (position >= call->entry->parameter_count && call->host->scratch) {
+        return quern_give(argument, &call->host->scratch[operand->buffer].memory, sizeof(cl_mem));
+    }
     return quern_give(argument, &operand->whole.buffer, sizeof(cl_mem));
 }
 

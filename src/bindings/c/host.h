@@ -95,12 +95,11 @@ static inline quern_status quern_grow_scratch(quern_host *host, int number, size
     return QUERN_OK;
 }
 
-/* Waits, and finds whether the first word of a buffer is not zero. */
-static inline quern_status quern_read_flag(quern_host *host, cl_mem buffer, bool *is_set) {
-    cl_int word = 0;
+/* Reads the first word of a buffer. */
+static inline quern_status quern_read_word(quern_host *host, cl_mem buffer, cl_bool waits,
+                                           cl_int *word) {
     const cl_int code =
-        clEnqueueReadBuffer(host->queue, buffer, CL_TRUE, 0, sizeof word, &word, 0, NULL, NULL);
-    *is_set = word != 0;
+        clEnqueueReadBuffer(host->queue, buffer, waits, 0, sizeof *word, word, 0, NULL, NULL);
     return quern_check(host, code, "reading a flag");
 }
 

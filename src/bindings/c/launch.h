@@ -1,6 +1,6 @@
 /* Running an entry point. Its steps are walked twice: first to find every error and the size of
  * each scratch tensor, and only then to launch. The rehearsal cannot read flags, so it takes both
- * arms of a branch on one, and one pass of a loop that has no range. */
+ * arms of a branch on one. From then on it starts no second turn of a loop. */
 
 #ifndef QUERN_LAUNCH_H
 #define QUERN_LAUNCH_H
@@ -18,24 +18,19 @@ static inline bool quern_all_hold(const quern_call *call, quern_rows conditions)
     return true;
 }
 
-/* The rehearsal of the call provided only for the variants that it chose. */
-static inline quern_status quern_provide_variant(quern_call *call, quern_rows steps) {
-    for (int row = steps.first; row < steps.first + steps.count; row++) {
-        const int at = call->entry->steps[row].subject;
-        int number;
-        if (call->entry->steps[row].action != QUERN_ALLOCATE) continue;
-        number = call->entry->declarations[at].buffer;
-        QUERN_TRY(quern_grow_scratch(call->host, number, call->operands[at].bytes));
-        call->operands[at].whole.buffer = call->host->scratch[number].memory;
-    }
-    return QUERN_OK;
+/* The rehearsal provided only for the variants and the turns that it met. */
+static inline quern_status quern_allocate(quern_call *call, const quern_step *step,
+                                          quern_pass pass) {
+    const quern_operand *scratch = &call->operands[step->subject];
+    QUERN_TRY(quern_describe_by(call, step->subject, step->formulas));
+    if (pass == QUERN_REHEARSE) return QUERN_OK;
+    return quern_grow_scratch(call->host, scratch->buffer, scratch->bytes);
 }
 
 static inline quern_status quern_variant(quern_call *call, quern_rows steps, quern_pass pass) {
     call->is_committed = false;
     QUERN_TRY(quern_walk(call, steps, QUERN_REHEARSE));
     if (pass == QUERN_REHEARSE) return QUERN_OK;
-    QUERN_TRY(quern_provide_variant(call, steps));
     return quern_walk(call, steps, QUERN_LAUNCH);
 }
 
@@ -77,6 +72,7 @@ static inline quern_status quern_repeat(quern_call *call, const quern_step *step
     for (variable->value = range[0]; variable->value < range[1] && !call->leaving;
          variable->value++) {
         QUERN_TRY(quern_walk(call, step->children, pass));
+        if (call->is_guessing) break;
     }
     *variable = shadowed;
     if (call->leaving) call->leaving--;
@@ -93,6 +89,7 @@ static inline quern_status quern_loop(quern_call *call, const quern_step *step, 
 
 static inline quern_status quern_rehearse_both(quern_call *call, const quern_step *arms) {
     int leaving;
+    call->is_guessing = true;
     QUERN_TRY(quern_walk(call, arms[0].children, QUERN_REHEARSE));
     leaving = call->leaving;
     call->leaving = 0;
@@ -104,7 +101,7 @@ static inline quern_status quern_rehearse_both(quern_call *call, const quern_ste
 static inline quern_status quern_branch(quern_call *call, const quern_step *step, quern_pass pass) {
     const quern_step *arms = &call->entry->steps[step->children.first];
     quern_host *host = call->host;
-    bool holds = false, has_faulted = false;
+    cl_int flag = 0;
     if (step->formulas.count > 0) {
         int64_t value;
         QUERN_TRY(quern_demand(call, quern_listed(call, step->formulas, 0), 64, "in %s, ",
@@ -114,19 +111,19 @@ static inline quern_status quern_branch(quern_call *call, const quern_step *step
     if (pass == QUERN_REHEARSE) return quern_rehearse_both(call, arms);
     if (call->can_fault) {
         const cl_mem record = host->records[host->records_in_use - 1].memory;
-        QUERN_TRY(quern_read_flag(host, record, &has_faulted));
+        QUERN_TRY(quern_read_word(host, record, CL_FALSE, &host->fault_site));
     }
-    QUERN_TRY(quern_read_flag(host, call->operands[step->subject].whole.buffer, &holds));
+    QUERN_TRY(quern_read_word(host, host->scratch[call->operands[step->subject].buffer].memory,
+                              CL_TRUE, &flag));
     /* A fault could leave the flag set for ever. */
-    if (has_faulted) call->leaving = INT_MAX;
-    return quern_walk(call, arms[!holds].children, pass);
+    if (call->can_fault && host->fault_site) call->leaving = INT_MAX;
+    return quern_walk(call, arms[!flag].children, pass);
 }
 
-/* In the rehearsal there are no buffers yet, so nothing changes. */
 static inline void quern_swap(quern_call *call, const quern_step *step) {
-    quern_tensor *first = &call->operands[step->subject].whole;
-    quern_tensor *second = &call->operands[call->entry->steps[step->children.first].subject].whole;
-    const cl_mem buffer = first->buffer;
+    quern_operand *first = &call->operands[step->subject];
+    quern_operand *second = &call->operands[call->entry->steps[step->children.first].subject];
+    const int buffer = first->buffer;
     first->buffer = second->buffer;
     second->buffer = buffer;
 }
@@ -135,9 +132,7 @@ static inline quern_status quern_walk(quern_call *call, quern_rows steps, quern_
     for (int row = steps.first; row < steps.first + steps.count && !call->leaving; row++) {
         const quern_step *step = &call->entry->steps[row];
         switch (step->action) {
-        case QUERN_ALLOCATE:
-            QUERN_TRY(quern_describe_by(call, step->subject, step->formulas));
-            break;
+        case QUERN_ALLOCATE: QUERN_TRY(quern_allocate(call, step, pass)); break;
         case QUERN_REPEAT: QUERN_TRY(quern_repeat(call, step, pass)); break;
         case QUERN_LOOP: QUERN_TRY(quern_loop(call, step, pass)); break;
         case QUERN_BREAK: call->leaving = step->subject; break;
@@ -204,16 +199,11 @@ static inline quern_status quern_provide(quern_call *call, int position) {
     return quern_create_buffer(call->host, operand->bytes, &operand->whole.buffer);
 }
 
-/* Tensors share buffers, so none is handed out until all have grown. */
 static inline quern_status quern_provide_scratch(quern_call *call) {
-    const quern_entry *entry = call->entry;
-    for (int at = entry->parameter_count; at < entry->operand_count; at++) {
-        QUERN_TRY(quern_grow_scratch(call->host, entry->declarations[at].buffer,
-                                     call->operands[at].bytes));
-    }
-    for (int at = entry->parameter_count; at < entry->operand_count; at++) {
-        const int number = entry->declarations[at].buffer;
-        call->operands[at].whole.buffer = call->host->scratch[number].memory;
+    for (int at = call->entry->parameter_count; at < call->entry->operand_count; at++) {
+        quern_operand *scratch = &call->operands[at];
+        scratch->buffer = call->entry->declarations[at].buffer;
+        QUERN_TRY(quern_grow_scratch(call->host, scratch->buffer, scratch->bytes));
     }
     return QUERN_OK;
 }
@@ -226,6 +216,7 @@ static inline quern_status quern_bind_and_launch(quern_call *call, const void *c
     QUERN_TRY(quern_bind(call, arguments));
     QUERN_TRY(quern_check_needs(call->host, entry, schedule->needs));
     QUERN_TRY(quern_walk(call, schedule->steps, QUERN_REHEARSE));
+    call->is_guessing = false;
     call->leaving = 0;
     for (int position = 0; position < entry->parameter_count; position++) {
         QUERN_TRY(quern_provide(call, position));
@@ -238,7 +229,7 @@ static inline quern_status quern_bind_and_launch(quern_call *call, const void *c
  */
 static inline quern_status quern_run(quern_host *host, const quern_entry *entry,
                                      const void *const *arguments) {
-    quern_call call = {host, entry, NULL, NULL, false, false, 0};
+    quern_call call = {host, entry, NULL, NULL, false, false, false, 0};
     quern_status status;
     if (!host || !host->queue) return QUERN_BAD_ARGUMENT;
     call.operands =

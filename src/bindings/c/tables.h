@@ -88,7 +88,7 @@ typedef struct quern_declaration {
     cl_mem_object_type image;
     /* The name that holds an integer parameter's value, or -1. */
     int value_name;
-    /* The number of a scratch tensor's buffer, which others may have at other times. */
+    /* The number of a scratch tensor's first buffer, which others may have at other times. */
     int buffer;
 } quern_declaration;
 
@@ -220,6 +220,8 @@ struct quern_host {
     /* The first fault found since the last wait, if any, and its details. */
     const quern_fault *fault;
     cl_int fault_details[2];
+    /* Where a read that nobody waits for can always land. */
+    cl_int fault_site;
     char message[2048];
 };
 
@@ -233,8 +235,9 @@ typedef struct quern_operand {
     quern_tensor elements;
     /* The address of element zero, counted from some fully aligned one. */
     uint64_t address;
-    /* The most that a scratch tensor takes. */
+    /* The most that a scratch tensor has taken, and the number of the buffer that it now has. */
     size_t bytes;
+    int buffer;
     quern_sampler sampler;
     cl_sampler sampler_handle;
     unsigned char value[128];
@@ -256,6 +259,8 @@ typedef struct quern_call {
     bool can_fault;
     /* Whether the variant in hand has enqueued something with effects. */
     bool is_committed;
+    /* Whether this is the rehearsal, and has met a flag. */
+    bool is_guessing;
     /* How many loops remain to be left. */
     int leaving;
 } quern_call;

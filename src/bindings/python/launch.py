@@ -58,7 +58,12 @@ class _Enqueuer:
 
     def flag(self, key: str) -> bool | None:
         """After a fault there is none to be had."""
-        return None if self.fault()[0] else self._read(key, 1) != [0]
+        site = np.zeros(1, np.int32)
+        if record := self.operands.get(_FAULT_RECORD):
+            read = cl.enqueue_copy(self.queue, site, record, wait_for=self.events, is_blocking=False)
+            self.events = [read]
+        (flag,) = self._read(key, 1)
+        return None if site[0] else flag != 0
 
     def _read(self, key: str, count: int) -> list[int]:
         words = np.zeros(count, np.int32)
@@ -80,8 +85,8 @@ class _Enqueuer:
 class _Walk:
     """Chooses each stage's variant, and evaluates its dispatches.
 
-    Without an `enqueuer` this is a rehearsal, which takes both arms of a branch on a flag, and one
-    pass of a loop that has no range.
+    Without an `enqueuer` this is a rehearsal, which takes both arms of a branch on a flag. From then
+    on it cannot tell which turns of a loop will run, and starts no second one.
     """
 
     def __init__(
@@ -97,6 +102,7 @@ class _Walk:
         self._buffers: dict[str, str] = {}
         self._build, self._queue, self._entry, self._names = build, queue, entry, names
         self._enqueuer = enqueuer
+        self._is_guessing = False
 
     def steps(self, steps: _Json) -> int:
         """Returns the number of loops that remain to be left, as do the three below."""
@@ -130,7 +136,7 @@ class _Walk:
         shadowed, leaving = names.get(variable, 0), 0
         for value in range(*(names.demand(step[it], 32, lead) for it in ("start", "end"))):
             names[variable] = value
-            if leaving := self.steps(step["steps"]):
+            if (leaving := self.steps(step["steps"])) or self._is_guessing:
                 break
         names[variable] = shadowed
         return max(leaving - 1, 0)
@@ -147,6 +153,7 @@ class _Walk:
         if not (isinstance(condition, dict) and "flag" in condition):
             holds = self._names.demand(condition, 64, "in a condition, ")
         elif self._enqueuer is None:
+            self._is_guessing = True
             return min(self.steps(then), self.steps(otherwise))
         else:
             holds = self._enqueuer.flag(self._buffers[condition["flag"]])

@@ -28,7 +28,8 @@ pub fn run(flags: &LaunchFlags, variant: &VariantFlag, json: bool) -> Result<(),
     let (profile, entry) = (signature.profile, subject.entry_in(&mut signature)?);
     variant.demand(entry)?;
 
-    let mut observer = Observer { stages: entry.stages(), seen: BTreeMap::new() };
+    let (stages, foreseeable) = (entry.stages(), entry.foreseeable_stages());
+    let mut observer = Observer { stages, foreseeable, seen: BTreeMap::new() };
     let scratch = plan::walk(entry, &binding, &mut observer)?;
     let report = Report {
         kernel: &interface.name,
@@ -58,7 +59,8 @@ struct Report<'a> {
 struct StageReport<'a> {
     label: &'a str,
     line: usize,
-    passes: u64,
+    /// Absent if data may have a say.
+    passes: Option<u64>,
     /// Those of the stage loops around it.
     variables: BTreeMap<String, i64>,
     variants: Vec<VariantReport<'a>>,
@@ -89,6 +91,7 @@ struct LaunchReport<'a> {
 /// A device that refuses nothing.
 struct Observer<'a> {
     stages: Vec<&'a Stage>,
+    foreseeable: usize,
     /// By the positions of the stage, and of the variant that runs.
     seen: BTreeMap<(usize, Option<usize>), StageReport<'a>>,
 }
@@ -102,12 +105,12 @@ impl Visitor for Observer<'_> {
             StageReport {
                 label,
                 line: location.line,
-                passes: 0,
+                passes: (position < self.foreseeable).then_some(0),
                 variables: scope.variables.iter().map(|(&name, &it)| (name.into(), it)).collect(),
                 variants: variants.iter().enumerate().map(describe).collect(),
             }
         });
-        report.passes += 1;
+        report.passes = report.passes.map(|passes| passes + 1);
         Ok(())
     }
 
@@ -158,10 +161,15 @@ impl Report<'_> {
         text.line(format!("{kernel} for {profile}{}", bytes(*scratch_bytes as u64, "scratch")));
         for StageReport { label, line, passes, variables, variants } in stages {
             let mut heading = format!("line {line}: {label}");
+            match passes {
+                None => heading += ", as often as the data decides",
+                Some(_) if variables.is_empty() => {}
+                Some(1) => heading += ", once",
+                Some(passes) => heading += &format!(", {passes} times"),
+            }
             if !variables.is_empty() {
                 let values = variables.iter().map(|(name, value)| format!("{name} = {value}"));
-                let times = if *passes == 1 { "once".into() } else { format!("{passes} times") };
-                heading += &format!(", {times} from {}", values.format(" and "));
+                heading += &format!(" from {}", values.format(" and "));
             }
             text.under(heading, |text| variants.iter().for_each(|variant| variant.write(text)));
         }

@@ -74,8 +74,11 @@ impl Resident<'_> {
             runs.push(self.call(kernel).profile()?.1);
             Result::<_>::Ok(Duration::ZERO)
         })?;
-        let medians = runs[0].iter().enumerate().map(|(position, first)| {
-            let mut times: Vec<_> = runs.iter().map(|run| run[position].elapsed).collect();
+        let medians = runs[0].iter().map(|first| {
+            // Where data decides what runs, the runs need not have the same stages.
+            let is_same = |it: &&StageTime| it.stage == first.stage && it.variant == first.variant;
+            let mut times: Vec<_> =
+                runs.iter().flatten().filter(is_same).map(|it| it.elapsed).collect();
             times.sort();
             StageTime { elapsed: Timing(times).median(), ..first.clone() }
         });

@@ -93,6 +93,10 @@ impl Session {
             resident.restore()?;
             let outcome = match resident.call(&kernel).profile() {
                 Ok((_, ran)) if ran.iter().any(|stage| stage.variant == *name) => finish(&kernel),
+                Ok(_) if kernel.entry().waits() => {
+                    writeln!(io::stderr(), "skipped variant {name}: no stage that ran took it")?;
+                    continue;
+                }
                 Ok(_) => {
                     writeln!(io::stderr(), "skipped variant {name}: the device refuses it")?;
                     continue;
@@ -130,9 +134,9 @@ fn favour(entry: &mut Entry, name: &str, binding: &Binding) -> Result<bool> {
     }
     let mut survey = Survey { name, stages: entry.stages(), always: BTreeMap::new(), runs: false };
     plan::walk(entry, binding, &mut survey)?;
-    let Survey { always, runs, .. } = survey;
+    let (Survey { always, runs, .. }, foreseeable) = (survey, entry.foreseeable_stages());
     // With no other to give way to, a device's refusal comes back with its cause.
-    for (position, stage) in entry.stages_mut().into_iter().enumerate() {
+    for (position, stage) in entry.stages_mut().into_iter().enumerate().take(foreseeable) {
         if always.get(&position) == Some(&true) {
             stage.variants.truncate(1);
         }
