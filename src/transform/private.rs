@@ -24,6 +24,8 @@ use crate::types::{Formula, Operator, Scalar, Type};
 const PREFERRED_BYTES: u64 = 1 << 20;
 /// What any group may have: half of the usual stack.
 const MOST_BYTES: u64 = 4 << 20;
+/// Mesa's CPU driver has a copy for each lane of a vector, even in a smaller group.
+const LEAST_COPIES: u32 = 8;
 /// The largest group that a driver with a copy for each work-item chooses by itself.
 const DRIVERS_GROUP: u32 = 4096;
 
@@ -79,8 +81,8 @@ fn end_grid_at(function: &mut Function, width: Value) {
 pub fn spill_arrays(kernel: &mut Kernel, global: &[Formula], scratch: &mut Vec<Scratch>) {
     let group: u32 = kernel.group.iter().flatten().product();
     let function = &mut kernel.function;
-    let mut excess =
-        footprint(function, &function.body).saturating_sub(MOST_BYTES / u64::from(group));
+    let mut excess = footprint(function, &function.body)
+        .saturating_sub(MOST_BYTES / u64::from(group.max(LEAST_COPIES)));
     let largest_first =
         arrays(function, &function.body).sorted_by_key(|&(_, bytes)| Reverse(bytes));
     let mut rows = HashMap::default();
