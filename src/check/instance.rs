@@ -19,7 +19,7 @@ use super::ty::Ty;
 use super::{Checked, Reported, all, counted, with_stack};
 use crate::diagnostic::{CallId, Code, Diagnostic, Span};
 use crate::ir::Function;
-use crate::syntax::tree::{self, FunctionKind, ItemKind};
+use crate::syntax::tree::{self, FunctionKind, ItemKind, Name};
 use crate::types::Constant;
 
 /// The most instances of generics in one program.
@@ -81,7 +81,7 @@ pub struct Instances<'t> {
 }
 
 impl<'t> Instance<'t> {
-    pub fn named_generics(&self) -> Rc<[(&'t str, Checked<Generic>)]> {
+    pub fn named_generics(&self) -> Rc<[(&'t Name, Checked<Generic>)]> {
         named(self.source, self.generics.iter().cloned().map(Ok))
     }
 
@@ -281,8 +281,8 @@ impl<'t> Program<'t> {
 pub fn named(
     source: &tree::Function,
     meanings: impl IntoIterator<Item = Checked<Generic>>,
-) -> Rc<[(&str, Checked<Generic>)]> {
-    source.generics.iter().map(|generic| generic.name.text.as_str()).zip(meanings).collect()
+) -> Rc<[(&Name, Checked<Generic>)]> {
+    source.generics.iter().map(|generic| &generic.name).zip(meanings).collect()
 }
 
 impl fmt::Display for Generic {

@@ -68,7 +68,14 @@ mod view;
 pub use imports::{Import, Imports};
 pub use symbols::{Definition, DefinitionKind, Symbols};
 #[cfg(feature = "cli")]
-pub use {edge::EDGE_MODES, literal::NAMED_FLOATS, reduction::REDUCTIONS, swap::SWAP};
+pub use {
+    edge::EDGE_MODES,
+    fold::FOLDS,
+    literal::{NAMED_FLOATS, limits},
+    reduction::REDUCTIONS,
+    slice::SPLIT,
+    swap::SWAP,
+};
 
 use crate::diagnostic::{Diagnostic, FileId, Sources};
 use crate::ir::Module;

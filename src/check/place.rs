@@ -162,13 +162,17 @@ impl<'t> Body<'_, 't> {
     }
 
     pub fn field_position(&mut self, record: &Rc<Record>, name: &Name) -> Checked<usize> {
-        record.position(&name.text).ok_or_else(|| {
-            let names = record.fields.iter().map(|field| &field.name);
-            let message = format!("`{}` has no field `{}`", Ty::Record(record.clone()), name.text);
-            let label = format!("its fields are `{}`", names.clone().take(12).format("`, `"));
-            let error = Diagnostic::new(Code::Indexing, message).label(name.span, label);
-            self.report(suggest::nearest(error, &name.text, names))
-        })
+        let position = record.position(&name.text);
+        position
+            .inspect(|&at| self.program.mention_member(name.span, record.fields[at].span))
+            .ok_or_else(|| {
+                let names = record.fields.iter().map(|field| &field.name);
+                let message =
+                    format!("`{}` has no field `{}`", Ty::Record(record.clone()), name.text);
+                let label = format!("its fields are `{}`", names.clone().take(12).format("`, `"));
+                let error = Diagnostic::new(Code::Indexing, message).label(name.span, label);
+                self.report(suggest::nearest(error, &name.text, names))
+            })
     }
 
     fn stray_field(&mut self, tensor: &str, Name { text, span }: &Name) -> Reported {

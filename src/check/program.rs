@@ -11,7 +11,7 @@ use super::ty::Ty;
 use super::{Analysis, Checked, Definition, DefinitionKind, Reported, Symbols, suggest};
 use crate::diagnostic::{Calls, Code, Diagnostic, FileId, Sources, Span};
 use crate::ir::{Entry, Module};
-use crate::syntax::tree::{FunctionKind, Item, ItemKind, Name};
+use crate::syntax::tree::{Field, FunctionKind, Item, ItemKind, Name};
 
 /// How many consts or types may each be waiting for the next to be worked out.
 const PENDING: usize = 64;
@@ -81,6 +81,7 @@ impl<'t> Program<'t> {
         for item in self.units.iter().flat_map(|unit| &unit.tree.items) {
             self.declare(item);
         }
+        self.items.clone().into_iter().for_each(|item| self.declare_members(item));
         self.check_defines();
         let ids = 0..self.items.len();
         for id in ids.clone() {
@@ -182,6 +183,35 @@ impl<'t> Program<'t> {
         }
     }
 
+    fn declare_members(&mut self, item: &Item) {
+        match &item.kind {
+            ItemKind::Struct { fields, .. } => fields.iter().for_each(|Field { doc, name, ty }| {
+                let declaration = self.text(name.span.to(ty.span)).to_owned();
+                self.symbols.define_member(
+                    name,
+                    DefinitionKind::Field,
+                    item.span,
+                    declaration,
+                    doc,
+                );
+            }),
+            ItemKind::Function(function) => function.generics.iter().for_each(|it| {
+                let declaration = match &it.ty {
+                    Some(ty) => format!("const {}: {}", it.name.text, ty.text),
+                    None => format!("type {}", it.name.text),
+                };
+                self.symbols.define_member(
+                    &it.name,
+                    DefinitionKind::Generic,
+                    item.span,
+                    declaration,
+                    "",
+                );
+            }),
+            _ => {}
+        }
+    }
+
     pub fn duplicate(&mut self, name: &Name, first: Span) -> Reported {
         self.report(
             Diagnostic::new(Code::Duplicate, format!("`{}` is defined twice", name.text))
@@ -230,8 +260,15 @@ impl<'t> Program<'t> {
 
     /// What a name stands for, if it is a parameter of the generic being checked.
     pub fn generic(&self, name: &Name) -> Option<Checked<Generic>> {
-        let (_, meaning) = self.context.generics.iter().find(|(known, _)| *known == name.text)?;
+        let (_, meaning) = self.context.generics.iter().find(|(it, _)| it.text == name.text)?;
         Some(meaning.clone())
+    }
+
+    /// As [`Self::generic`], recording the use.
+    pub fn find_generic(&mut self, name: &Name) -> Option<Checked<Generic>> {
+        let (defined, _) = self.context.generics.iter().find(|(it, _)| it.text == name.text)?;
+        self.mention_member(name.span, defined.span);
+        self.generic(name)
     }
 
     /// Reports a name that means nothing. `others` are those that it could have meant, besides items.

@@ -8,6 +8,7 @@ use super::instance::Generic;
 use super::program::Program;
 use super::{Checked, Reported};
 use crate::diagnostic::{CallId, Code, Diagnostic, Span};
+use crate::syntax::tree::Name;
 
 /// The errors reported before the checker falls silent.
 const ERRORS: usize = 100;
@@ -15,7 +16,7 @@ const ERRORS: usize = 100;
 /// The circumstances of the code being checked.
 #[derive(Clone, Default)]
 pub struct Context<'t> {
-    pub generics: Rc<[(&'t str, Checked<Generic>)]>,
+    pub generics: Rc<[(&'t Name, Checked<Generic>)]>,
     pub call: CallId,
     /// Whether it has been checked before, which gave its symbols and its warnings.
     pub is_repeat: bool,
@@ -70,6 +71,11 @@ impl<'t> Program<'t> {
         if !self.context.is_repeat {
             self.symbols.uses.push((span, definition));
         }
+    }
+
+    /// As [`Self::mention`], for the field or the generic whose name is `defined` there.
+    pub fn mention_member(&mut self, span: Span, defined: Span) {
+        self.symbols.member_at(defined).inspect(|&id| self.mention(span, id));
     }
 
     /// Whether another error would be of no help.

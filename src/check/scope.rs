@@ -135,7 +135,7 @@ impl<'t> Body<'_, 't> {
             symbol.inspect(|&id| self.program.mention(name.span, id));
             return place.map_err(|_| self.program.spoilt());
         }
-        match self.program.generic(name) {
+        match self.program.find_generic(name) {
             Some(Ok(Generic::Constant(value))) => return Ok(self.ir.constant(value).into()),
             Some(Err(_)) => return Err(self.program.spoilt()),
             Some(Ok(Generic::Type(_))) | None => {}

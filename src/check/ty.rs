@@ -6,7 +6,9 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::counted;
+use crate::diagnostic::Span;
 use crate::signature;
+use crate::syntax::tree::Name;
 use crate::types::{ImageKind, Scalar, Type};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -48,6 +50,8 @@ pub struct Field {
     pub element: Ty,
     /// Those of an array in a struct.
     pub extents: Vec<u32>,
+    /// Its name in the struct's definition.
+    pub span: Span,
     offset: u64,
 }
 
@@ -178,7 +182,12 @@ impl Record {
 
     pub fn tuple(parts: impl IntoIterator<Item = Ty>) -> Self {
         let field = |(position, ty): (usize, Ty)| {
-            Field::new(position.to_string(), String::new(), ty, Vec::new())
+            Field::new(
+                &Name { text: position.to_string(), span: Span::default() },
+                "",
+                ty,
+                Vec::new(),
+            )
         };
         Self::new(None, String::new(), parts.into_iter().enumerate().map(field).collect())
     }
@@ -189,14 +198,15 @@ impl Record {
 
     /// What a host needs in order to declare it. There is nothing for one that holds a tuple.
     pub fn declaration(&self) -> Option<signature::Record> {
-        let fields = self.fields.iter().map(|Field { name, doc, element, extents, offset }| {
-            let element = match element {
-                Ty::Record(inner) => signature::FieldType::Record(inner.declaration()?),
-                other => signature::FieldType::Value(other.as_value()?),
-            };
-            let (name, doc, extents) = (name.clone(), doc.clone(), extents.clone());
-            Some(signature::Field { name, doc, offset: *offset as u32, element, extents })
-        });
+        let fields =
+            self.fields.iter().map(|Field { name, doc, element, extents, offset, .. }| {
+                let element = match element {
+                    Ty::Record(inner) => signature::FieldType::Record(inner.declaration()?),
+                    other => signature::FieldType::Value(other.as_value()?),
+                };
+                let (name, doc, extents) = (name.clone(), doc.clone(), extents.clone());
+                Some(signature::Field { name, doc, offset: *offset as u32, element, extents })
+            });
         Some(signature::Record {
             name: self.name.clone()?,
             doc: self.doc.clone(),
@@ -208,8 +218,15 @@ impl Record {
 }
 
 impl Field {
-    pub fn new(name: String, doc: String, element: Ty, extents: Vec<u32>) -> Self {
-        Self { name, doc, element, extents, offset: 0 }
+    pub fn new(name: &Name, doc: &str, element: Ty, extents: Vec<u32>) -> Self {
+        Self {
+            name: name.text.clone(),
+            doc: doc.to_owned(),
+            element,
+            extents,
+            span: name.span,
+            offset: 0,
+        }
     }
 
     pub fn ty(&self) -> Ty {

@@ -156,7 +156,7 @@ impl<'t> Program<'t> {
     }
 
     pub fn named_type(&mut self, name: &Name) -> Checked<Ty> {
-        match self.generic(name) {
+        match self.find_generic(name) {
             Some(Ok(Generic::Type(ty))) => return Ok(ty),
             Some(Err(_)) => return Err(self.spoilt()),
             Some(Ok(Generic::Constant(_))) | None => {}
@@ -219,7 +219,7 @@ impl<'t> Program<'t> {
             let mut function = Function::new(&name.text);
             let mut body = Body::new(self, &mut function, Region::Constant, name.span);
             let extents = body.constant_extents(written)?;
-            Ok(Field::new(name.text.clone(), doc.clone(), element, extents))
+            Ok(Field::new(name, doc, element, extents))
         }))?;
         let record = Record::new(Some(name.text.clone()), doc.to_owned(), fields);
         self.record(record, name.span).map(Ty::Record)

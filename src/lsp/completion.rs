@@ -19,9 +19,17 @@ impl Snapshot {
         }
         let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let before = text[..point.start as usize].trim_end_matches(is_word);
-        match before.strip_suffix('.').filter(|base| !base.ends_with('.')) {
-            Some(base) => self.members(&base[base.trim_end_matches(is_word).len()..], point),
-            None => {
+        let word_before = |sign| {
+            let base = before.strip_suffix(sign).filter(|base| !base.ends_with('.'))?;
+            Some(&base[base.trim_end_matches(is_word).len()..])
+        };
+        match (word_before("."), word_before("::")) {
+            (Some(base), _) => self.members(base, point),
+            (_, Some(ty)) => {
+                let limits = check::limits(ty.parse().unwrap_or(Type::F32)).into_iter();
+                limits.map(|(name, _)| item(name, CompletionItemKind::CONSTANT)).collect()
+            }
+            _ => {
                 let own = self.visible(point).map(defined);
                 own.chain(predefined()).unique_by(|item| item.label.clone()).collect()
             }
@@ -31,23 +39,34 @@ impl Snapshot {
     /// What can be named at a point, each before any that it shadows.
     fn visible(&self, point: Span) -> impl Iterator<Item = &Definition> {
         self.symbols.definitions.iter().rev().filter(move |definition| {
-            definition.kind != DefinitionKind::Entry
+            !matches!(definition.kind, DefinitionKind::Entry | DefinitionKind::Field)
                 && definition.scope.is_none_or(|scope| scope.contains(point))
         })
     }
 
     /// What can follow `base.`
     fn members(&self, base: &str, point: Span) -> Vec<CompletionItem> {
-        let definition = self.visible(point).find(|definition| definition.name == base);
-        if base.starts_with(|c: char| c.is_ascii_digit()) {
-            Vec::new()
-        } else if definition.is_some_and(|definition| definition.declaration.contains('[')) {
-            let mode =
-                |(name, meaning)| documented(item(name, CompletionItemKind::PROPERTY), meaning);
-            check::EDGE_MODES.map(mode).into()
-        } else {
-            let lanes = ["x", "y", "z", "w", "xy", "xyz", "r", "g", "b", "a", "rgb"];
-            lanes.map(|name| item(name, CompletionItemKind::FIELD)).into()
+        let of_kind = |kind| self.symbols.definitions.iter().filter(move |it| it.kind == kind);
+        let mut named = self.visible(point).chain(of_kind(DefinitionKind::Field));
+        let ty = named.find(|it| it.name == base).and_then(|it| it.declaration.split_once(": "));
+        let ty = ty.map(|(_, ty)| ty);
+        let record = of_kind(DefinitionKind::Struct).find(|it| Some(it.name.as_str()) == ty);
+        let fields = of_kind(DefinitionKind::Field).filter(|field| {
+            record.zip(field.scope).is_none_or(|(record, within)| within.contains(record.span))
+        });
+        let lanes = ["x", "y", "z", "w", "xy", "xyz", "r", "g", "b", "a", "rgb"];
+        let lanes = lanes.map(|name| item(name, CompletionItemKind::FIELD));
+        match ty {
+            _ if base.starts_with(|c: char| c.is_ascii_digit()) => Vec::new(),
+            _ if record.is_some() => fields.map(defined).collect(),
+            Some(ty) if ty.contains('[') => {
+                let method =
+                    |(name, meaning)| documented(item(name, CompletionItemKind::PROPERTY), meaning);
+                check::EDGE_MODES.into_iter().chain([check::SPLIT]).map(method).collect()
+            }
+            Some(_) => lanes.into(),
+            // It may be an element, whose type the text does not show.
+            None => fields.map(defined).chain(lanes).unique_by(|it| it.label.clone()).collect(),
         }
     }
 }
@@ -65,7 +84,9 @@ fn documented(item: CompletionItem, doc: &str) -> CompletionItem {
 fn defined(definition: &Definition) -> CompletionItem {
     let kind = match definition.kind {
         DefinitionKind::Const | DefinitionKind::Extent => CompletionItemKind::CONSTANT,
-        DefinitionKind::Alias => CompletionItemKind::TYPE_PARAMETER,
+        DefinitionKind::Alias | DefinitionKind::Generic => CompletionItemKind::TYPE_PARAMETER,
+        DefinitionKind::Struct => CompletionItemKind::STRUCT,
+        DefinitionKind::Field => CompletionItemKind::FIELD,
         DefinitionKind::Helper | DefinitionKind::Entry => CompletionItemKind::FUNCTION,
         _ => CompletionItemKind::VARIABLE,
     };
@@ -89,7 +110,11 @@ fn predefined() -> impl Iterator<Item = CompletionItem> {
     let keywords = syntax::KEYWORDS.iter().chain(&["global", "step"]);
     builtins
         .chain(check::REDUCTIONS.map(|(name, ..)| item(name, CompletionItemKind::FUNCTION)))
-        .chain([documented(item(check::SWAP.0, CompletionItemKind::FUNCTION), check::SWAP.1)])
+        .chain(
+            check::FOLDS.into_iter().chain([check::SWAP]).map(|(name, meaning)| {
+                documented(item(name, CompletionItemKind::FUNCTION), meaning)
+            }),
+        )
         .chain(types.map(|name| item(&name, CompletionItemKind::STRUCT)))
         .chain(check::NAMED_FLOATS.map(|(name, _)| item(name, CompletionItemKind::CONSTANT)))
         .chain(keywords.map(|word| item(word, CompletionItemKind::KEYWORD)))

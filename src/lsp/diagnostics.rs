@@ -7,7 +7,7 @@ use lsp_types::{
 };
 
 use super::workspace::{Snapshot, Workspace};
-use crate::diagnostic::{Code, Diagnostic, FileId, Span};
+use crate::diagnostic::{CallId, Code, Diagnostic, FileId, Span};
 
 /// A report for each open document, each other file with a problem, and each that was `marked`.
 pub fn reports(workspace: &Workspace, marked: &[Uri]) -> Vec<PublishDiagnosticsParams> {
@@ -35,13 +35,28 @@ pub fn reports(workspace: &Workspace, marked: &[Uri]) -> Vec<PublishDiagnosticsP
 }
 
 impl Snapshot {
-    /// Each diagnostic where it points. An import that brings errors is marked too.
+    /// Each diagnostic where it points. A call or an import that brings one is marked too.
     fn placed_diagnostics(&self) -> Vec<(Span, lsp_types::Diagnostic)> {
         let placed = self.diagnostics.iter().filter_map(|it| Some((it.span()?, it)));
         let mut all =
             placed.clone().map(|(span, it)| (span, self.translate(span, it))).collect_vec();
+        for (span, error) in placed.clone().filter(|(span, _)| span.file != self.root) {
+            let chain = self.sources.calls.chain(span);
+            if let Some((callee, call)) = chain.iter().find(|(_, call)| call.file == self.root) {
+                let summary =
+                    Diagnostic::new(error.code, format!("in `{callee}`: {}", error.message));
+                all.push((
+                    *call,
+                    self.translate(*call, &summary.label(*call, "").label(span, &error.message)),
+                ));
+            }
+        }
         for &(import, file) in self.symbols.imports.iter().filter(|(at, _)| at.file == self.root) {
-            let is_brought = |span: Span| span.file != self.root && self.reaches(file, span.file);
+            let is_brought = |span: Span| {
+                span.file != self.root
+                    && span.call == CallId::default()
+                    && self.reaches(file, span.file)
+            };
             if let Some((span, error)) =
                 placed.clone().find(|(span, it)| it.is_error() && is_brought(*span))
             {
@@ -70,7 +85,7 @@ impl Snapshot {
     }
 
     fn translate(&self, span: Span, diagnostic: &Diagnostic) -> lsp_types::Diagnostic {
-        let Diagnostic { code, message, labels, notes } = diagnostic;
+        let Diagnostic { code, message, labels, notes } = &self.sources.with_calls(diagnostic);
         let label = labels.first().map(|(_, text)| text).filter(|text| !message.contains(*text));
         let related = labels.iter().skip(1).filter_map(|(span, text)| {
             Some(DiagnosticRelatedInformation {

@@ -58,6 +58,7 @@ impl Snapshot {
                 kind: match definition.kind {
                     DefinitionKind::Const => SymbolKind::CONSTANT,
                     DefinitionKind::Alias => SymbolKind::TYPE_PARAMETER,
+                    DefinitionKind::Struct => SymbolKind::STRUCT,
                     _ => SymbolKind::FUNCTION,
                 },
                 tags: None,
@@ -86,7 +87,10 @@ fn describe(definition: &Definition) -> String {
 /// A word that the program does not define, which comes after the text `before`.
 fn describe_predefined(word: &str, before: &str) -> Option<String> {
     if before.ends_with('.') && !before.ends_with("..") {
-        let (_, meaning) = check::EDGE_MODES.iter().find(|(mode, _)| *mode == word)?;
+        let mut methods = check::EDGE_MODES.into_iter().chain([check::SPLIT]);
+        return methods.find(|(name, _)| *name == word).map(|(_, meaning)| meaning.to_owned());
+    }
+    if let Some((_, meaning)) = check::FOLDS.iter().find(|(name, _)| *name == word) {
         return Some((*meaning).to_owned());
     }
     if word == check::SWAP.0 {

@@ -232,3 +232,33 @@ fn bad_requests_get_errors() {
     assert_eq!(editor.request("textDocument/unheardOf", json!({})), Err(-32601));
     assert_eq!(editor.ask("hover", "unopened.qn", 0, 0), Value::Null);
 }
+
+const PARTS: &str = "\
+struct Ray {
+    /// Where it starts.
+    origin: f32,
+    reach: f32,
+}
+
+fn root<T>(x: T) -> T { sqrt(x) }
+
+map trace(ray: Ray) -> f32 { root(ray.origin) + f32::MAX }
+";
+
+#[test]
+fn fields_and_generics_are_symbols() {
+    let mut editor = editing(PARTS);
+    assert_eq!(editor.hover(8, 40), "```quern\norigin: f32\n```\n\nWhere it starts.");
+    assert_eq!(start(&editor.ask("definition", "a.qn", 8, 40)), "2:4");
+    assert_eq!(each(&editor.ask("references", "a.qn", 6, 8), start), ["6:8", "6:14", "6:20"]);
+    assert_eq!(editor.completions(8, 38), ["origin", "reach"]);
+    assert!(editor.completions(8, 53).contains(&"EPSILON".to_owned()));
+}
+
+#[test]
+fn a_mistake_in_an_imported_generic_marks_the_call() {
+    let mut editor = Editor::start();
+    editor.open("lib.qn", "fn root<T>(x: T) -> T { sqrt(x) }\n");
+    editor.open("a.qn", "import \"lib.qn\";\nmap m(a: i32) -> i32 { root(a) }\n");
+    assert_eq!(editor.diagnostics("a.qn"), ["E0205 1:23"]);
+}
