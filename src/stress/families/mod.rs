@@ -5,13 +5,17 @@
 //! sums whatever the order. `f16` is only stored and converted, which every device can do.
 
 mod contraction;
+mod control;
 mod convolution;
+mod folds;
 mod histogram;
 mod private;
+mod records;
 mod rows;
 mod sketch;
 mod stencil;
 mod transpose;
+mod views;
 
 use super::sizes::Sizes;
 use super::writer::Writer;
@@ -21,7 +25,7 @@ use sketch::Sketch;
 type Family = fn(&mut Sketch) -> String;
 
 /// Each family, and how often it comes up.
-const FAMILIES: [(Family, usize); 7] = [
+const FAMILIES: [(Family, usize); 11] = [
     (contraction::write, 7),
     (convolution::write, 3),
     (rows::write, 6),
@@ -29,6 +33,10 @@ const FAMILIES: [(Family, usize); 7] = [
     (histogram::write, 1),
     (transpose::write, 1),
     (private::write, 1),
+    (views::write, 3),
+    (records::write, 1),
+    (control::write, 2),
+    (folds::write, 2),
 ];
 
 /// A kernel of some family, and the sizes that suit it.
