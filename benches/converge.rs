@@ -26,9 +26,9 @@ const SOURCE: &str = "
         scratch next: f32[H, W];
         for _ in 0..cap {
             relax(x, next);
+            swap(x, next);
             change[] = max(abs(next[r, c] - x[r, c]) for r in 0..H, c in 0..W);
             rounds[] += 1;
-            swap(x, next);
         }
     }
 
@@ -36,11 +36,10 @@ const SOURCE: &str = "
         scratch next: f32[H, W];
         for _ in 0..cap {
             relax(x, next);
+            swap(x, next);
             change[] = max(abs(next[r, c] - x[r, c]) for r in 0..H, c in 0..W);
             rounds[] += 1;
-            let is_close = change[] <= goal;
-            swap(x, next);
-            if is_close { break; }
+            if change[] <= goal { break; }
         }
     }";
 

@@ -14,7 +14,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why something failed, in words that say what was wanted and what was found.
 ///
-/// `Display` gives the position and the message. `Debug` adds the lines of source, so that an error
+/// `Display` gives the position, the message and any calls that led there. `Debug` adds the lines of source, so that an error
 /// reads well when `main` returns it or `unwrap` meets it.
 ///
 /// ```
@@ -131,7 +131,7 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.location {
-            Some(location) => write!(f, "{location}: {}", self.message),
+            Some(location) => write!(f, "{location}: {}{}", self.message, location.trail()),
             None => f.write_str(&self.message),
         }
     }

@@ -103,7 +103,9 @@ pub use runtime::{
     Argument, Cache, Call, Device, DeviceInfo, DeviceKind, DeviceMemory, DeviceTensor, Image,
     ImageOf, Kernel, LoadOptions, Outputs, Program, StageTime, TensorOf, Via,
 };
-pub use tensor::{Element, HostMemory, PrintMode, Tensor, Tolerance, element_size, parse_shape};
+pub use tensor::{
+    Element, HostMemory, PrintMode, Stored, Tensor, Tolerance, element_size, parse_shape,
+};
 pub use types::{Addressing, Filter, FloatMode, ImageKind, Layout, Sampler, Scalar};
 
 /// OpenCL C's built-in functions, looked up by plain or mangled name. Start at

@@ -2,10 +2,12 @@
 
 use itertools::Itertools;
 
-use super::{BANNER, Named, Names, documentation, interfaces, is_among};
+use super::{
+    BANNER, Named, Names, Structs, documentation, field_names, interfaces, is_among, printable,
+};
 use crate::bundle::Bundle;
 use crate::output::Outline;
-use crate::signature::{Interface, Parameter, ParameterKind};
+use crate::signature::{Field, FieldType, Interface, Parameter, ParameterKind, Record};
 use crate::types::{Direction, Formula, Scalar, Symbol, Type};
 
 /// These work as raw identifiers.
@@ -14,6 +16,11 @@ const KEYWORDS: &str = "abstract as async await become box break const continue 
     ref return static struct trait true try type typeof unsafe unsized use virtual where while yield";
 /// These do not, or would make a parameter a pattern.
 const RESERVED: &str = "_ crate self Self super None Some Ok Err BUNDLE";
+/// The types and traits that the module names without a path.
+const TYPES: &str = "From Kernels usize";
+
+const UNLINTED: &str = "#[rustfmt::skip]
+#[allow(dead_code, missing_docs, nonstandard_style, clippy::all, clippy::pedantic)]";
 
 /// It has no inner attributes, so it serves for `include!` as well as for `mod`.
 const OPENING: &str = r#"
@@ -74,6 +81,9 @@ pub fn rust_module(bundle: &Bundle) -> String {
 pub fn rust_methods(bundle: &Bundle) -> String {
     let mut code = Outline::new("    ");
     code.line(format!("// {BANNER}"));
+    let mut types = Names::new([].iter(), |name| is_reserved(name) || is_among(TYPES, name));
+    let structs = Structs::new(bundle, |name| identifier(&types.fresh(name)));
+    structs.0.iter().for_each(|(name, record)| write_struct(&mut code, name, record, &structs));
     code.lines("", OPENING);
     let mut methods = Names::new(interfaces(bundle).map(|it| &it.name), is_reserved);
     code.block("impl Kernels", |code| {
@@ -81,7 +91,7 @@ pub fn rust_methods(bundle: &Bundle) -> String {
             if position > 0 {
                 code.line("");
             }
-            write_methods(code, interface, &mut methods);
+            write_methods(code, interface, &mut methods, &structs);
         }
     });
     code.finish()
@@ -95,21 +105,66 @@ fn identifier(name: &str) -> String {
     if is_among(KEYWORDS, name) { format!("r#{name}") } else { name.to_owned() }
 }
 
+fn write_struct(code: &mut Outline, name: &str, record: &Record, structs: &Structs) {
+    let names = field_names(record, is_reserved);
+    let fields = || names.iter().map(|name| identifier(name)).zip(&record.fields);
+    code.line("");
+    code.lines("/// ", &without_doctests(printable(&record.doc)));
+    code.lines("", UNLINTED);
+    code.lines("", "#[derive(Clone, Copy, Debug, PartialEq)]\n#[repr(C)]");
+    code.block(format!("pub struct {name}"), |code| {
+        for (name, field) in fields() {
+            let element = match &field.element {
+                FieldType::Value(ty) => scalar_type(ty.scalar),
+                FieldType::Record(inner) => structs.name_of(inner),
+            };
+            let array = |ty: String, extent: usize| format!("[{ty}; {extent}]");
+            let ty = field.shape().into_iter().rfold(element.to_owned(), array);
+            code.lines("/// ", &without_doctests(printable(&field.doc)));
+            code.line(format!("pub {name}: {ty},"));
+        }
+    });
+    code.line("");
+    code.lines("", UNLINTED);
+    code.block(format!("impl ::quern::Stored for {name}"), |code| {
+        code.line(format!("const BYTES: usize = {};", record.size));
+        code.line("");
+        code.block("fn store(&self, bytes: &mut [u8])", |code| {
+            for (name, Field { offset, .. }) in fields() {
+                code.line(format!("::quern::Stored::store(&self.{name}, &mut bytes[{offset}..]);"));
+            }
+        });
+        code.line("");
+        code.block("fn load(bytes: &[u8]) -> Self", |code| {
+            code.block("Self", |code| {
+                for (name, Field { offset, .. }) in fields() {
+                    code.line(format!("{name}: ::quern::Stored::load(&bytes[{offset}..]),"));
+                }
+            });
+        });
+    });
+}
+
 /// One method that allocates the outputs, unless only the caller knows their shapes, and one that
 /// takes them.
-fn write_methods(code: &mut Outline, interface: &Interface, methods: &mut Names) {
+fn write_methods(
+    code: &mut Outline,
+    interface: &Interface,
+    methods: &mut Names,
+    structs: &Structs,
+) {
     let parameters = Named::all(interface, is_reserved);
     let (outputs, inputs): (Vec<_>, Vec<_>) = parameters.iter().partition(|it| it.is_output());
     let (allocated, shaped): (Vec<_>, Vec<_>) =
         outputs.iter().copied().partition(|it| can_allocate(interface, it.parameter));
     let name = methods.of(&interface.name);
     code.lines("/// ", &without_doctests(documentation(interface)));
-    write_method(code, &name, interface, &[&inputs[..], &shaped].concat(), &allocated);
+    write_method(code, &name, interface, &[&inputs[..], &shaped].concat(), &allocated, structs);
     if !allocated.is_empty() {
         code.line("");
         code.line(format!("/// As `{name}`, into outputs that the caller has."));
         let name = methods.fresh(&format!("{}_into", interface.name));
-        write_method(code, &name, interface, &[inputs, outputs].concat(), &[]);
+        write_method(code, &name, interface, &[inputs, outputs].concat(), &[], structs);
     }
 }
 
@@ -127,17 +182,20 @@ fn without_doctests(doc: String) -> String {
 fn can_allocate(interface: &Interface, output: &Parameter) -> bool {
     let inputs = || interface.parameters.iter().filter(|it| it.direction != Direction::Out);
     let is_element = |it: &Parameter| matches!(it.kind, ParameterKind::Element { .. });
-    let is_known = |extent: &Formula| match extent {
-        Formula::Symbol(Symbol::Name(name)) => {
-            inputs().any(|input| input.name == *name || input.kind.extents().contains(extent))
-        }
-        _ => true,
-    };
     if is_element(output) {
-        inputs().any(is_element)
-    } else {
-        output.kind.extents().iter().all(is_known)
+        return inputs().any(is_element);
     }
+    let mut known = inputs().map(|input| Symbol::Name(input.name.clone())).collect_vec();
+    let solve = |known: &[Symbol]| {
+        inputs().flat_map(|input| input.kind.extents()).find_map(|extent| {
+            let unknown = extent.symbols().into_iter().filter(|it| !known.contains(it));
+            unknown.exactly_one().ok().filter(|it| extent.is_linear_in(it)).cloned()
+        })
+    };
+    while let Some(solved) = solve(&known) {
+        known.push(solved);
+    }
+    output.kind.extents().iter().flat_map(Formula::symbols).all(|it| known.contains(it))
 }
 
 fn write_method(
@@ -146,28 +204,35 @@ fn write_method(
     interface: &Interface,
     given: &[&Named],
     allocated: &[&Named],
+    structs: &Structs,
 ) {
     let parameters = given.iter().map(|Named { name, parameter }| {
         let borrow = match parameter.kind {
             ParameterKind::Value { .. } | ParameterKind::Sampler { .. } => "",
+            _ if parameter.is_struct_value() => "",
             _ => "&",
         };
-        format!(", {}: {borrow}{}", identifier(name), type_of(parameter))
+        format!(", {}: {borrow}{}", identifier(name), type_of(parameter, structs))
     });
-    let results = tuple(allocated.iter().map(|it| type_of(it.parameter)));
+    let results = tuple(allocated.iter().map(|it| type_of(it.parameter, structs)));
     let (name, parameters) = (identifier(name), parameters.format(""));
     code.block(format!("pub fn {name}(&self{parameters}) -> ::quern::Result<{results}>"), |code| {
         let binding = if allocated.is_empty() { "" } else { "let outputs = " };
         code.under(format!("{binding}self.program.kernel({:?})?.call()", interface.name), |code| {
             for Named { name, parameter } in given {
-                code.line(format!(".arg({:?}, {})", parameter.name, identifier(name)));
+                let value = match parameter.is_struct_value() {
+                    true => format!("&*::quern::Stored::to_bytes(&{})", identifier(name)),
+                    false => identifier(name),
+                };
+                code.line(format!(".arg({:?}, {value})", parameter.name));
             }
             code.line(".launch()?;");
         });
         let results = allocated.iter().map(|Named { parameter, .. }| {
             let is_image = matches!(parameter.kind, ParameterKind::Image { .. });
             let kind = if is_image { "image" } else { "tensor" };
-            format!("outputs.{kind}({:?})?.typed()?", parameter.name)
+            let cast = if parameter.record.is_some() { "structs" } else { "typed" };
+            format!("outputs.{kind}({:?})?.{cast}()?", parameter.name)
         });
         code.line(format!("Ok({})", tuple(results)));
     });
@@ -178,7 +243,12 @@ fn tuple(items: impl ExactSizeIterator<Item = String>) -> String {
     if items.len() == 1 { items.collect() } else { format!("({})", items.format(", ")) }
 }
 
-fn type_of(parameter: &Parameter) -> String {
+fn type_of(parameter: &Parameter, structs: &Structs) -> String {
+    match parameter.record.as_ref().map(|record| structs.name_of(record)) {
+        Some(name) if parameter.is_struct_value() => return name.into(),
+        Some(name) => return format!("::quern::TensorOf<{name}>"),
+        None => {}
+    }
     match parameter.kind {
         ParameterKind::Value { element: Type { scalar, lanes: 1 } } => scalar_type(scalar).into(),
         ParameterKind::Value { element } => {

@@ -52,7 +52,7 @@ impl Checked {
         };
         let shorten = |Location { file, calls, .. }: &mut Location| {
             shorten_file(file);
-            calls.iter_mut().for_each(|call| shorten_file(&mut call.location.file));
+            calls.iter_mut().for_each(|call| shorten_file(&mut call.file));
         };
         for entry in &mut signature.entries {
             entry.interface.requirements.iter_mut().for_each(|it| shorten(&mut it.location));

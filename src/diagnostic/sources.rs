@@ -65,16 +65,27 @@ pub struct Location {
     pub calls: Vec<Caller>,
 }
 
-/// A call of a helper or a kernel.
+/// A call of a helper or a kernel. It keeps no source text, since a signature repeats it for each
+/// place in the callee that can fault.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Caller {
     pub callee: String,
-    pub location: Location,
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
 }
 
 impl fmt::Display for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "in `{}`, called at {}", self.callee, self.location)
+        let Self { callee, file, line, column } = self;
+        write!(f, "in `{callee}`, called at {file}:{line}:{column}")
+    }
+}
+
+impl Location {
+    /// The calls that led here, as the end of a message.
+    pub fn trail(&self) -> String {
+        self.calls.iter().map(|call| format!("; {call}")).join("")
     }
 }
 
@@ -122,9 +133,9 @@ impl Sources {
 
     /// As [`Self::locate`], while the calls are still being collected.
     pub fn locate_among(&self, calls: &Calls, span: Span) -> Location {
-        let caller = |(callee, span): &(String, Span)| Caller {
-            callee: callee.clone(),
-            location: self.position(*span),
+        let caller = |(callee, span): &(String, Span)| {
+            let Location { file, line, column, .. } = self.position(*span);
+            Caller { callee: callee.clone(), file, line, column }
         };
         let calls = calls.chain(span).into_iter().map(caller).collect();
         Location { calls, ..self.position(span) }

@@ -6,6 +6,7 @@
 //! dispatches.
 
 mod bind;
+mod in_place;
 mod map;
 mod overlap;
 mod scope;
@@ -13,6 +14,7 @@ mod steps;
 mod survey;
 
 pub use bind::{bind, check_image, evaluate_extent, explain, image_formats};
+pub use in_place::bind_in_place;
 pub use scope::Scope;
 pub use steps::{Launch, Operand, Visitor, walk};
 pub use survey::decisive_names;

@@ -10,8 +10,9 @@ use crate::tensor::{Element, read_bits};
 use crate::types::{Constant, Direction, Layout, Sampler, Type};
 
 /// The value of one parameter. It converts from a scalar, an array of 2, 3, 4, 8 or 16 scalars for
-/// a vector, a [`Sampler`], a `&`[`DeviceTensor`] or an `&`[`Image`]. For an `out` tensor, a
-/// `&`[`Layout`] asks for a new one in that layout.
+/// a vector, a `&[u8]` of a struct's [bytes](crate::Stored::to_bytes), a [`Sampler`], a
+/// `&`[`DeviceTensor`] or an `&`[`Image`]. For an `out` tensor, a `&`[`Layout`] asks for a new one in
+/// that layout.
 #[derive(Clone, Copy, Debug)]
 pub struct Argument<'a>(pub(super) Kind<'a>);
 
@@ -20,6 +21,8 @@ pub(super) enum Kind<'a> {
     Nothing,
     Layout(&'a Layout),
     Value(Constant),
+    /// It is made a tensor before anything is planned.
+    Struct(&'a [u8]),
     Sampler(Sampler),
     Tensor(&'a DeviceTensor),
     Image(&'a Image),
@@ -36,6 +39,12 @@ impl<T: Element, const LANES: usize> From<[T; LANES]> for Argument<'_> {
         const { assert!(matches!(LANES, 2 | 3 | 4 | 8 | 16), "a vector has 2, 3, 4, 8 or 16 lanes") }
         let lane = |lane: usize| read_bits(bytemuck::bytes_of(&lanes[lane]));
         Self::constant(Constant::from_fn(Type::new(T::SCALAR, LANES as u8), lane))
+    }
+}
+
+impl<'a> From<&'a [u8]> for Argument<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        Self(Kind::Struct(bytes))
     }
 }
 
@@ -75,6 +84,7 @@ impl Kind<'_> {
             Self::Nothing => Given::Nothing,
             Self::Layout(layout) => Given::Layout(layout),
             Self::Value(value) => Given::Value(value),
+            Self::Struct(_) => unreachable!("structs have been uploaded"),
             Self::Sampler(sampler) => Given::Sampler(*sampler),
             Self::Tensor(tensor) => Given::Array(tensor.view(), tensor.buffer().place),
             Self::Image(image) => Given::Array(&image.0.view, image.place()),
@@ -109,6 +119,9 @@ impl Kind<'_> {
                 &found.0.device
             }
             (Self::Image(_), _) => bail!(Argument, "`{name}` does not take an image"),
+            (Self::Struct(_), _) if !parameter.is_struct_value() => {
+                bail!(Argument, "`{name}` takes {}, found the bytes of a struct", parameter.ty())
+            }
             _ => return Ok(()),
         };
         if device != kernel.device() {

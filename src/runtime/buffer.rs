@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::fmt;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -145,6 +146,12 @@ impl Device {
         let buffer =
             Buffer::new(self, view.byte_reach().end).map_err(|error| error.about(&view))?;
         Ok(self.tensor(buffer, None, view.reach().end, view))
+    }
+
+    /// A tensor of `u8` with one axis. Unlike an upload, this does not wait for the queue.
+    pub(super) fn tensor_of_bytes(&self, bytes: &[u8]) -> Result<DeviceTensor> {
+        let view = Arc::new(View::packed(Scalar::U8, vec![bytes.len()])?);
+        Ok(self.tensor(Buffer::with_contents(self, bytes)?, None, bytes.len(), view))
     }
 
     pub(super) fn check_size(&self, bytes: usize) -> Result<()> {
@@ -345,6 +352,17 @@ impl Buffer {
             ffi::clEnqueueReadBuffer(queue, mem, waits, start, size, to, 0, null(), null_mut())
         })
         .map_err(failed_to("read a buffer"))
+    }
+
+    /// Copies some of its bytes to the start of another, without waiting.
+    pub fn copy(&self, queue: &CommandQueue, bytes: Range<usize>, to: &Self) -> Result<()> {
+        let (queue, from, to) = (queue.as_ptr(), self.mem.as_ptr(), to.mem.as_ptr());
+        let (start, size) = (bytes.start, bytes.len());
+        // SAFETY: the buffers are live, and the driver checks the range against both.
+        check(unsafe {
+            ffi::clEnqueueCopyBuffer(queue, from, to, start, 0, size, 0, null(), null_mut())
+        })
+        .map_err(failed_to("copy a buffer"))
     }
 
     pub fn write(&self, queue: &CommandQueue, start: usize, bytes: &[u8]) -> Result<()> {

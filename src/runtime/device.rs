@@ -42,6 +42,8 @@ struct Open {
 #[derive(Default)]
 pub(super) struct State {
     pub scratch: Vec<Buffer>,
+    /// Where a map reads the inputs that its result overwrites.
+    pub snapshot: Option<Buffer>,
     pub samplers: HashMap<Sampler, Handle<cl::Sampler>>,
     pub faults: Faults,
 }
@@ -161,7 +163,8 @@ impl Device {
 
     /// Frees the temporary buffers that launches have left for later ones to reuse.
     pub fn release_scratch(&self) {
-        self.state().scratch.clear();
+        let state = &mut *self.state();
+        (state.scratch, state.snapshot) = (Vec::new(), None);
     }
 
     /// Only waits, leaving faults for [`Self::wait`].

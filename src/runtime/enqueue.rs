@@ -25,6 +25,8 @@ pub struct Enqueuer<'a> {
     pub arguments: &'a [Kind<'a>],
     pub outputs: &'a Outputs,
     pub sites: &'a Arc<[FaultSite]>,
+    /// As in [`super::prepared::Prepared`].
+    pub overwritten: &'a [usize],
     /// Whether a command has taken the fault record.
     pub can_fault: bool,
     /// Is given each command once it is enqueued.
@@ -44,6 +46,16 @@ impl Enqueuer<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Copies the inputs that a map's result overwrites, which are all one view.
+    pub fn take_snapshot(&mut self) -> Result<()> {
+        let first = self.overwritten.first().map(|&position| self.arguments[position]);
+        let Some(Kind::Tensor(tensor)) = first else { return Ok(()) };
+        let (device, bytes) = (&self.loaded.device, tensor.view().byte_reach());
+        let kept = self.state.snapshot.take().filter(|it| it.bytes >= bytes.len());
+        let snapshot = kept.map_or_else(|| Buffer::new(device, bytes.len()), Ok)?;
+        tensor.buffer().copy(device.queue(), bytes, self.state.snapshot.insert(snapshot))
     }
 
     /// As [`crate::plan::Visitor::read`].
@@ -84,7 +96,8 @@ impl Enqueuer<'_> {
     }
 
     fn set(&mut self, function: &mut Function, index: usize, operand: &Operand) -> Result<()> {
-        let (device, State { scratch, samplers, faults }) = (&self.loaded.device, &mut *self.state);
+        let (device, State { scratch, snapshot, samplers, faults }) =
+            (&self.loaded.device, &mut *self.state);
         let mut set_buffer = |it: &Buffer| function.set_object(index, Some(it.id), &it.mem);
         match *operand {
             Operand::Scratch(slot) => set_buffer(&scratch[slot]),
@@ -98,6 +111,9 @@ impl Enqueuer<'_> {
             Operand::Packed(ref values) => function.set_contents(index, self.pack(values)?),
             // It was set when the function was built.
             Operand::Table => Ok(()),
+            Operand::Parameter(position) if self.overwritten.contains(&position) => {
+                set_buffer(snapshot.as_ref().expect("it was taken first"))
+            }
             Operand::Parameter(position) => match self
                 .outputs
                 .or(&self.arguments[position], position)
@@ -112,7 +128,9 @@ impl Enqueuer<'_> {
                     };
                     function.set_object(index, None, object)
                 }
-                Kind::Nothing | Kind::Layout(_) => unreachable!("outputs are allocated"),
+                Kind::Nothing | Kind::Layout(_) | Kind::Struct(_) => {
+                    unreachable!("outputs and structs have been given memory")
+                }
             },
         }
     }

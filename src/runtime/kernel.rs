@@ -128,9 +128,9 @@ impl<'a> Call<'a> {
         self
     }
 
-    /// Checks the arguments and enqueues the work, without waiting for it. Wrong arguments and a
-    /// failed `require` are errors now, before anything runs; a fault is one at the next
-    /// [`Device::wait`] or read.
+    /// Checks the arguments and enqueues the work, and waits only where data decides what runs next.
+    /// Wrong arguments and a failed `require` are errors now, before anything runs; a fault is one
+    /// at the next [`Device::wait`] or read.
     pub fn launch(&self) -> Result<Outputs> {
         self.run(|_| {})
     }
@@ -177,14 +177,29 @@ impl<'a> Call<'a> {
     /// Calls `observe` with `None` when all is ready, and then with each command once enqueued.
     fn run(&self, mut observe: impl FnMut(Option<&Command>)) -> Result<Outputs> {
         let Self { kernel, arguments, mistake } = self;
-        let (Shared { warm, loaded, sites, .. }, entry) = (&*kernel.0, kernel.entry());
         if let Some(mistake) = mistake {
             return Err(mistake.clone());
         }
-        for (parameter, argument) in entry.interface.parameters.iter().zip(arguments) {
+        for (parameter, argument) in kernel.entry().interface.parameters.iter().zip(arguments) {
             argument.check(parameter, kernel)?;
         }
+        let mut structs = Vec::new();
+        for (position, argument) in arguments.iter().enumerate() {
+            if let Kind::Struct(bytes) = argument {
+                structs.push((position, kernel.device().tensor_of_bytes(bytes)?));
+            }
+        }
+        if structs.is_empty() {
+            return self.enqueue(&mut observe);
+        }
+        let mut arguments = arguments.clone();
+        structs.iter().for_each(|(position, tensor)| arguments[*position] = Kind::Tensor(tensor));
+        Call { kernel, arguments, mistake: None }.enqueue(&mut observe)
+    }
 
+    fn enqueue(&self, observe: &mut dyn FnMut(Option<&Command>)) -> Result<Outputs> {
+        let Self { kernel, arguments, .. } = self;
+        let (Shared { warm, loaded, sites, .. }, entry) = (&*kernel.0, kernel.entry());
         let Warm { functions, plans } = &mut *lock(warm);
         match plans.iter().position(|plan| plan.serves(arguments)) {
             Some(position) => plans[..=position].rotate_right(1),
@@ -204,9 +219,11 @@ impl<'a> Call<'a> {
             outputs: &outputs,
             sites,
             can_fault: false,
-            observe: &mut observe,
+            overwritten: &plans[0].overwritten,
+            observe: &mut |command| observe(command),
         };
         enqueuer.provide(&plans[0].scratch_bytes)?;
+        enqueuer.take_snapshot()?;
         (enqueuer.observe)(None);
         plans[0].run(entry, functions, &mut enqueuer)?;
         Ok(outputs)

@@ -25,6 +25,8 @@ pub struct Prepared {
     /// The view of each output that must be allocated, by the position of its parameter.
     pub allocate: Vec<Option<Arc<View>>>,
     pub scratch_bytes: Vec<usize>,
+    /// The positions of the inputs that a map reads from a snapshot, since they are its result too.
+    pub overwritten: Vec<usize>,
 }
 
 /// One kernel to enqueue.
@@ -62,7 +64,7 @@ impl Prepared {
         functions: &mut Vec<Slot>,
     ) -> Result<Self> {
         let given = arguments.iter().map(Kind::given).collect_vec();
-        let binding = plan::bind(&entry.interface, &given)?;
+        let (binding, overwritten) = plan::bind_in_place(&entry.interface, &given)?;
         let is_open = |step| matches!(step, &Step::Loop { .. });
         let is_foreseeable = !entry.waits() && !entry.all_steps().into_iter().any(is_open);
         let mut commands = is_foreseeable.then(Vec::new);
@@ -87,7 +89,7 @@ impl Prepared {
             });
         let allocate = binding.arguments.iter().map(|it| it.allocate().cloned().map(Arc::new));
         let (traits, allocate) = (traits.collect(), allocate.collect());
-        Ok(Self { traits, binding, commands, allocate, scratch_bytes })
+        Ok(Self { traits, binding, commands, allocate, scratch_bytes, overwritten })
     }
 
     /// Whether planning for these arguments would give the same result.

@@ -6,10 +6,11 @@ use std::ops::{Deref, RangeBounds};
 
 use super::{Argument, Device, DeviceTensor, Image};
 use crate::error::{Result, bail};
-use crate::tensor::{Element, Tensor};
-use crate::types::ImageKind;
+use crate::tensor::{Element, Stored, Tensor};
+use crate::types::{ImageKind, Scalar};
 
-/// A [`DeviceTensor`] that is known to hold `T`s. The lanes of vector elements are its last axis.
+/// A [`DeviceTensor`] that is known to hold `T`s. The lanes of vectors, or the bytes of structs,
+/// are its last axis.
 ///
 /// It has every method of a [`DeviceTensor`], and its views hold `T`s too.
 ///
@@ -33,6 +34,15 @@ impl DeviceTensor {
     pub fn typed<T: Element>(self) -> Result<TensorOf<T>> {
         if self.scalar() != T::SCALAR {
             bail!(Argument, "expected a tensor of {}, found {}", T::SCALAR, self.view());
+        }
+        Ok(TensorOf(self, PhantomData))
+    }
+
+    /// The same tensor, if it holds `u8` and its last axis has room for just one `T`.
+    pub fn structs<T: Stored>(self) -> Result<TensorOf<T>> {
+        if (self.scalar(), self.shape().last()) != (Scalar::U8, Some(&T::BYTES)) {
+            let (size, found) = (T::BYTES, self.view());
+            bail!(Argument, "expected a tensor of u8 with a last axis of {size}, found {found}");
         }
         Ok(TensorOf(self, PhantomData))
     }
@@ -67,6 +77,32 @@ impl<T: Element> TensorOf<T> {
     /// As [`DeviceTensor::into_host`].
     pub fn into_host(self) -> Result<Tensor> {
         self.0.into_host()
+    }
+}
+
+impl<T: Stored> TensorOf<T> {
+    /// Copies structs, in row-major order, to the device. `shape` has no axis for their bytes.
+    pub fn from_structs(
+        device: &Device,
+        shape: impl Into<Vec<usize>>,
+        values: &[T],
+    ) -> Result<Self> {
+        let shape = shape.into();
+        let mut tensor = Tensor::zeros(Scalar::U8, [&shape[..], &[T::BYTES]].concat())?;
+        if tensor.len() != values.len() * T::BYTES {
+            let (wanted, found) = (shape.iter().product::<usize>(), values.len());
+            bail!(Data, "the shape {shape:?} needs {wanted} structs, found {found}");
+        }
+        let bytes = tensor.buffer_mut();
+        values.iter().enumerate().for_each(|(i, value)| value.store(&mut bytes[i * T::BYTES..]));
+        device.upload(&tensor)?.structs()
+    }
+
+    /// Waits as [`Device::wait`] does, and gives the structs in row-major order.
+    pub fn to_structs(&self) -> Result<Vec<T>> {
+        // A view may have cut or moved the axis of the bytes.
+        let tensor = self.0.clone().structs::<T>()?.read()?;
+        Ok(tensor.as_bytes()?.chunks_exact(T::BYTES.max(1)).map(T::load).collect())
     }
 }
 

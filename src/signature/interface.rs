@@ -45,15 +45,29 @@ pub struct Parameter {
     pub record: Option<Record>,
 }
 
+impl Interface {
+    /// Each struct that the parameters need, once, and before any that holds it.
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
+        self.parameters.iter().flat_map(|it| &it.record).flat_map(Record::with_inner).unique()
+    }
+}
+
 impl Parameter {
     /// Its type as Quern source writes it.
     pub fn ty(&self) -> String {
         let plain = self.kind.to_string();
         match (&self.record, plain.strip_prefix(Scalar::U8.name())) {
-            (Some(record), Some("[]")) if self.direction == Direction::In => record.name.clone(),
+            (Some(record), _) if self.is_struct_value() => record.name.clone(),
             (Some(record), Some(axes)) => format!("{}{axes}", record.name),
             _ => plain,
         }
+    }
+
+    /// Whether it is one struct, which hosts take as a value.
+    pub fn is_struct_value(&self) -> bool {
+        let is_one =
+            matches!(&self.kind, ParameterKind::Tensor { extents, .. } if extents.is_empty());
+        self.record.is_some() && is_one && self.direction == Direction::In
     }
 
     /// The extent of the last axis of its data, if that axis lies within one element.

@@ -5,11 +5,11 @@
 use itertools::Itertools;
 
 use super::{
-    Allocation, Condition, Dispatch, Entry, EntryKind, Interface, Parameter, ParameterKind,
-    Scratch, Signature, Source, Step, Variant,
+    Allocation, Condition, Dispatch, Entry, EntryKind, Field, FieldType, Interface, Parameter,
+    ParameterKind, Record, Scratch, Signature, Source, Step, Variant,
 };
 use crate::output::Outline;
-use crate::types::{Formula, Layout, Profile};
+use crate::types::{Formula, Layout, Profile, Type};
 
 /// Describes each entry point of one program, and how each of its `signatures` runs it.
 pub fn describe(signatures: &[&Signature]) -> String {
@@ -45,12 +45,15 @@ fn heading(interface: &Interface) -> String {
 }
 
 fn opencl_type(parameter: &Parameter) -> String {
+    let name_of = |element: &Type| match &parameter.record {
+        Some(record) => record.name.clone(),
+        None => element.opencl_name(),
+    };
     match &parameter.kind {
-        ParameterKind::Value { element } | ParameterKind::Element { element } => {
-            element.opencl_name()
-        }
+        ParameterKind::Value { element } | ParameterKind::Element { element } => name_of(element),
+        ParameterKind::Tensor { element, .. } if parameter.is_struct_value() => name_of(element),
         ParameterKind::Tensor { element, extents, layout } => {
-            let tensor = tensor_type(&element.opencl_name(), extents, layout.as_ref());
+            let tensor = tensor_type(&name_of(element), extents, layout.as_ref());
             format!("{}{tensor}", parameter.direction.prefix())
         }
         ParameterKind::Image { image, .. } => {
@@ -87,6 +90,23 @@ fn write_interface(text: &mut Outline, interface: &Interface) {
     for requirement in &interface.requirements {
         text.line(format!("require {}", requirement.text));
     }
+    interface.records().for_each(|record| write_record(text, record));
+}
+
+fn write_record(text: &mut Outline, Record { name, doc, size, alignment, fields }: &Record) {
+    text.under(format!("struct {name}, of {size} bytes aligned to {alignment}"), |text| {
+        text.lines("/// ", doc);
+        for Field { name, doc, offset, element, extents } in fields {
+            let mut ty = match element {
+                FieldType::Value(ty) => ty.to_string(),
+                FieldType::Record(record) => record.name.clone(),
+            };
+            if !extents.is_empty() {
+                ty += &format!("{extents:?}");
+            }
+            text.under(format!("{name}: {ty} at byte {offset}"), |text| text.lines("/// ", doc));
+        }
+    });
 }
 
 fn write_schedule(text: &mut Outline, profile: Profile, entry: &Entry) {
@@ -97,7 +117,8 @@ fn write_schedule(text: &mut Outline, profile: Profile, entry: &Entry) {
     text.under(heading, |text| {
         write_steps(text, &entry.steps);
         for (site, number) in entry.faults.iter().zip(1..) {
-            text.line(format!("fault {number} at {}: {}", site.location, site.fault.template()));
+            let (at, message) = (&site.location, site.fault.template());
+            text.line(format!("fault {number} at {at}: {message}{}", at.trail()));
         }
         text.list("built-ins", &entry.builtins);
         text.list("extensions", &entry.extensions);
@@ -111,7 +132,8 @@ fn write_steps(text: &mut Outline, steps: &[Step]) {
             Step::Allocate(scratch) => write_scratch(text, scratch),
             Step::Swap { tensors: [a, b] } => text.line(format!("swap {a} and {b}")),
             Step::Stage(stage) => {
-                text.under(format!("stage {} at {}", stage.label, stage.location), |text| {
+                let (label, at) = (&stage.label, &stage.location);
+                text.under(format!("stage {label} at {at}{}", at.trail()), |text| {
                     stage.variants.iter().for_each(|variant| write_variant(text, variant));
                 });
             }

@@ -10,6 +10,7 @@ pub mod files;
 mod memory;
 pub mod parse;
 mod print;
+mod stored;
 mod texels;
 mod views;
 
@@ -18,6 +19,7 @@ pub use element::{Element, read_bits, write_bits};
 pub use memory::HostMemory;
 pub use parse::{element_size, parse_shape};
 pub use print::PrintMode;
+pub use stored::Stored;
 
 use std::sync::Arc;
 

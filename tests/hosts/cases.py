@@ -13,6 +13,12 @@ def array(dtype: str, shape: list[int], data: str) -> Any:
     return np.frombuffer(bytearray.fromhex(data), dtype).reshape(shape)
 
 
+def show(result: Any) -> str:
+    """As the other hosts do, with an axis for the bytes of structs."""
+    shape = (*result.shape, result.itemsize) if result.dtype.names else result.shape
+    return "".join(f"{extent}," for extent in shape) + str(result.data.hex())
+
+
 def run(entry: str, *arguments: Any) -> None:
     try:
         results = getattr(kernels, entry)(*arguments)
@@ -25,7 +31,7 @@ def run(entry: str, *arguments: Any) -> None:
         print("fails", failure)
         return
     results = results if isinstance(results, tuple) else [results]
-    print("gives", *("".join(f"{n}," for n in it.shape) + it.tobytes().hex() for it in results))
+    print("gives", *map(show, results))
 
 
 def run_all() -> None:

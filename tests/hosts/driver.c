@@ -50,6 +50,45 @@ static void check_views(void) {
     release(whole.buffer);
 }
 
+static void check_a_map_in_place(void) {
+    const int64_t six = 6;
+    int32_t values[] = {1, 2, 3, 4, 5, 6};
+    const int32_t wanted[] = {1, 9, 3, 11, 5, 13};
+    quern_tensor whole = tensor(QUERN_I32, 1, &six, values, sizeof values);
+    quern_tensor odd_backwards = line(whole, 5, 3, -2);
+    const quern_tensor even = line(whole, 0, 3, 2), backwards = line(whole, 5, 6, -1);
+    expect(kernels_add(host, &odd_backwards, &odd_backwards, &odd_backwards), QUERN_OK, "");
+    expect(kernels_add(host, &even, &odd_backwards, &odd_backwards), QUERN_OK, "");
+    expect(kernels_add(host, &backwards, &whole, &whole), QUERN_BAD_ARGUMENT,
+           "`result` is written, but shares an element with `a`");
+    clEnqueueReadBuffer(queue, whole.buffer, CL_TRUE, 0, sizeof values, values, 0, NULL, NULL);
+    assert(memcmp(values, wanted, sizeof values) == 0);
+    release(whole.buffer);
+}
+
+static void check_structs(void) {
+    const int64_t one = 1, room = 2 * sizeof(kernels_load_);
+    const kernels_load_ by = {1, {1, 2, 3}, {{3, false}, {-4, true}}};
+    kernels_load_ values[2] = {by, by};
+    kernels_Span span;
+    const quern_tensor bytes = tensor(QUERN_U8, 1, &room, values, sizeof values);
+    quern_tensor all = quern_packed_structs(bytes.buffer, sizeof by, 1, &one);
+    quern_tensor spans = quern_unallocated();
+    all.offset = 2;
+    expect(kernels_advance(host, &all, by, &spans), QUERN_BAD_ARGUMENT,
+           "each `load` in `all` must be aligned to 4 bytes, found a stride or an offset of 2");
+    all.offset = sizeof by;
+    expect(kernels_advance(host, &all, by, &spans), QUERN_OK, "");
+    expect(kernels_widen(host, &spans, &spans), QUERN_OK, "");
+    expect(kernels_widen(host, &all, &spans), QUERN_BAD_ARGUMENT, "last axis is not 4 bytes");
+    clEnqueueReadBuffer(queue, all.buffer, CL_TRUE, 0, sizeof values, values, 0, NULL, NULL);
+    clEnqueueReadBuffer(queue, spans.buffer, CL_TRUE, 0, sizeof span, &span, 0, NULL, NULL);
+    assert(values[0].self == 1 && values[1].self == 2 && values[1].int_[2] == 6);
+    assert(span.class_ == -8 && !span.NULL_);
+    release(spans.buffer);
+    release(bytes.buffer);
+}
+
 static quern_tensor part_of(quern_tensor whole, size_t origin, size_t size, int64_t extent) {
     const cl_buffer_region region = {origin, size};
     cl_mem part = clCreateSubBuffer(whole.buffer, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, NULL);
@@ -155,6 +194,8 @@ int main(void) {
     expect(quern_open(&host, context, queue), QUERN_OK, "");
     run_shared_cases();
     check_views();
+    check_a_map_in_place();
+    check_structs();
     check_sub_buffers();
     check_overlaps_against_visiting_every_byte();
     check_layouts();

@@ -72,6 +72,47 @@ class Module(unittest.TestCase):
                 kernels.range_(x, gaps=last)
         assert_array_equal(kernels.range_(middle, gaps=last)[1].get(), [0, 0, 0])
 
+    def test_a_map_runs_in_place(self) -> None:
+        for on_device in False, True:
+            values = np.arange(1, 7, dtype=np.int32)
+            whole = cla.to_device(kernels.default_queue(), values) if on_device else values
+            kernels.add(whole[::-2], whole[::-2], whole[::-2])
+            kernels.add(whole[::2], whole[::-2], whole[::-2])
+            assert_array_equal(whole.get() if on_device else whole, [1, 9, 3, 11, 5, 13])
+            with self.assertRaisesRegex(kernels.ArgumentError, "shares an element with `a`"):
+                kernels.add(whole[::-1], whole, whole)
+
+    def test_structs_are_values_and_structured_arrays(self) -> None:
+        by = {"self": 1, "int": [1, 2, 3], "lambda": [(3, False), {"class": -4, "NULL": True}]}
+        every = np.zeros(4, kernels.load_)
+        _, spans = kernels.advance(every[::2], by)
+        assert_array_equal(every["int"][:, 2], [3, 0, 3, 0])
+        self.assertEqual((spans.dtype, spans.tolist()), (kernels.Span, [(-4, True)] * 2))
+
+        on_device = cla.to_device(kernels.default_queue(), every)
+        every["lambda"]["class"] = 5
+        _, spans = kernels.advance(on_device[1:], every[0])
+        assert_array_equal(on_device.get()["self"], [1, 1, 2, 1])
+        self.assertEqual(kernels.widen(spans, spans).get().tolist(), [(10, True)] * 3)
+
+    def test_wrong_structs_are_refused(self) -> None:
+        by = {"self": 1, "int": [1, 2, 3], "lambda": [(3, False)] * 2}
+        every = np.zeros(1, kernels.load_)
+        for wrong, message in [
+            (by | {"self": 256}, "`by.self` takes u8, found 256"),
+            (by | {"int": 1}, "`by.int` takes a list of 3, found 1"),
+            (by | {"lambda": [{"class": 1}] * 2}, r"`by.lambda\[0\].NULL` is missing"),
+            (by | {"other": 1}, "`by` has no field `other`"),
+            (7, "`by` takes a struct, found 7"),
+        ]:
+            with self.assertRaisesRegex(kernels.ArgumentError, message):
+                kernels.advance(every, wrong)
+        with self.assertRaisesRegex(kernels.ArgumentError, r"`all` takes load\[N\]"):
+            kernels.advance(np.zeros(1, kernels.Span), by)
+        shifted = cla.zeros(kernels.default_queue(), (1, 26), np.uint8)[:, 2:]
+        with self.assertRaisesRegex(kernels.ArgumentError, "must be aligned to 4 bytes"):
+            kernels.advance(shifted, by)
+
     def test_types_never_convert(self) -> None:
         with self.assertRaisesRegex(kernels.ArgumentError, r"i32\[N\], found the tensor 2xf64"):
             kernels.sort(np.zeros(2))

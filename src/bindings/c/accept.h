@@ -16,8 +16,10 @@ static inline void quern_say_shape(quern_host *host, const quern_tensor *tensor)
 static inline quern_status quern_mismatch(quern_call *call, const quern_declaration *parameter,
                                           const quern_tensor *found) {
     const quern_status status =
-        QUERN_REFUSE(call, "`%s` takes %s%s, found the tensor ", parameter->name,
+        QUERN_REFUSE(call, "`%s` takes %s%s", parameter->name,
                      parameter->kind == QUERN_ELEMENT ? "a tensor of " : "", parameter->type);
+    if (parameter->record) quern_say(call->host, " (u8, with a last axis of %d)", parameter->lanes);
+    quern_say(call->host, ", found the tensor ");
     for (int axis = 0; axis < found->rank; axis++) {
         quern_say(call->host, "%" PRId64 "x", found->shape[axis]);
     }
@@ -32,10 +34,31 @@ static inline void quern_normalise(quern_tensor *elements, int lanes) {
     if (is_empty) elements->offset = 0;
 }
 
-static inline void quern_take_lanes_off(quern_operand *operand, int lanes) {
+/* Whether the last axis of its data lies within one element. */
+static inline bool quern_has_lanes(const quern_declaration *declaration) {
+    return declaration->lanes > 1 || declaration->record;
+}
+
+static inline void quern_take_lanes_off(quern_operand *operand,
+                                        const quern_declaration *declaration) {
     operand->elements = operand->whole;
-    operand->elements.rank -= lanes > 1;
-    quern_normalise(&operand->elements, lanes);
+    operand->elements.rank -= quern_has_lanes(declaration);
+    quern_normalise(&operand->elements, declaration->lanes);
+}
+
+static inline quern_status quern_check_alignment(quern_call *call,
+                                                 const quern_declaration *parameter,
+                                                 const quern_tensor *elements) {
+    for (int axis = 0; parameter->record && axis <= elements->rank; axis++) {
+        const int64_t bytes = axis < elements->rank ? elements->strides[axis] : elements->offset;
+        if (bytes % parameter->alignment == 0) continue;
+        return QUERN_REFUSE(call,
+                            "each `%s` in `%s` must be aligned to %d bytes, found a stride or an "
+                            "offset of %" PRId64,
+                            parameter->record, parameter->name, parameter->alignment,
+                            bytes < 0 ? -bytes : bytes);
+    }
+    return QUERN_OK;
 }
 
 static inline quern_status quern_check_object(quern_call *call, const quern_declaration *parameter,
@@ -104,8 +127,8 @@ static inline uint64_t quern_start_of(cl_mem buffer) {
 static inline quern_status quern_accept_tensor(quern_call *call, const quern_declaration *parameter,
                                                quern_operand *operand) {
     const quern_tensor *tensor = &operand->whole;
-    const char *name = parameter->name;
-    const int last = tensor->rank - 1, has_lanes = parameter->lanes > 1;
+    const char *name = parameter->name, *unit = parameter->record ? "bytes" : "lanes";
+    const int last = tensor->rank - 1, has_lanes = quern_has_lanes(parameter);
     int64_t low, high;
     size_t bytes = 0;
     if (tensor->rank < 0 || tensor->rank > QUERN_MAX_AXES) {
@@ -118,7 +141,7 @@ static inline quern_status quern_accept_tensor(quern_call *call, const quern_dec
     }
     if (has_lanes && (last < 0 || tensor->shape[last] != parameter->lanes)) {
         const quern_status status = quern_mismatch(call, parameter, tensor);
-        quern_say(call->host, ", whose last axis is not %d lanes", parameter->lanes);
+        quern_say(call->host, ", whose last axis is not %d %s", parameter->lanes, unit);
         return status;
     }
     for (int axis = 0; axis <= last; axis++) {
@@ -128,13 +151,13 @@ static inline quern_status quern_accept_tensor(quern_call *call, const quern_dec
                                 tensor->shape[axis] < 0 ? "0 or more" : "below 2^31");
         }
     }
-    quern_take_lanes_off(operand, parameter->lanes);
+    quern_take_lanes_off(operand, parameter);
     if (quern_is_empty(tensor)) return QUERN_OK;
-    if (has_lanes && tensor->strides[last] != 1) {
-        return QUERN_REFUSE(call,
-                            "the lanes of `%s` must be consecutive, found a stride of %" PRId64,
-                            name, tensor->strides[last]);
+    if (parameter->lanes > 1 && tensor->strides[last] != 1) {
+        return QUERN_REFUSE(call, "the %s of `%s` must be consecutive, found a stride of %" PRId64,
+                            unit, name, tensor->strides[last]);
     }
+    QUERN_TRY(quern_check_alignment(call, parameter, &operand->elements));
     QUERN_TRY(quern_check_object(call, parameter, tensor->buffer, CL_MEM_OBJECT_BUFFER));
     clGetMemObjectInfo(tensor->buffer, CL_MEM_SIZE, sizeof bytes, &bytes, NULL);
     if (!quern_reach(tensor, &low, &high) || low < 0 || (uint64_t)high > bytes) {
@@ -241,7 +264,7 @@ static inline bool quern_read_integer(quern_scalar scalar, const void *value, in
     }
 }
 
-/* `argument` points to a value's lanes, a quern_tensor, an image's cl_mem or a quern_sampler. */
+/* `argument` points to a value, a quern_tensor, an image's cl_mem or a quern_sampler. */
 static inline quern_status quern_accept(quern_call *call, int position, const void *argument) {
     const quern_declaration *parameter = &call->entry->declarations[position];
     quern_operand *operand = &call->operands[position];
@@ -250,6 +273,12 @@ static inline quern_status quern_accept(quern_call *call, int position, const vo
                             parameter->type);
     }
     operand->is_given = true;
+    if (parameter->flags & QUERN_BY_VALUE) {
+        operand->contents = argument;
+        operand->whole = quern_packed_structs(NULL, (size_t)parameter->lanes, 0, NULL);
+        quern_take_lanes_off(operand, parameter);
+        return QUERN_OK;
+    }
     switch (parameter->kind) {
     case QUERN_VALUE:
         memcpy(operand->value, argument,

@@ -51,8 +51,11 @@ typedef enum quern_scalar {
 
 #define QUERN_MAX_AXES 16
 
-/* A view of a buffer. Axes are listed outermost first, and vector elements add a last axis for
- * their lanes. Strides and the offset count scalars. */
+/* Refuses to compile where a struct is not laid out as kernels expect, as under `#pragma pack`. */
+#define QUERN_ASSERT_SIZE(type, size) typedef char quern_size_of_##type[sizeof(type) == (size) ? 1 : -1]
+
+/* A view of a buffer. Axes are listed outermost first. Vectors add a last axis for their lanes, and
+ * structs, which are QUERN_U8, one for their bytes. Strides and the offset count scalars. */
 typedef struct quern_tensor {
     cl_mem buffer;
     quern_scalar scalar;
@@ -90,6 +93,10 @@ static inline void quern_close(quern_host *host);
 /* A view of a whole buffer, in row-major order. */
 static inline quern_tensor quern_packed(cl_mem buffer, quern_scalar scalar, int rank,
                                         const int64_t *shape);
+
+/* The same, for structs of `size` bytes each. `shape` has no axis for those. */
+static inline quern_tensor quern_packed_structs(cl_mem buffer, size_t size, int rank,
+                                                const int64_t *shape);
 
 /* An `out` tensor with no buffer yet. A call that succeeds allocates one and describes it here. */
 static inline quern_tensor quern_unallocated(void);

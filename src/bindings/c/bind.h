@@ -28,29 +28,95 @@ static inline quern_status quern_check_extent(quern_call *call, int position, in
     return status;
 }
 
-/* Gives each name that stands alone as an extent its value. An output that was left to be allocated
- * has none to give, so it is looked at after the others, and must find its names known. */
-static inline quern_status quern_learn_names(quern_call *call, bool from_given) {
-    for (int position = 0; position < call->entry->parameter_count; position++) {
-        const quern_declaration *parameter = &call->entry->declarations[position];
-        if (call->operands[position].is_given != from_given) continue;
-        for (int axis = 0; axis < parameter->extents.count; axis++) {
-            const quern_formula *formula = quern_listed(call, parameter->extents, axis);
-            quern_name *name = formula->op == QUERN_NAME ? &call->names[formula->left] : NULL;
-            if (!name) continue;
-            if (name->is_known) {
-                if (from_given) QUERN_TRY(quern_check_extent(call, position, axis));
-            } else if (from_given) {
-                name->is_known = true;
-                name->value = call->operands[position].elements.shape[axis];
-                name->origin = parameter->name;
-            } else {
-                return QUERN_REFUSE(call,
-                                    "the shape of `%s: %s` must be given, since no other "
-                                    "argument has the extent %s",
-                                    parameter->name, parameter->type, formula->text);
-            }
+/* Gives each name that stands alone as an extent of an argument its value. */
+static inline quern_status quern_learn_names(quern_call *call, int position) {
+    const quern_declaration *parameter = &call->entry->declarations[position];
+    for (int axis = 0; axis < parameter->extents.count; axis++) {
+        const quern_formula *formula = quern_listed(call, parameter->extents, axis);
+        quern_name *name = formula->op == QUERN_NAME ? &call->names[formula->left] : NULL;
+        if (!name) continue;
+        if (name->is_known) {
+            QUERN_TRY(quern_check_extent(call, position, axis));
+        } else {
+            name->is_known = true;
+            name->value = call->operands[position].elements.shape[axis];
+            name->origin = parameter->name;
         }
+    }
+    return QUERN_OK;
+}
+
+/* The names in a formula that have no value yet, with repeats. */
+typedef struct quern_unknowns {
+    int count;
+    const quern_formula *first;
+    /* Whether only sums and products stand above them. */
+    bool are_linear;
+} quern_unknowns;
+
+static inline quern_unknowns quern_unknowns_in(const quern_call *call,
+                                               const quern_formula *formula) {
+    quern_unknowns all = {0, NULL, true};
+    if (formula->op == QUERN_NAME && !call->names[formula->left].is_known) {
+        all.count = 1;
+        all.first = formula;
+    } else if (formula->op >= QUERN_ADD) {
+        const quern_unknowns left = quern_unknowns_in(call, &call->entry->formulas[formula->left]);
+        const quern_unknowns right = quern_unknowns_in(call, &call->entry->formulas[formula->right]);
+        all.count = left.count + right.count;
+        all.first = left.first ? left.first : right.first;
+        all.are_linear =
+            left.are_linear && right.are_linear && (all.count == 0 || formula->op <= QUERN_MUL);
+    }
+    return all;
+}
+
+/* Gives a value to one name, if it is the only unknown in an extent that is linear in it. Where none
+ * would fit, the extent's own check says so. */
+static inline bool quern_solve(quern_call *call, int position, int axis) {
+    const quern_declaration *parameter = &call->entry->declarations[position];
+    const quern_formula *formula = quern_listed(call, parameter->extents, axis);
+    const quern_unknowns unknowns = quern_unknowns_in(call, formula);
+    const int64_t extent = call->operands[position].elements.shape[axis];
+    quern_outcome at[2];
+    quern_name *name;
+    int64_t rest, slope;
+    if (unknowns.count != 1 || !unknowns.are_linear) return false;
+    name = &call->names[unknowns.first->left];
+    name->is_known = true;
+    for (int guess = 0; guess < 2; guess++) {
+        name->value = guess;
+        at[guess] = quern_evaluate(call, formula, 64);
+    }
+    name->is_known = !at[0].problem && !at[1].problem &&
+                     quern_apply(QUERN_SUB, extent, at[0].value, &rest) &&
+                     quern_apply(QUERN_SUB, at[1].value, at[0].value, &slope);
+    if (!name->is_known) return false;
+    name->value = slope != 0 && rest / slope > 0 ? rest / slope : 0;
+    name->origin = parameter->name;
+    return true;
+}
+
+static inline bool quern_solve_any(quern_call *call) {
+    for (int position = 0; position < call->entry->parameter_count; position++) {
+        if (!call->operands[position].is_given) continue;
+        for (int axis = 0; axis < call->entry->declarations[position].extents.count; axis++) {
+            if (quern_solve(call, position, axis)) return true;
+        }
+    }
+    return false;
+}
+
+/* Refuses an output that was left out although only its own shape could give some name. */
+static inline quern_status quern_expect_known(quern_call *call, int position) {
+    const quern_declaration *parameter = &call->entry->declarations[position];
+    for (int axis = 0; axis < parameter->extents.count; axis++) {
+        const quern_formula *formula = quern_listed(call, parameter->extents, axis);
+        const quern_formula *unknown = quern_unknowns_in(call, formula).first;
+        if (!unknown) continue;
+        return QUERN_REFUSE(
+            call, "the shape of `%s: %s` must be given, since no other argument has the extent %s",
+            parameter->name, parameter->type, unknown->text);
     }
     return QUERN_OK;
 }
@@ -75,10 +141,10 @@ static inline quern_status quern_describe(quern_call *call, const quern_declarat
     memcpy(whole->shape, operand->elements.shape, sizeof whole->shape);
     whole->offset = 0;
     whole->scalar = declaration->scalar;
-    if (declaration->lanes > 1 && whole->rank == QUERN_MAX_AXES) {
+    if (quern_has_lanes(declaration) && whole->rank == QUERN_MAX_AXES) {
         return QUERN_REFUSE(call, "`%s` would have over %d axes", declaration->name, whole->rank);
     }
-    if (declaration->lanes > 1) whole->shape[whole->rank++] = declaration->lanes;
+    if (quern_has_lanes(declaration)) whole->shape[whole->rank++] = declaration->lanes;
     scalars = quern_pack(whole, 1, true);
     if (!quern_is_empty(whole) &&
         (scalars < 0 || !quern_multiply(scalars, quern_scalar_size(whole->scalar), &bytes) ||
@@ -86,7 +152,7 @@ static inline quern_status quern_describe(quern_call *call, const quern_declarat
         return QUERN_REFUSE(call, "`%s` is too large to address", declaration->name);
     }
     if ((size_t)bytes > operand->bytes) operand->bytes = (size_t)bytes;
-    quern_take_lanes_off(operand, declaration->lanes);
+    quern_take_lanes_off(operand, declaration);
     return QUERN_OK;
 }
 
@@ -192,6 +258,24 @@ static inline bool quern_has_memory(const quern_operand *operand) {
     return operand->is_given && operand->whole.buffer && !quern_is_empty(&operand->whole);
 }
 
+/* Kernels take it that nothing changes their inputs. So those of a map that are the very view that
+ * its result is are bound to the snapshot, which starts at the first byte that they reach. */
+static inline void quern_find_overwritten(quern_call *call) {
+    const int last = call->entry->parameter_count - 1;
+    const quern_tensor *result = &call->operands[last].whole;
+    int64_t low, high;
+    if (!quern_has_memory(&call->operands[last]) || !quern_reach(result, &low, &high)) return;
+    for (int position = 0; position < last; position++) {
+        quern_operand *input = &call->operands[position];
+        const int64_t size = quern_scalar_size(result->scalar);
+        if (!quern_is_element(call, position) || !quern_is_same_view(&input->whole, result)) continue;
+        input->is_overwritten = true;
+        input->whole.buffer = NULL;
+        input->elements.offset -= low / size;
+        input->address = (uint64_t)(input->elements.offset * size);
+    }
+}
+
 /* Refuses a written argument that shares an element with itself or with any other. */
 static inline quern_status quern_check_overlap(quern_call *call, int position) {
     const quern_declaration *declarations = call->entry->declarations;
@@ -254,8 +338,14 @@ static inline quern_status quern_bind(quern_call *call, const void *const *argum
     for (int position = 0; position < entry->parameter_count; position++) {
         QUERN_TRY(quern_accept(call, position, arguments[position]));
     }
-    QUERN_TRY(quern_learn_names(call, true));
-    QUERN_TRY(quern_learn_names(call, false));
+    if (entry->coordinates >= 0) quern_find_overwritten(call);
+    for (int position = 0; position < entry->parameter_count; position++) {
+        if (call->operands[position].is_given) QUERN_TRY(quern_learn_names(call, position));
+    }
+    while (quern_solve_any(call)) continue;
+    for (int position = 0; position < entry->parameter_count; position++) {
+        if (!call->operands[position].is_given) QUERN_TRY(quern_expect_known(call, position));
+    }
     for (int row = 0; row < entry->requirements.count; row++) {
         QUERN_TRY(quern_check_requirement(call, &entry->steps[entry->requirements.first + row]));
     }

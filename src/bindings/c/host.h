@@ -65,6 +65,7 @@ static inline void quern_close(quern_host *host) {
     for (int i = 0; i < QUERN_FAULT_RECORDS; i++) {
         if (host->records[i].memory) clReleaseMemObject(host->records[i].memory);
     }
+    if (host->snapshot.memory) clReleaseMemObject(host->snapshot.memory);
     if (host->spare) clReleaseMemObject(host->spare);
     if (host->queue) {
         clReleaseCommandQueue(host->queue);
@@ -74,9 +75,17 @@ static inline void quern_close(quern_host *host) {
     free(host);
 }
 
-/* Makes the scratch buffer with this number at least `bytes` long. */
+/* Makes a buffer at least `bytes` long, which may lose its contents. */
+static inline quern_status quern_grow(quern_host *host, quern_buffer *buffer, size_t bytes) {
+    if (buffer->bytes >= bytes) return QUERN_OK;
+    if (buffer->memory) clReleaseMemObject(buffer->memory);
+    buffer->bytes = 0;
+    QUERN_TRY(quern_create_buffer(host, bytes, &buffer->memory));
+    buffer->bytes = bytes;
+    return QUERN_OK;
+}
+
 static inline quern_status quern_grow_scratch(quern_host *host, int number, size_t bytes) {
-    quern_buffer *buffer;
     if (number >= host->scratch_count) {
         const size_t old_count = (size_t)host->scratch_count, count = (size_t)number + 1;
         quern_buffer *grown = (quern_buffer *)realloc(host->scratch, count * sizeof *grown);
@@ -85,14 +94,7 @@ static inline quern_status quern_grow_scratch(quern_host *host, int number, size
         host->scratch = grown;
         host->scratch_count = number + 1;
     }
-    buffer = &host->scratch[number];
-    if (buffer->bytes < bytes) {
-        if (buffer->memory) clReleaseMemObject(buffer->memory);
-        buffer->bytes = 0;
-        QUERN_TRY(quern_create_buffer(host, bytes, &buffer->memory));
-        buffer->bytes = bytes;
-    }
-    return QUERN_OK;
+    return quern_grow(host, &host->scratch[number], bytes);
 }
 
 /* Reads the first word of a buffer. */

@@ -188,11 +188,15 @@ static inline quern_status quern_create_sampler(quern_host *host, quern_operand 
 #pragma GCC diagnostic pop
 #endif
 
-/* Makes the OpenCL object for a sampler, or for an output that was left out. */
+/* Makes the OpenCL object for a sampler, a struct, or an output that was left out. */
 static inline quern_status quern_provide(quern_call *call, int position) {
     const quern_declaration *declaration = &call->entry->declarations[position];
     quern_operand *operand = &call->operands[position];
     if (declaration->kind == QUERN_SAMPLER) return quern_create_sampler(call->host, operand);
+    if (operand->contents) {
+        return quern_upload(call->host, operand->contents, (size_t)declaration->lanes,
+                            &operand->whole.buffer);
+    }
     if (operand->is_given) return QUERN_OK;
     if (declaration->kind == QUERN_IMAGE)
         return quern_create_image(call, declaration, &operand->whole);
@@ -204,6 +208,29 @@ static inline quern_status quern_provide_scratch(quern_call *call) {
         quern_operand *scratch = &call->operands[at];
         scratch->buffer = call->entry->declarations[at].buffer;
         QUERN_TRY(quern_grow_scratch(call->host, scratch->buffer, scratch->bytes));
+    }
+    return QUERN_OK;
+}
+
+/* Copies the inputs that a map's result overwrites, which are all one view. */
+static inline quern_status quern_take_snapshot(quern_call *call) {
+    const int last = call->entry->parameter_count - 1;
+    quern_host *host = call->host;
+    bool is_taken = false;
+    for (int position = 0; position < last; position++) {
+        const quern_tensor *result = &call->operands[last].whole;
+        int64_t low = 0, high = 0;
+        if (!call->operands[position].is_overwritten) continue;
+        if (!is_taken) {
+            cl_int code;
+            quern_reach(result, &low, &high);
+            QUERN_TRY(quern_grow(host, &host->snapshot, (size_t)(high - low)));
+            code = clEnqueueCopyBuffer(host->queue, result->buffer, host->snapshot.memory,
+                                       (size_t)low, 0, (size_t)(high - low), 0, NULL, NULL);
+            QUERN_TRY(quern_check(host, code, "copying a buffer"));
+            is_taken = true;
+        }
+        call->operands[position].whole.buffer = host->snapshot.memory;
     }
     return QUERN_OK;
 }
@@ -222,6 +249,7 @@ static inline quern_status quern_bind_and_launch(quern_call *call, const void *c
         QUERN_TRY(quern_provide(call, position));
     }
     QUERN_TRY(quern_provide_scratch(call));
+    QUERN_TRY(quern_take_snapshot(call));
     return quern_walk(call, schedule->steps, QUERN_LAUNCH);
 }
 
@@ -241,6 +269,7 @@ static inline quern_status quern_run(quern_host *host, const quern_entry *entry,
         const bool is_image = entry->declarations[position].kind == QUERN_IMAGE;
         void *output = (void *)(uintptr_t)arguments[position];
         if (operand->sampler_handle) clReleaseSampler(operand->sampler_handle);
+        if (operand->contents && operand->whole.buffer) clReleaseMemObject(operand->whole.buffer);
         if (operand->is_given || !operand->whole.buffer) continue;
         if (status != QUERN_OK || (is_image && quern_is_empty(&operand->whole))) {
             clReleaseMemObject(operand->whole.buffer);

@@ -2,12 +2,13 @@
 //!
 //! Every parameter's name starts with `arg_`, since no list could hold all of C's macros.
 
+mod structs;
 mod tables;
 
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
-use super::{BANNER, documentation, interfaces};
+use super::{BANNER, Names, Structs, documentation, interfaces};
 use crate::bundle::Bundle;
 use crate::output::Outline;
 use crate::signature::{Interface, Parameter, ParameterKind};
@@ -40,19 +41,18 @@ pub fn c_header(bundle: &Bundle, prefix: &str) -> String {
     );
     write_release_check(&mut code);
     write_support(&mut code, API);
+    let mut names = Names::new(interfaces(bundle).map(|it| &it.name), |_| false);
+    let structs = Structs::new(bundle, |name| format!("{prefix}_{}", names.fresh(name)));
+    structs.0.iter().for_each(|(name, record)| structs::declare(&mut code, name, record, &structs));
     for interface in interfaces(bundle) {
-        // Neither a comment's end, nor its start, nor a trigraph may appear within it.
-        let doc = documentation(interface).replace("*/", "* /").replace("/*", "/ *");
-        code.line("/**");
-        code.lines(" * ", &doc.replace("??", "? ?"));
-        code.line(" */");
-        code.line(format!("{};", prototype(&prefix, interface)));
+        write_comment(&mut code, &documentation(interface));
+        code.line(format!("{};", prototype(&prefix, interface, &structs)));
         code.line("");
     }
     code.lines("", "/* An application needs nothing below this line. */\n\n");
     SUPPORT.into_iter().for_each(|part| write_support(&mut code, part));
     for (position, interface) in interfaces(bundle).enumerate() {
-        code.block(prototype(&prefix, interface), |code| {
+        code.block(prototype(&prefix, interface, &structs), |code| {
             tables::write_entry(code, bundle, position);
             let pointers = interface.parameters.iter().map(pointer_to).chain(["NULL".into()]);
             code.line(format!("const void *const arguments[] = {{{}}};", pointers.format(", ")));
@@ -84,19 +84,40 @@ fn write_support(code: &mut Outline, part: &str) {
     code.lines("", &(paragraphs.format("\n\n").to_string() + "\n"));
 }
 
-fn prototype(prefix: &str, Interface { name, parameters, .. }: &Interface) -> String {
+/// Neither a comment's end, nor its start, nor a trigraph may appear within it.
+fn write_comment(code: &mut Outline, text: &str) {
+    if !text.is_empty() {
+        code.line("/**");
+        code.lines(" * ", &text.replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?"));
+        code.line(" */");
+    }
+}
+
+fn prototype(
+    prefix: &str,
+    Interface { name, parameters, .. }: &Interface,
+    structs: &Structs,
+) -> String {
     let parameters = parameters.iter().sorted_by_key(|it| it.direction == Direction::Out);
-    let parameters = parameters.map(|it| format!(", {}", declaration(it))).join("");
+    let parameters = parameters.map(|it| format!(", {}", declaration(it, structs))).join("");
     format!("static inline quern_status {prefix}_{name}(quern_host *host{parameters})")
 }
 
-fn declaration(Parameter { name, direction, kind, .. }: &Parameter) -> String {
+fn scalar_type(scalar: Scalar) -> String {
+    match scalar {
+        Scalar::Bool => "bool".into(),
+        _ => format!("cl_{}", scalar.opencl_name()),
+    }
+}
+
+fn declaration(parameter: &Parameter, structs: &Structs) -> String {
+    let Parameter { name, direction, kind, record, .. } = parameter;
+    if let Some(record) = record.as_ref().filter(|_| parameter.is_struct_value()) {
+        return format!("{} arg_{name}", structs.name_of(record));
+    }
     match (kind, direction) {
         (&ParameterKind::Value { element: Type { scalar, lanes } }, _) => {
-            let ty = match scalar {
-                Scalar::Bool => "bool".into(),
-                _ => format!("cl_{}", scalar.opencl_name()),
-            };
+            let ty = scalar_type(scalar);
             match lanes {
                 1 => format!("{ty} arg_{name}"),
                 _ => format!("const {ty} arg_{name}[{lanes}]"),
@@ -110,12 +131,13 @@ fn declaration(Parameter { name, direction, kind, .. }: &Parameter) -> String {
     }
 }
 
-fn pointer_to(Parameter { name, direction, kind, .. }: &Parameter) -> String {
+fn pointer_to(parameter: &Parameter) -> String {
+    let Parameter { name, direction, kind, .. } = parameter;
     let is_by_value = match kind {
         ParameterKind::Value { element } => !element.is_vector(),
         ParameterKind::Sampler { .. } => true,
         ParameterKind::Image { .. } => *direction != Direction::Out,
-        ParameterKind::Tensor { .. } | ParameterKind::Element { .. } => false,
+        ParameterKind::Tensor { .. } | ParameterKind::Element { .. } => parameter.is_struct_value(),
     };
     format!("{}arg_{name}", if is_by_value { "&" } else { "" })
 }

@@ -75,7 +75,13 @@ typedef enum quern_kind {
     QUERN_SAMPLER
 } quern_kind;
 
-enum { QUERN_OUT = 1, QUERN_INOUT = 2, QUERN_PIXELS_ONLY = 4, QUERN_NEAREST_ONLY = 8 };
+enum {
+    QUERN_OUT = 1,
+    QUERN_INOUT = 2,
+    QUERN_PIXELS_ONLY = 4,
+    QUERN_NEAREST_ONLY = 8,
+    QUERN_BY_VALUE = 16 /* one struct, which kernels read from a buffer */
+};
 
 /* A parameter, or a scratch tensor. */
 typedef struct quern_declaration {
@@ -83,7 +89,10 @@ typedef struct quern_declaration {
     quern_kind kind;
     int flags;
     quern_scalar scalar;
+    /* Or the bytes of a struct. Only that has a name and an alignment here. */
     int lanes;
+    const char *record;
+    int alignment;
     quern_rows extents;
     cl_mem_object_type image;
     /* The name that holds an integer parameter's value, or -1. */
@@ -113,11 +122,17 @@ typedef enum quern_action {
     QUERN_PASS_FAULT_RECORD
 } quern_action;
 
+/* A place in the source, and the calls that led there as the end of a message. */
+typedef struct quern_location {
+    const char *position, *calls;
+} quern_location;
+
 typedef struct quern_step {
     quern_action action;
     int subject;
     quern_rows formulas, children;
-    const char *text, *location;
+    const char *text;
+    quern_location location;
 } quern_step;
 
 typedef struct quern_function {
@@ -141,7 +156,8 @@ typedef struct quern_table {
 
 /* `message` is a format that takes the two details of the fault record, or fewer. */
 typedef struct quern_fault {
-    const char *message, *location;
+    const char *message;
+    quern_location location;
 } quern_fault;
 
 /* How an entry point runs on the devices that pass a test. */
@@ -213,6 +229,8 @@ struct quern_host {
     /* Reused from call to call, which an in-order queue makes safe. */
     quern_buffer *scratch;
     int scratch_count;
+    /* Where a map reads the inputs that its result overwrites. */
+    quern_buffer snapshot;
     /* Stands in for the buffer of an empty tensor. */
     cl_mem spare;
     quern_record records[QUERN_FAULT_RECORDS];
@@ -238,6 +256,10 @@ typedef struct quern_operand {
     /* The most that a scratch tensor has taken, and the number of the buffer that it now has. */
     size_t bytes;
     int buffer;
+    /* Whether it is an input of a map and the result too, and so is read from the snapshot. */
+    bool is_overwritten;
+    /* The caller's struct, if it is passed by value. */
+    const void *contents;
     quern_sampler sampler;
     cl_sampler sampler_handle;
     unsigned char value[128];
@@ -289,12 +311,13 @@ static inline quern_status quern_check_memory(quern_host *host, const void *memo
     return memory ? QUERN_OK : QUERN_FAIL(host, QUERN_DRIVER_ERROR, "out of host memory");
 }
 
-/* Starts the message of a failure with a place in the source. */
-static inline quern_status quern_at(quern_host *host, quern_status status, const char *location) {
+/* Adds a place in the source to the message of a failure. */
+static inline quern_status quern_at(quern_host *host, quern_status status,
+                                    quern_location location) {
     char cause[sizeof host->message];
     if (status == QUERN_OK) return status;
     memcpy(cause, host->message, sizeof cause);
-    return QUERN_FAIL(host, status, "%s: %s", location, cause);
+    return QUERN_FAIL(host, status, "%s: %s%s", location.position, cause, location.calls);
 }
 
 static inline const char *quern_scalar_name(quern_scalar scalar) {

@@ -136,10 +136,14 @@ impl Tables {
                 ("SAMPLER", Type::BOOL, &[][..])
             }
         };
-        let (name, ty) = (string(&parameter.name), string(&parameter.kind.to_string()));
+        let (name, ty) = (string(&parameter.name), string(&parameter.ty()));
+        flags.extend(parameter.is_struct_value().then_some("QUERN_BY_VALUE"));
         let flags = if flags.is_empty() { "0".into() } else { flags.join(" | ") };
-        let (scalar, lanes, extents) =
-            (constant(element.scalar), element.lanes, self.list(extents));
+        let (scalar, extents) = (constant(element.scalar), self.list(extents));
+        let lanes = match &parameter.record {
+            Some(it) => format!("{}, {}, {}", it.size, string(&it.name), it.alignment),
+            None => format!("{}, NULL, 0", element.lanes),
+        };
         self.declarations.push(format!(
             "{{{name}, {ty}, QUERN_{kind}, {flags}, {scalar}, {lanes}, {extents}, {object}, {value_name}, {buffer}}}"
         ));
@@ -153,7 +157,7 @@ impl Tables {
         let steps = self.steps(build, &entry.steps);
         let faults = entry.faults.iter().map(|site| {
             let format = site.fault.template().replace("{0}", "%d").replace("{1}", "%d");
-            format!("{{{}, {}}}", string(&format), string(&site.location.to_string()))
+            format!("{{{}, {}}}", string(&format), place(&site.location))
         });
         let faults = append(&mut self.faults, faults);
         format!("{{{devices}, {needs}, {steps}, {faults}}}")
@@ -430,9 +434,14 @@ impl Display for Row<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { action, subject, formulas, children, text, location } = self;
         let text = text.map_or("NULL".into(), string);
-        let location = location.map_or("NULL".into(), |location| string(&location.to_string()));
+        let location = location.map_or("{NULL, NULL}".into(), place);
         write!(f, "{{QUERN_{action}, {subject}, {formulas}, {children}, {text}, {location}}}")
     }
+}
+
+/// A `quern_location`.
+fn place(location: &Location) -> String {
+    format!("{{{}, {}}}", string(&location.to_string()), string(&location.trail()))
 }
 
 /// The C enumerator for a word of the signature's JSON: `ceil_div` is `QUERN_CEIL_DIV`.

@@ -44,6 +44,25 @@ static inline quern_tensor quern_packed(cl_mem buffer, quern_scalar scalar, int 
     return tensor;
 }
 
+static inline quern_tensor quern_packed_structs(cl_mem buffer, size_t size, int rank,
+                                                const int64_t *shape) {
+    int64_t with_bytes[QUERN_MAX_AXES] = {0};
+    if (rank >= 0 && rank < QUERN_MAX_AXES) {
+        for (int axis = 0; axis < rank; axis++) with_bytes[axis] = shape[axis];
+        with_bytes[rank] = (int64_t)size;
+    }
+    return quern_packed(buffer, QUERN_U8, rank < 0 ? rank : rank + 1, with_bytes);
+}
+
+static inline bool quern_is_same_view(const quern_tensor *a, const quern_tensor *b) {
+    if (a->buffer != b->buffer || a->scalar != b->scalar || a->rank != b->rank) return false;
+    for (int axis = 0; axis < a->rank; axis++) {
+        if (a->shape[axis] != b->shape[axis]) return false;
+        if (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis]) return false;
+    }
+    return a->offset == b->offset;
+}
+
 static inline quern_status quern_permute(quern_host *host, quern_tensor *tensor, const char *from,
                                          const char *to) {
     quern_tensor permuted = *tensor;

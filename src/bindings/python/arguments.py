@@ -27,9 +27,26 @@ _DTYPES: dict[str, np.dtype[Any]] = {"bool": np.dtype(np.bool_)} | {
 
 
 def _element(declared: _Json) -> tuple[np.dtype[Any], int]:
-    """The scalar type and the lanes of a parameter or a scratch tensor."""
+    """The scalar type and the lanes of a parameter or a scratch tensor. A struct's are bytes."""
+    if "struct" in declared:
+        return _DTYPES["u8"], declared["struct"]["size"]
     scalar, _, lanes = declared["element"].partition("x")
     return _DTYPES[scalar], int(lanes or 1)
+
+
+def _struct_dtype(struct: _Json) -> np.dtype[Any]:
+    def format_of(field: _Json) -> tuple[np.dtype[Any], tuple[int, ...]]:
+        if not isinstance(field["element"], str):
+            return _struct_dtype(field["element"]), tuple(field["extents"])
+        dtype, lanes = _element(field)
+        return dtype, (*field["extents"], *[lanes] * (lanes > 1))
+
+    fields = struct["fields"]
+    names, offsets = [it["name"] for it in fields], [it["offset"] for it in fields]
+    formats = [np.dtype(format_of(it)) for it in fields]
+    return np.dtype(
+        {"names": names, "formats": formats, "offsets": offsets, "itemsize": struct["size"]}
+    )
 
 
 def _scalar_name(dtype: np.dtype[Any]) -> str:
@@ -39,6 +56,10 @@ def _scalar_name(dtype: np.dtype[Any]) -> str:
 def _declared(parameter: _Json) -> str:
     """A parameter's type as Quern source writes it."""
     ty: str = parameter.get("element", "sampler")
+    if "struct" in parameter:
+        ty = parameter["struct"]["name"]
+        if parameter.get("extents") == [] and parameter["direction"] == "in":
+            return ty
     if parameter["kind"] == "image":
         ty = f"{parameter['image']}<{ty}>"
     if "extents" in parameter:
@@ -53,6 +74,8 @@ def _mismatch(parameter: _Json, found: Any, detail: str = "") -> ArgumentError:
     else:
         shown = f"{found!r:.60}"
     wanted = whole + _declared(parameter)
+    if "struct" in parameter:
+        wanted += f" (u8, with a last axis of {parameter['struct']['size']})"
     return ArgumentError(f"`{parameter['name']}` takes {wanted}, found {shown}{detail}")
 
 
@@ -113,36 +136,57 @@ def _sampler_bits(normalized: bool, addressing: int, filtering: int) -> int:
 
 
 def _accept_tensor(parameter: _Json, given: Any) -> _Tensor:
-    name, (dtype, lanes) = parameter["name"], _element(parameter)
-    if not isinstance(given, (np.ndarray, cla.Array)) or given.dtype != dtype:
+    name, (dtype, lanes), struct = parameter["name"], _element(parameter), parameter.get("struct")
+    if not isinstance(given, (np.ndarray, cla.Array)):
         raise _mismatch(parameter, given)
-    rank = len(given.shape) - (lanes > 1)
+    shape, steps = tuple(given.shape), tuple(given.strides)
+    if struct and given.dtype == _struct_dtype(struct):
+        shape, steps = (*shape, lanes), (*steps, 1)
+    elif given.dtype != dtype:
+        raise _mismatch(parameter, given)
+    has_lanes, unit = lanes > 1 or struct is not None, "bytes" if struct else "lanes"
+    rank = len(shape) - has_lanes
     if parameter["kind"] == "tensor" and rank != len(parameter["extents"]):
         raise _mismatch(parameter, given)
-    if lanes > 1 and given.shape[-1:] != (lanes,):
-        raise _mismatch(parameter, given, f", whose last axis is not {lanes} lanes")
-    if (extent := max(given.shape, default=0)) > _I32_MAX:
+    if has_lanes and shape[-1:] != (lanes,):
+        raise _mismatch(parameter, given, f", whose last axis is not {lanes} {unit}")
+    if (extent := max(shape, default=0)) > _I32_MAX:
         raise ArgumentError(f"`{name}` has an extent of {extent}, but each must be below 2^31")
-    extents = [int(extent) for extent in given.shape[:rank]]
+    extents = [int(extent) for extent in shape[:rank]]
     if isinstance(given, np.ndarray) or given.size == 0:
         return _Tensor(extents)
-    if any(step % dtype.itemsize for step in (*given.strides, given.offset)):
+    if any(step % dtype.itemsize for step in (*steps, given.offset)):
         raise ArgumentError(f"the strides and the offset of `{name}` must be whole scalars")
-    strides = [int(stride) // dtype.itemsize for stride in given.strides]
+    strides = [int(step) // dtype.itemsize for step in steps]
     if lanes > 1 and strides[-1] != 1:
         raise ArgumentError(
-            f"the lanes of `{name}` must be consecutive, found a stride of {strides[-1]}"
+            f"the {unit} of `{name}` must be consecutive, found a stride of {strides[-1]}"
         )
-    spans = [
-        (extent - 1) * stride for extent, stride in zip(given.shape, given.strides, strict=True)
-    ]
-    low = given.offset + sum(span for span in spans if span < 0)
-    high = given.offset + sum(span for span in spans if span > 0) + dtype.itemsize
-    if low < 0 or high > (size := _buffer_of(given).size):
+    reach, size, offset = _reach(given), _buffer_of(given).size, int(given.offset)
+    if reach.start < 0 or reach.stop > size:
         raise ArgumentError(f"`{name}` reaches outside its buffer of {size} bytes")
-    offset = int(given.offset)
     address = _start_of(_buffer_of(given)) + offset
-    return _Tensor(extents, strides[:rank], offset // dtype.itemsize, address)
+    tensor = _Tensor(extents, strides[:rank], offset // dtype.itemsize, address)
+    if struct:
+        _check_alignment(name, struct, tensor)
+    return tensor
+
+
+def _check_alignment(name: str, struct: _Json, tensor: _Tensor) -> None:
+    axes = zip(tensor.extents, tensor.strides, strict=True)
+    for step in *(abs(stride) for extent, stride in axes if extent > 1), tensor.offset:
+        if step % struct["alignment"]:
+            raise ArgumentError(
+                f"each `{struct['name']}` in `{name}` must be aligned to {struct['alignment']} "
+                f"bytes, found a stride or an offset of {step}"
+            )
+
+
+def _reach(array: cla.Array) -> range:
+    """The bytes of its buffer from the first that it touches to the last."""
+    spans = [(extent - 1) * step for extent, step in zip(array.shape, array.strides, strict=True)]
+    low = array.offset + sum(span for span in spans if span < 0)
+    return range(low, low + sum(map(abs, spans)) + array.dtype.itemsize)
 
 
 def _start_of(buffer: Any) -> int:
@@ -229,6 +273,16 @@ def _share(a: NDArray[Any], b: NDArray[Any]) -> str:
         return "shares" * np.shares_memory(a, b, typing.cast("Any", _OVERLAP_PATIENCE))
     except RuntimeError:
         return "may share"
+
+
+def _is_same_view(a: Any, b: Any) -> bool:
+    def describe(array: Any) -> tuple[Any, ...]:
+        memory, view = _footprint(array)
+        axes = zip(view.shape, view.strides, strict=True)
+        steps = [(extent, stride * (extent > 1)) for extent, stride in axes]
+        return _identity(memory), view.__array_interface__["data"][0], view.dtype, steps
+
+    return b is not None and b.size > 0 and describe(a) == describe(b)
 
 
 def _check_overlaps(parameters: _Json, arguments: abc.Sequence[Any]) -> None:

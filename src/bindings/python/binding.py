@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import abc
 from typing import Any
 
+import pyopencl.array as cla
+
 from .arguments import (
     _I32_MAX,
     _accept_image,
@@ -15,6 +17,8 @@ from .arguments import (
     _check_storage,
     _declared,
     _element,
+    _is_same_view,
+    _reach,
     _sampler_bits,
 )
 from .errors import ArgumentError
@@ -27,6 +31,12 @@ def _place(location: _Json) -> str:
     return "{file}:{line}:{column}".format(**location)
 
 
+def _trail(location: _Json) -> str:
+    """The calls that led to a place, as the end of a message."""
+    calls = location.get("calls", [])
+    return "".join(f"; in `{call['callee']}`, called at {_place(call)}" for call in calls)
+
+
 class _Binding:
     """Arguments that fit an entry point: names first, then requirements, then other extents."""
 
@@ -34,24 +44,34 @@ class _Binding:
         self.names = _Names()
         self.values: dict[str, Any] = {}
         self.tensors: dict[str, _Tensor] = {}
+        # Kernels take it that nothing changes their inputs. So those of a map that are the very view
+        # that its result is are bound to a snapshot of the bytes that they reach.
+        self.overwritten: list[str] = []
         self._origins: dict[str, str] = {}
         parameters = entry["parameters"]
         for parameter, given in zip(parameters, arguments, strict=True):
             self._accept(parameter, given)
-        for parameter in sorted(parameters, key=lambda it: it["name"] not in self.tensors):
-            self._learn_names(parameter)
+        self._find_overwritten(parameters, arguments)
+        self._learn_names(parameters)
         for requirement in entry["requirements"]:
-            condition = requirement["condition"]
-            lead = f"{_place(requirement['location'])}: `require {requirement['text']}`"
-            if not self.names.demand(condition, 64, f"{lead}: "):
-                raise ArgumentError(f"{lead} does not hold{self.names.explain(condition)}")
+            try:
+                self._require(requirement["condition"], f"`require {requirement['text']}`")
+            except ArgumentError as error:
+                at = requirement["location"]
+                raise ArgumentError(f"{_place(at)}: {error}{_trail(at)}") from None
         for parameter in parameters:
             if "extents" in parameter:
                 self._settle_extents(parameter)
         if entry["kind"] == "map":
             self._bind_map([it for it in parameters if it["kind"] == "element"], entry)
-        _check_overlaps(parameters, arguments)
+        pairs = zip(parameters, arguments, strict=True)
+        apart = [None if it["name"] in self.overwritten else given for it, given in pairs]
+        _check_overlaps(parameters, apart)
         _check_storage(parameters, arguments)
+
+    def _require(self, condition: _Json, lead: str) -> None:
+        if not self.names.demand(condition, 64, f"{lead}: "):
+            raise ArgumentError(f"{lead} does not hold{self.names.explain(condition)}")
 
     def _accept(self, parameter: _Json, given: Any) -> None:
         name, kind = parameter["name"], parameter["kind"]
@@ -69,21 +89,36 @@ class _Binding:
             accept = _accept_image if kind == "image" else _accept_tensor
             self.tensors[name] = accept(parameter, given)
 
-    def _learn_names(self, parameter: _Json) -> None:
+    def _find_overwritten(self, parameters: _Json, arguments: abc.Sequence[Any]) -> None:
+        for parameter, given in zip(parameters[:-1], arguments, strict=False):
+            if parameter["kind"] == "element" and _is_same_view(given, arguments[-1]):
+                self.overwritten.append(parameter["name"])
+                if isinstance(given, cla.Array):
+                    tensor = self.tensors[parameter["name"]]
+                    tensor.address = int(given.offset - _reach(given).start)
+                    tensor.offset = tensor.address // _element(parameter)[0].itemsize
+
+    def _learn_names(self, parameters: _Json) -> None:
+        given = [it for it in parameters if it["name"] in self.tensors]
+        axes = [(it, *axis) for it in given for axis in enumerate(it.get("extents", []))]
+        for parameter, axis, formula in axes:
+            if isinstance(formula, str) and not self._solve(parameter, axis, formula):
+                self._check_extent(parameter, axis)
+        while any(self._solve(*axis) for axis in axes):
+            pass
+        for parameter in parameters:
+            for formula in parameter.get("extents", []):
+                if parameter not in given and (unknowns := self.names.unknowns(formula)):
+                    raise ArgumentError(
+                        f"the shape of `{parameter['name']}: {_declared(parameter)}` must be "
+                        f"given, since no other argument has the extent {unknowns[0]}"
+                    )
+
+    def _solve(self, parameter: _Json, axis: int, formula: _Json) -> bool:
         name = parameter["name"]
-        for axis, formula in enumerate(parameter.get("extents", [])):
-            if not isinstance(formula, str):
-                continue
-            if formula in self.names:
-                if name in self.tensors:
-                    self._check_extent(parameter, axis)
-            elif name in self.tensors:
-                self.names[formula], self._origins[formula] = self.tensors[name].extents[axis], name
-            else:
-                raise ArgumentError(
-                    f"the shape of `{name}: {_declared(parameter)}` must be given, "
-                    f"since no other argument has the extent {formula}"
-                )
+        if solved := self.names.solve(formula, self.tensors[name].extents[axis]):
+            self._origins[solved] = name
+        return solved is not None
 
     def _settle_extents(self, parameter: _Json) -> None:
         name, formulas = parameter["name"], parameter["extents"]

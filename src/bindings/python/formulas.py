@@ -87,6 +87,15 @@ def _symbols(formula: _Json) -> abc.Iterator[str]:
         yield _text(formula)
 
 
+def _is_linear(formula: _Json, symbol: str) -> bool:
+    """Whether only sums and products stand above a symbol."""
+    if not isinstance(formula, list):
+        return True
+    if formula[0] in ("add", "sub", "mul"):
+        return _is_linear(formula[1], symbol) and _is_linear(formula[2], symbol)
+    return symbol not in _symbols(formula)
+
+
 class _Names(dict[str, int]):
     """The value of each symbol, by its text."""
 
@@ -110,6 +119,23 @@ class _Names(dict[str, int]):
         if not -(1 << (bits - 1)) <= value < 1 << (bits - 1):
             raise ArithmeticError(f"`{_text(formula)}` overflows")
         return value
+
+    def unknowns(self, formula: _Json) -> list[str]:
+        return [symbol for symbol in _symbols(formula) if symbol not in self]
+
+    def solve(self, formula: _Json, wanted: int) -> str | None:
+        """Gives a value to the only unknown, if the formula is linear in it, and says which that is.
+        Where none would fit, the extent's own check says so."""
+        unknowns = self.unknowns(formula)
+        if len(unknowns) != 1 or not _is_linear(formula, unknowns[0]):
+            return None
+        try:
+            at = [_Names(self | {unknowns[0]: guess}).evaluate(formula, 64) for guess in (0, 1)]
+        except ArithmeticError:
+            return None
+        slope = at[1] - at[0]
+        self[unknowns[0]] = slope and max(_quotient(wanted - at[0], slope), 0)
+        return unknowns[0]
 
     def holds(self, condition: _Json) -> bool:
         try:

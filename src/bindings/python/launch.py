@@ -11,12 +11,13 @@ import pyopencl as cl
 import pyopencl.array as cla
 
 from .arguments import _I32_MAX, _element
-from .binding import _Binding, _place
+from .binding import _Binding, _place, _trail
 from .devices import _check_needs, default_queue
 from .errors import ArgumentError, DriverError, FaultError, UnsupportedError
 from .formulas import _Json, _Names, _Tensor, _text
 from .kernels import _Build, _choose_build, _fall_back, _Kernel
-from .transfer import _Memory, _new_buffer, _place_image, _place_tensor, _upload
+from .structs import _as_array
+from .transfer import _Memory, _new_buffer, _place_image, _place_tensor, _snapshot, _upload
 
 _FAULT_WORDS = 3
 # The key of the fault record among a call's operands, which no name can be.
@@ -118,7 +119,8 @@ class _Walk:
                     try:
                         self._stage(step)
                     except (ArgumentError, DriverError, UnsupportedError) as error:
-                        raise type(error)(f"{_place(step['location'])}: {error}") from None
+                        at = step["location"]
+                        raise type(error)(f"{_place(at)}: {error}{_trail(at)}") from None
                 case "repeat":
                     leaving = self._repeat(step)
                 case "loop":
@@ -255,8 +257,9 @@ def _choose_queue(queue: cl.CommandQueue | None, on_device: dict[str, Any]) -> c
 
 def _call(builds: list[_Build], name: str, queue: cl.CommandQueue | None, *arguments: Any) -> Any:
     """Runs an entry point, and gives the one argument that it writes, or a tuple of them."""
-    binding = _Binding(builds[0].entries[name], arguments)
     parameters = builds[0].entries[name]["parameters"]
+    arguments = tuple(map(_as_array, parameters, arguments))
+    binding = _Binding(builds[0].entries[name], arguments)
     given = {it["name"]: argument for it, argument in zip(parameters, arguments, strict=True)}
     on_device = {key: it for key, it in given.items() if isinstance(it, (cla.Array, cl.Image))}
     queue = _choose_queue(queue, on_device)
@@ -281,6 +284,11 @@ def _call(builds: list[_Build], name: str, queue: cl.CommandQueue | None, *argum
             operands[key] = memory.handle
             written += [memory] * (parameter["direction"] != "in")
     events = [event for it in on_device.values() for event in getattr(it, "events", ())]
+    # A NumPy array has been copied already.
+    if overwritten := [key for key in binding.overwritten if key in on_device]:
+        snapshot, taken = _snapshot(queue, given[overwritten[0]], events)
+        operands.update(dict.fromkeys(overwritten, snapshot))
+        events = [taken]
     enqueuer = _Enqueuer(queue, operands, events)
     enqueuer.provide(rehearsal.scratch_bytes)
     _Walk(build, queue, name, binding.names, enqueuer).steps(entry["steps"])
@@ -297,5 +305,5 @@ def _call(builds: list[_Build], name: str, queue: cl.CommandQueue | None, *argum
 def _raise_fault(entry: _Json, messages: list[str], site: int, *details: int) -> None:
     if site:
         at = entry["faults"][site - 1]["location"]
-        message = f"{_place(at)}: {messages[site - 1].format(*details)}"
+        message = f"{_place(at)}: {messages[site - 1].format(*details)}{_trail(at)}"
         raise FaultError(message, at["file"], at["line"], at["column"])

@@ -2,18 +2,19 @@
 
 use itertools::Itertools;
 
-use super::{BANNER, Named, Names, documentation, interfaces, is_among};
+use super::{BANNER, Named, Names, Structs, documentation, interfaces, is_among, printable};
 use crate::bundle::{Build, Bundle};
 use crate::output::Outline;
-use crate::signature::{Interface, Parameter, ParameterKind};
+use crate::signature::{FieldType, Interface, Parameter, ParameterKind, Record};
 use crate::types::{Scalar, Type};
 
 /// Each may import from those before it.
-const SUPPORT: [&str; 8] = [
+const SUPPORT: [&str; 9] = [
     include_str!("errors.py"),
     include_str!("formulas.py"),
     include_str!("devices.py"),
     include_str!("arguments.py"),
+    include_str!("structs.py"),
     include_str!("binding.py"),
     include_str!("transfer.py"),
     include_str!("kernels.py"),
@@ -34,6 +35,7 @@ const GLOBALS: &str = "Any ArgumentError ArithmeticError AttributeError DriverEr
 pub fn python_module(bundle: &Bundle) -> String {
     let mut names = Names::new(interfaces(bundle).map(|it| &it.name), is_reserved_global);
     let functions = interfaces(bundle).map(|it| (names.of(&it.name), it)).collect_vec();
+    let structs = Structs::new(bundle, |name| names.fresh(name));
 
     let mut code = Outline::new("    ");
     code.line(format!("\"\"\"Kernels over PyOpenCL and NumPy. {BANNER}\"\"\""));
@@ -43,9 +45,11 @@ pub fn python_module(bundle: &Bundle) -> String {
         let own =
             ["ArgumentError", "DriverError", "FaultError", "UnsupportedError", "default_queue"];
         let names = own.into_iter().chain(functions.iter().map(|(name, _)| name.as_str()));
+        let names = names.chain(structs.0.iter().map(|(name, _)| name.as_str()));
         names.for_each(|name| code.line(format!("{name:?},")));
     });
     code.line("]");
+    structs.0.iter().for_each(|(name, record)| write_struct(&mut code, name, record, &structs));
     for (name, interface) in &functions {
         write_function(&mut code, name, interface);
     }
@@ -90,6 +94,30 @@ fn write_imports(code: &mut Outline) {
     for (_, lines) in &imports.chunk_by(|line| group(line)) {
         lines.chain([""]).for_each(|line| code.line(line));
     }
+}
+
+fn write_struct(code: &mut Outline, name: &str, record: &Record, structs: &Structs) {
+    let formats = record.fields.iter().map(|field| {
+        let element = match &field.element {
+            FieldType::Value(ty) => format!("np.{}", numpy_type(ty.scalar)),
+            FieldType::Record(inner) => structs.name_of(inner).into(),
+        };
+        match &field.shape()[..] {
+            [] => element,
+            [only] => format!("({element}, ({only},))"),
+            shape => format!("({element}, ({}))", shape.iter().format(", ")),
+        }
+    });
+    let fields = || record.fields.iter();
+    code.line("");
+    code.lines("#: ", &printable(&record.doc));
+    code.under(format!("{name}: np.dtype[np.void] = np.dtype({{"), |code| {
+        code.line(format!("\"names\": [{}],", fields().map(|it| string(&it.name)).format(", ")));
+        code.line(format!("\"formats\": [{}],", formats.format(", ")));
+        code.line(format!("\"offsets\": [{}],", fields().map(|it| it.offset).format(", ")));
+        code.line(format!("\"itemsize\": {},", record.size));
+    });
+    code.line("})");
 }
 
 /// Where a call's tensors and images are, which decides where its outputs are allocated.
@@ -142,10 +170,15 @@ fn write_heading(code: &mut Outline, name: &str, parameters: &[Named], side: Sid
 
 fn is_array(parameter: &Parameter) -> bool {
     !matches!(parameter.kind, ParameterKind::Value { .. } | ParameterKind::Sampler { .. })
+        && !parameter.is_struct_value()
 }
 
 fn type_of(parameter: &Parameter, side: Side) -> String {
     let (host, device) = match parameter.kind {
+        _ if parameter.is_struct_value() => {
+            return "abc.Mapping[str, Any] | tuple[Any, ...] | np.void | NDArray[Any]".into();
+        }
+        _ if parameter.record.is_some() => ("NDArray[Any]".into(), "cla.Array"),
         ParameterKind::Value { element } => return value_type(element),
         ParameterKind::Sampler { .. } => return "str".into(),
         ParameterKind::Tensor { element, .. } | ParameterKind::Element { element } => {

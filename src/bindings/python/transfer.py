@@ -10,7 +10,7 @@ import pyopencl as cl
 import pyopencl.array as cla
 from numpy.typing import NDArray
 
-from .arguments import _TEXELS, _buffer_of, _element, _scalar_name
+from .arguments import _TEXELS, _buffer_of, _element, _reach, _scalar_name, _struct_dtype
 from .formulas import _Json
 
 
@@ -67,11 +67,23 @@ def _upload(context: cl.Context, contents: bytes) -> cl.Buffer:
     return cl.Buffer(context, flags, hostbuf=np.frombuffer(contents or b"\0", np.uint8))
 
 
+def _snapshot(
+    queue: cl.CommandQueue, array: cla.Array, events: list[cl.Event]
+) -> tuple[cl.Buffer, cl.Event]:
+    """Copies the bytes that an array reaches to the start of a new buffer."""
+    reach = _reach(array)
+    copy, source = _new_buffer(queue.context, len(reach)), _buffer_of(array)
+    return copy, cl.enqueue_copy(
+        queue, copy, source, src_offset=reach.start, byte_count=len(reach), wait_for=events
+    )
+
+
 def _place_tensor(
     queue: cl.CommandQueue, parameter: _Json, given: Any, extents: list[int], on_device: bool
 ) -> _Memory:
     if given is None:
-        dtype, lanes = _element(parameter)
+        struct = parameter.get("struct")
+        dtype, lanes = (_struct_dtype(struct), 1) if struct else _element(parameter)
         shape = (*extents, lanes) if lanes > 1 else tuple(extents)
         given = cla.Array(queue, shape, dtype) if on_device else np.empty(shape, dtype)
     if isinstance(given, cla.Array) and given.size:

@@ -5,10 +5,11 @@ use std::path::Path;
 use clap::Args;
 use itertools::Itertools;
 
+use super::structs;
 use crate::cli::value;
 use crate::error::{Error, Result, bail};
 use crate::plan::{self, Binding, Given, Place};
-use crate::signature::{Interface, Parameter, ParameterKind};
+use crate::signature::{Interface, Parameter, ParameterKind, Record};
 use crate::tensor::files::Loaded;
 use crate::tensor::parse::{Text, element};
 use crate::tensor::{PrintMode, Tensor};
@@ -17,8 +18,8 @@ use crate::types::{Constant, Direction, Layout, Sampler, Scalar, Type, View};
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Arguments")]
 pub struct InputFlags {
-    /// Bind a parameter, or without NAME= the next one: a tensor string, a number, a sampler,
-    /// SHAPExTYPE=random, @FILE, or SHAPExTYPE=@FILE for raw bytes
+    /// Bind a parameter, or without NAME= the next one: a tensor string, a number, a sampler, a
+    /// struct as JSON, SHAPExTYPE=random, @FILE, or SHAPExTYPE=@FILE for raw bytes
     #[arg(short = 'i', long = "input", value_name = "NAME=VALUE", allow_hyphen_values = true)]
     pub values: Vec<String>,
     /// The layout that an input is in, or that an output is wanted in
@@ -89,8 +90,11 @@ impl InputFlags {
 
     /// An input that costs no memory: the shape of a tensor string that has no data of its own, or
     /// any value for a missing one that no formula can name.
-    fn outline(&self, Parameter { kind, .. }: &Parameter, text: Option<&str>) -> Option<Input> {
-        let wanted = match *kind {
+    fn outline(&self, parameter: &Parameter, text: Option<&str>) -> Option<Input> {
+        if text.is_none() && parameter.is_struct_value() {
+            return View::packed(Scalar::U8, vec![parameter.lanes()?]).ok().map(Input::Shape);
+        }
+        let wanted = match parameter.kind {
             ParameterKind::Value { element } => {
                 let is_idle = text.is_none() && (element.is_vector() || element.scalar.is_float());
                 return is_idle.then(|| Input::Value(Constant::splat(element, 0)));
@@ -109,8 +113,12 @@ impl InputFlags {
         (contents.trim() == "random" && !has_no_header(text?)).then_some(Input::Shape(view))
     }
 
-    pub fn input(&self, Parameter { name, kind, .. }: &Parameter, text: &str) -> Result<Input> {
+    pub fn input(&self, parameter: &Parameter, text: &str) -> Result<Input> {
+        let Parameter { name, kind, record, .. } = parameter;
         let origin = format!("--input {name}");
+        if let Some(record) = record {
+            return self.structs(name, record, text, &origin).map(Input::Array);
+        }
         match *kind {
             ParameterKind::Sampler { .. } => {
                 text.parse().map(Input::Sampler).map_err(|error: Error| error.about(origin))
@@ -147,15 +155,42 @@ impl InputFlags {
             Ok(bits) if bits.is_empty() => bail!(Data, "{origin}: the value is empty"),
             Ok(bits) => bits,
             Err(error) if has_no_header(text) && !Path::new(text).is_file() => return Err(error),
-            // Equal strings for two parameters must not give equal values.
-            Err(_) => {
-                let mix = |seed: u64, byte| seed.wrapping_mul(0x100_0000_01b3) ^ u64::from(byte);
-                return value::read(text, origin, origin.bytes().fold(self.seed, mix));
-            }
+            Err(_) => return value::read(text, origin, self.seed_for(origin)),
         };
         let mut tensor = Tensor::zeros(scalar, list.nesting()?)?;
         tensor.fill(bits);
         Ok(Loaded { tensor, is_picture: false, mode: PrintMode::Typed })
+    }
+
+    /// Reads JSON, or else the bytes of structs.
+    pub fn structs(&self, name: &str, record: &Record, text: &str, origin: &str) -> Result<Tensor> {
+        if structs::is_json(text) {
+            return structs::from_json(record, name, text);
+        }
+        let loaded = match self.load(text, origin, Scalar::U8) {
+            Err(_) if has_no_header(text) && !Path::new(text).is_file() => {
+                let fields = record.fields.iter().map(|field| format!("\"{}\": ...", field.name));
+                let (of, fields) = (&record.name, fields.format(", "));
+                bail!(
+                    Data,
+                    "{origin}: `{of}` is written as JSON, {{{fields}}}, found `{text:.40}`"
+                );
+            }
+            loaded => loaded?,
+        };
+        let tensor = self.convert(name, loaded, Scalar::U8)?;
+        let is_random = text.split_once('=').is_some_and(|(_, it)| it.trim() == "random");
+        match is_random && structs::holds(&tensor, record) {
+            true => structs::random(record, tensor.shape(), self.seed_for(origin)),
+            // A struct's bytes must be consecutive, which in Fortran order they are not.
+            false => tensor.to_packed(),
+        }
+    }
+
+    /// Equal strings for two parameters must not give equal values.
+    fn seed_for(&self, origin: &str) -> u64 {
+        let mix = |seed: u64, byte| seed.wrapping_mul(0x100_0000_01b3) ^ u64::from(byte);
+        origin.bytes().fold(self.seed, mix)
     }
 
     /// Gives data the type `wanted`, if it had none or `--cast` allows.

@@ -6,6 +6,7 @@ pub mod dry_run;
 mod inputs;
 mod plain;
 mod results;
+mod structs;
 mod subject;
 mod timing;
 mod variants;

@@ -1,14 +1,16 @@
 //! Checking, saving and printing what a run gave.
 
+use std::collections::HashMap;
+
 use clap::Args;
 use itertools::Itertools;
 
-use super::Workload;
 use super::inputs::{InputFlags, assign, is_bare};
+use super::{Workload, structs};
 use crate::cli::value::{self, PrintFlags};
 use crate::cli::{Failure, files};
 use crate::error::Result;
-use crate::signature::Interface;
+use crate::signature::{Interface, Record};
 use crate::tensor::files::{Address, save_all};
 use crate::tensor::{Tensor, Tolerance};
 
@@ -43,6 +45,8 @@ pub(super) struct Judge {
     /// One for each result.
     destinations: Vec<Option<Address>>,
     expected: Results,
+    /// For each result that holds structs, by its name.
+    records: HashMap<String, Record>,
 }
 
 impl ResultFlags {
@@ -68,8 +72,8 @@ impl ResultFlags {
     ) -> Result<Judge> {
         let names = workload.outputs().map(|(_, it, _)| it.name.as_str()).collect_vec();
         let texts = assign("--expect", &self.expectations, &names, 0..names.len())?;
-        let mut judge =
-            Judge { flags: self.clone(), destinations: Vec::new(), expected: Vec::new() };
+        let (destinations, expected, records) = Default::default();
+        let mut judge = Judge { flags: self.clone(), destinations, expected, records };
         for ((position, parameter, output), text) in workload.outputs().zip(texts) {
             let name = &parameter.name;
             match &saved[position] {
@@ -77,7 +81,12 @@ impl ResultFlags {
                 None => self.print.check(output)?,
             }
             judge.destinations.push(saved[position].take());
+            judge.records.extend(parameter.record.clone().map(|record| (name.clone(), record)));
             let Some(text) = text else { continue };
+            if let Some(record) = parameter.record.as_ref().filter(|_| structs::is_json(text)) {
+                judge.expected.push((name.clone(), structs::from_json(record, name, text)?));
+                continue;
+            }
             let mut loaded = reader.load(text, &format!("--expect {name}"), output.scalar())?;
             if let (true, &[_, _, channels @ (3 | 4)]) = (loaded.is_picture, output.shape()) {
                 loaded.tensor = loaded.tensor.widen_picture(channels)?;
@@ -102,12 +111,15 @@ impl Judge {
     pub fn compare(&self, found: &Results, expected: &Results, whose: &str) -> Result<(), Failure> {
         let differences = found.iter().filter_map(|(name, found)| {
             let (_, expected) = expected.iter().find(|(other, _)| other == name)?;
-            let usual = Tolerance::usual(found.scalar());
-            let tolerance = Tolerance {
-                absolute: self.flags.atol.unwrap_or(usual.absolute),
-                relative: self.flags.rtol.unwrap_or(usual.relative),
+            let tolerance = |scalar| Tolerance {
+                absolute: self.flags.atol.unwrap_or(Tolerance::usual(scalar).absolute),
+                relative: self.flags.rtol.unwrap_or(Tolerance::usual(scalar).relative),
             };
-            let difference = found.compare(expected, tolerance).err()?;
+            let outcome = match self.records.get(name) {
+                Some(record) => structs::compare(record, [found, expected], tolerance),
+                None => found.compare(expected, tolerance(found.scalar())),
+            };
+            let difference = outcome.err()?;
             Some(format!("`{name}` does not match {whose}: {difference}"))
         });
         match differences.collect_vec() {

@@ -71,6 +71,7 @@ pub fn statements(case: &Case) -> String {
         before += &definition(&name, parameter, text);
         let (borrow, memory) = match parameter.kind.as_str() {
             "value" | "sampler" => ("", None),
+            _ if parameter.is_struct_value() => ("", None),
             "image" => (if parameter.direction == "out" { "&" } else { "" }, Some("")),
             _ => ("&", Some(".buffer")),
         };
@@ -105,6 +106,9 @@ fn definition(name: &str, parameter: &Parameter, text: Option<&str>) -> String {
             let (shape, bytes) = cases::shape_and_bytes(text);
             let (rank, size) = (shape.split(',').count(), bytes.len());
             let data = bytes.iter().map(|byte| format!("\\x{byte:02x}")).join("");
+            if parameter.is_struct_value() {
+                return format!("kernels_load_ {name};\nmemcpy(&{name}, \"{data}\", {size});\n");
+            }
             let scalar = parameter.scalar().name().to_uppercase();
             let made = match parameter.image {
                 Some(kind) => {

@@ -5,6 +5,7 @@ use pretty_assertions::assert_eq;
 use quern::builtins::Type;
 use quern::{ImageKind, Scalar, Tensor};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::Project;
 
@@ -24,6 +25,9 @@ pub struct Parameter {
     pub direction: String,
     pub image: Option<ImageKind>,
     element: Option<Type>,
+    extents: Option<Vec<IgnoredAny>>,
+    #[serde(rename = "struct")]
+    pub record: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -93,6 +97,11 @@ impl Case {
 impl Parameter {
     pub fn scalar(&self) -> Scalar {
         self.element.unwrap().scalar
+    }
+
+    pub fn is_struct_value(&self) -> bool {
+        let is_one = self.extents.as_ref().is_some_and(Vec::is_empty);
+        self.record.is_some() && is_one && self.direction == "in"
     }
 
     pub fn is_vector(&self) -> bool {

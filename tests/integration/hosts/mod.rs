@@ -123,7 +123,9 @@ fn quern_run_on_a_bundle_agrees_with_the_cases() {
             // The command shows the position apart from the message, above the line of source.
             let located = message.split_once(": ").filter(|_| message.starts_with("kernels.qn:"));
             let (position, message) = located.unwrap_or(("", message));
-            let shown = fail(&mut run);
+            let (shown, mut parts) = (fail(&mut run), message.split("; in "));
+            let message = parts.next().unwrap();
+            assert!(parts.all(|call| shown.contains(call)), "{shown}");
             assert_eq!(shown.lines().next().unwrap(), format!("error: {message}"));
             assert!(shown.contains(position), "{shown}");
         } else {

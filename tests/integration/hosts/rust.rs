@@ -83,6 +83,8 @@ fn statement(case: &Case) -> String {
                 let data = format!("&[{shape}], &{bytes:?}");
                 match parameter.image {
                     Some(kind) => format!("&image(device, ImageKind::{kind:?}, {data})?"),
+                    None if parameter.is_struct_value() => format!("Stored::load(&{bytes:?})"),
+                    None if parameter.record.is_some() => format!("&structs(device, {data})?"),
                     None => format!("&tensor(device, {data})?"),
                 }
             }

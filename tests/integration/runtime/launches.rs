@@ -61,7 +61,7 @@ fn a_remembered_plan_does_not_hide_an_overlap() {
     let call = add.call().arg("a", &x).arg("b", &x);
     call.clone().arg("result", &y).launch().unwrap();
     assert_eq!(
-        refusal(call.arg("result", &x)),
+        refusal(call.arg("result", &x.step_by(0, -1).unwrap())),
         "`result` is written, but shares an element with `a`"
     );
 }
