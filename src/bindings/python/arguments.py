@@ -57,7 +57,7 @@ def _declared(parameter: _Json) -> str:
     """A parameter's type as Quern source writes it."""
     ty: str = parameter.get("element", "sampler")
     if "struct" in parameter:
-        ty = parameter["struct"]["name"]
+        ty = str(parameter["struct"]["name"])
         if parameter.get("extents") == [] and parameter["direction"] == "in":
             return ty
     if parameter["kind"] == "image":

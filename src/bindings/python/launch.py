@@ -17,7 +17,14 @@ from .errors import ArgumentError, DriverError, FaultError, UnsupportedError
 from .formulas import _Json, _Names, _Tensor, _text
 from .kernels import _Build, _choose_build, _fall_back, _Kernel
 from .structs import _as_array
-from .transfer import _Memory, _new_buffer, _place_image, _place_tensor, _snapshot, _upload
+from .transfer import (
+    _Memory,
+    _new_buffer,
+    _place_image,
+    _place_tensor,
+    _snapshot,
+    _upload,
+)
 
 _FAULT_WORDS = 3
 # The key of the fault record among a call's operands, which no name can be.

@@ -10,7 +10,14 @@ import pyopencl as cl
 import pyopencl.array as cla
 from numpy.typing import NDArray
 
-from .arguments import _TEXELS, _buffer_of, _element, _reach, _scalar_name, _struct_dtype
+from .arguments import (
+    _TEXELS,
+    _buffer_of,
+    _element,
+    _reach,
+    _scalar_name,
+    _struct_dtype,
+)
 from .formulas import _Json
 
 
