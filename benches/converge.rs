@@ -11,7 +11,7 @@ use quern::{Device, Kernel, Result, TensorOf};
 
 const ROUNDS: i32 = 189;
 const CAPS: [i32; 3] = [200, 16_384, 1_000_000_000];
-const SIDES: [usize; 3] = [128, 512, 1024];
+const SIDES: [usize; 4] = [128, 256, 512, 1024];
 const REPEATS: usize = 15;
 
 const SOURCE: &str = "
