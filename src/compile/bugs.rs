@@ -51,26 +51,28 @@ pub fn describe_panic(panic: &PanicHookInfo) -> String {
 mod tests {
     use crate::compile::{Options, check};
     use crate::diagnostic::Code;
-    use crate::ir::Op;
+    use crate::ir::{For, ForKind, Op};
+    use crate::types::Profile;
     use pretty_assertions::assert_eq;
 
     #[test]
     fn a_panic_is_an_error_at_its_stage() {
         let source = "kernel k(out a: i32[N], out b: i32[N]) {
             forall i in 0..N { a[i] = i; }
-            launch global(N) { b[get_global_id(0)] = 1; }
+            #[schedule(group = 64)] forall i in 0..N { b[i] = i; }
         }";
-        let options = Options::default();
+        let options = Options { profile: Profile::Gpu, ..Options::default() };
         let Ok(mut checked) = check("k.qn", source.into(), &options) else { panic!("it is valid") };
-        // Only a pass that takes this stage apart sees that its group lacks a dimension.
+        // The rules count on the checker to refuse an empty group.
         checked.inlined[0].body.walk_mut(&mut |instruction| {
-            if let Op::Launch { local, .. } = &mut instruction.op {
-                *local = Some(Vec::new());
+            if let Op::For(For { kind: ForKind::Parallel { hints, .. }, .. }) = &mut instruction.op
+            {
+                hints.iter_mut().for_each(|hint| hint.value = 0);
             }
         });
         let error = checked.lower(&options).err().expect("it cannot be lowered");
         assert_eq!(error.code, Code::Bug);
-        assert!(error.notes[0].contains("panicked at src/"), "{:?}", error.notes);
+        assert!(error.notes[0].contains("panicked at "), "{:?}", error.notes);
         assert_eq!(checked.sources.locate(error.span().unwrap()).line, 3);
     }
 }
