@@ -114,7 +114,7 @@ fn race(Checked { sources, module, .. }: &Checked, random: &mut Rng) -> Option<S
         let binding = plan::bind(&entry.interface, &given).ok()?;
         let tensors = tensors.into_iter().map(Some);
         let mut memory = scalars.iter().map(|_| None).chain(tensors).collect_vec();
-        let subject = Subject { sources, module, entry, float: FloatMode::Default };
+        let subject = Subject { sources, entry, float: FloatMode::Default };
         let error = reference::run(subject, &binding, &mut memory, &mut String::new()).err()?;
         (error.message().contains("data race"))
             .then(|| format!("{error}, for {scalars:?}, {x:?} and {shapes:?}"))
