@@ -263,5 +263,9 @@ fn type_of(parameter: &Parameter, structs: &Structs) -> String {
 }
 
 fn scalar_type(scalar: Scalar) -> &'static str {
-    if scalar == Scalar::F16 { "::quern::half::f16" } else { scalar.name() }
+    match scalar {
+        Scalar::F16 => "::quern::half::f16",
+        Scalar::BF16 => "::quern::half::bf16",
+        _ => scalar.name(),
+    }
 }

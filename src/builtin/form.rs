@@ -68,9 +68,10 @@ impl Form {
         })
     }
 
+    /// OpenCL has none for `bf16`.
     pub fn prototypes(&self) -> impl Iterator<Item = Prototype> {
         let (parameters, result) = self.split();
-        self.instances().flat_map(move |instance| {
+        self.instances().filter(|instance| instance.t != Scalar::BF16).flat_map(move |instance| {
             let result = instance.c_types(result.unwrap_or("void")).swap_remove(0);
             let choices = parameters.iter().map(|word| instance.c_types(word));
             choices.multi_cartesian_product().map(|types| (types, result.clone())).collect_vec()

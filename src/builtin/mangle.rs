@@ -16,7 +16,7 @@ pub fn mangle(name: &str, parameters: &[CType]) -> String {
 }
 
 pub(super) fn scalar_code(scalar: Scalar) -> &'static str {
-    ["b", "c", "s", "i", "l", "h", "t", "j", "m", "Dh", "f", "d"][scalar as usize]
+    ["b", "c", "s", "i", "l", "h", "t", "j", "m", "Dh", "f", "d", "t"][scalar as usize]
 }
 
 /// The opaque types whose names in source and in symbols differ.

@@ -148,6 +148,11 @@ impl Builtin {
         self.kind() == Kind::Conversion && self.conversion().is_none()
     }
 
+    /// Whether it only picks among the bits of its arguments, whatever number they stand for.
+    pub fn only_moves_bits(self) -> bool {
+        self.kind() == Kind::Shuffle || matches!(self.name(), "select" | "bitselect")
+    }
+
     /// The result of a call of one of the overloads, unless it has an effect or faults.
     pub fn evaluate(self, arguments: &[Constant], result: Type) -> Option<Constant> {
         self.0.evaluator?.apply(arguments, result)

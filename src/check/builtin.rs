@@ -14,7 +14,7 @@ use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::ir::{Op, Operand, Value};
 use crate::signature::Fault;
 use crate::syntax::tree::{Expression, ExpressionKind, Name};
-use crate::types::{Operator, Type};
+use crate::types::{Operator, Scalar, Type};
 
 /// The most bytes in a string. SPIR-V holds one in an instruction of under 2¹⁶ words.
 const TEXT_BYTES: usize = 32 << 10;
@@ -72,6 +72,13 @@ impl<'t> Body<'_, 't> {
             if let Operand::Value(value) = operand { Some(*value) } else { None }
         };
         let values: Option<Vec<_>> = operands.iter().map(value).collect();
+        if let Some(values) = values.as_ref().filter(|_| !builtin.only_moves_bits())
+            && values.iter().any(|&it| self.ir.ty(it).scalar == Scalar::BF16)
+        {
+            let widened = values.iter().map(|&it| self.widened(it).into()).collect();
+            let result = self.builtin_value(builtin, widened, ty.computed_as())?;
+            return Ok(self.ir.convert(result, ty.scalar));
+        }
         let constants: Option<Vec<_>> = values
             .as_ref()
             .and_then(|values| values.iter().map(|&it| self.ir.as_constant(it).copied()).collect());
@@ -87,6 +94,12 @@ impl<'t> Body<'_, 't> {
             }
             _ => Ok(result),
         }
+    }
+
+    /// Built-ins take a `bf16` as the `f32` that it equals.
+    fn widened(&mut self, value: Value) -> Value {
+        let wide = self.ir.ty(value).computed_as();
+        self.ir.convert(value, wide.scalar)
     }
 
     pub fn unknown_function(&mut self, callee: &Name) -> Reported {
@@ -162,10 +175,10 @@ impl<'t> Body<'_, 't> {
             (_, usual) => {
                 let value = self.value(argument, usual.map(|ty| ty.scalar))?;
                 let ty = self.ir.ty(value);
-                if placeholder.accepts(ty) {
-                    return Ok(value.into());
+                if placeholder.accepts(ty.computed_as()) {
+                    return Ok(self.widened(value).into());
                 }
-                (format!("`{ty}`"), Placeholder::suiting(ty))
+                (format!("`{ty}`"), Placeholder::suiting(ty.computed_as()))
             }
         };
         let hint = suiting.map_or("convert it with `as`".to_owned(), |it| format!("use `{it}`"));

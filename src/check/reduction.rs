@@ -113,7 +113,7 @@ impl<'t> Body<'_, 't> {
             ));
         }
 
-        let wide = if ty.scalar == Scalar::F16 { ty.with_scalar(Scalar::F32) } else { ty };
+        let wide = if ty.scalar.is_short_float() { ty.with_scalar(Scalar::F32) } else { ty };
         let position_ty = ty.with_scalar(Scalar::I32);
         let fields = match gives_position {
             true => &[("best", wide), (&name.text, position_ty)][..],

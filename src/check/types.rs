@@ -21,8 +21,11 @@ const RECORD_BYTES: u64 = 1 << 16;
 /// The most fields in one, counting those of the structs and tuples within it.
 const RECORD_FIELDS: usize = 256;
 
+/// Whether no item may have this name. Programs had `bf16` and its vectors before the language did.
 pub fn is_predefined(name: &str) -> bool {
-    name.parse::<Type>().is_ok() || name == "sampler" || image_kind(name).is_some()
+    name.parse::<Type>().is_ok_and(|ty| ty.scalar != Scalar::BF16)
+        || name == "sampler"
+        || image_kind(name).is_some()
 }
 
 fn image_kind(name: &str) -> Option<ImageKind> {
@@ -161,7 +164,9 @@ impl<'t> Program<'t> {
             Some(Err(_)) => return Err(self.spoilt()),
             Some(Ok(Generic::Constant(_))) | None => {}
         }
-        if let Ok(ty) = name.text.parse() {
+        if let Ok(ty) = name.text.parse()
+            && (is_predefined(&name.text) || self.peek(Namespace::Type, name).is_none())
+        {
             Ok(Ty::Value(ty))
         } else if let Some(id) = self.find(Namespace::Type, name) {
             self.type_item(id, name.span)

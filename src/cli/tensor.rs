@@ -35,7 +35,7 @@ pub struct Tensor {
 impl Tensor {
     pub fn run(mut self) -> Result<(), Failure> {
         let value = if self.value == "-" { "@-" } else { &self.value };
-        let Loaded { mut tensor, mode, .. } = value::read(value, "<value>", self.seed)?;
+        let Loaded { mut tensor, mode, .. } = value::read(value, "<value>", self.seed, self.cast)?;
         if let Some((from, to)) = &self.layout {
             tensor = tensor.with_layout(from)?.to_layout(to)?;
         }

@@ -11,12 +11,13 @@ use crate::error::{Result, bail};
 use crate::tensor::files::{Address, Loaded};
 use crate::tensor::parse::Text;
 use crate::tensor::{PrintMode, Tensor};
+use crate::types::Scalar;
 
 /// Reads a tensor string, `@FILE`, `SHAPExTYPE=@FILE` or `SHAPExTYPE=random`. `origin` is what
-/// errors call the text.
-pub fn read(value: &str, origin: &str, seed: u64) -> Result<Loaded> {
+/// errors call the text, and `wanted` is the type that it is read for, if any.
+pub fn read(value: &str, origin: &str, seed: u64, wanted: Option<Scalar>) -> Result<Loaded> {
     if value.trim_start().starts_with('@') {
-        return address(value.trim_start())?.load();
+        return address(value.trim_start())?.wanting(wanted).load();
     }
     let text = Text::new(value, origin);
     let (header, contents) = value.split_once('=').unwrap_or((value, ""));

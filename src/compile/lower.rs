@@ -114,6 +114,7 @@ pub fn prepare(mut function: Function, interface: &Interface, options: &Options)
     trace.run("swaps", &mut function, transform::shadow_swapped);
     trace.run("zero", &mut function, |it| transform::zero_outputs(it, interface));
     trace.run("images", &mut function, transform::check_images);
+    trace.run("bfloats", &mut function, transform::lower_bfloats);
     trace.run("expand", &mut function, |it| transform::expand(it, options.float));
     trace.run("simplify", &mut function, transform::simplify);
     function

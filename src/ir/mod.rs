@@ -9,6 +9,7 @@
 //! | After | It no longer has |
 //! | --- | --- |
 //! | inlining | [`Op::Inlined`], returns, `continue` in a `forall` |
+//! | preparing | `bf16`: only its bits, as `u16` |
 //! | splitting into stages | stage loops, scratch declarations, swaps |
 //! | scheduling | parallel loops, launches, accumulations |
 //! | guarding | checks, edges other than [`Edge::Inside`], inexact divisions and shifts |

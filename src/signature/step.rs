@@ -184,8 +184,8 @@ pub struct Argument {
 pub enum Source {
     /// A parameter or a scratch tensor: its whole buffer, image or sampler, or its value.
     ///
-    /// A `bool` is passed as a byte, an `f16` as its bits, and three lanes take the room of four.
-    /// An empty tensor still needs a buffer.
+    /// A `bool` is passed as a byte, an `f16` or a `bf16` as its bits, and three lanes take the
+    /// room of four. An empty tensor still needs a buffer.
     Named { name: String },
     /// The value of a formula, as an `i32` or an `i64`.
     Formula { formula: Formula, scalar: Scalar },

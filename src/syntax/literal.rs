@@ -13,7 +13,7 @@ pub fn number(text: &str, span: Span) -> Result<Number, Diagnostic> {
     let (radix, rest) = match plain.get(..2) {
         Some("0x") => (16, &plain[2..]),
         Some("0o") => (8, &plain[2..]),
-        Some("0b") => (2, &plain[2..]),
+        Some("0b") if plain != "0bf16" => (2, &plain[2..]),
         _ => (10, &plain[..]),
     };
     let in_number = |c: char| c.is_digit(radix.max(10)) || (radix == 10 && ".eE+-".contains(c));

@@ -15,9 +15,9 @@ pub struct Tolerance {
 }
 
 impl Tolerance {
-    /// 1e-4 for both, or 1e-2 for `f16`.
+    /// 1e-4 for both, or 1e-2 for `f16` and `bf16`.
     pub fn usual(scalar: Scalar) -> Self {
-        let both = if scalar == Scalar::F16 { 1e-2 } else { 1e-4 };
+        let both = if scalar.is_short_float() { 1e-2 } else { 1e-4 };
         Self { absolute: both, relative: both }
     }
 

@@ -3,7 +3,7 @@
 use crate::types::Scalar;
 
 /// A Rust type that a tensor can hold: `bool`, an integer of 8 to 64 bits, `f32`, `f64`, or the
-/// `half` crate's `f16`.
+/// `half` crate's `f16` or `bf16`.
 pub trait Element: sealed::Sealed {
     /// The Quern type that this one stands for.
     const SCALAR: Scalar;
@@ -41,7 +41,7 @@ macro_rules! elements {
 elements! { bytemuck::checked: bool => Bool }
 elements! {
     bytemuck: i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32,
-    u64 => U64, half::f16 => F16, f32 => F32, f64 => F64
+    u64 => U64, half::f16 => F16, f32 => F32, f64 => F64, half::bf16 => BF16
 }
 
 /// The bits of the one scalar in `bytes`.

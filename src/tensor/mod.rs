@@ -214,6 +214,7 @@ impl Tensor {
         tensor.fill(std::iter::repeat_with(|| generator.u64(..)).map(|bits| match scalar {
             Scalar::Bool => bits >> 63,
             Scalar::F16 => fraction(bits, half::f16::MANTISSA_DIGITS),
+            Scalar::BF16 => fraction(bits, half::bf16::MANTISSA_DIGITS),
             Scalar::F32 => fraction(bits, f32::MANTISSA_DIGITS),
             Scalar::F64 => fraction(bits, f64::MANTISSA_DIGITS),
             _ => bits,

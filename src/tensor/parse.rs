@@ -135,7 +135,8 @@ impl<'a> Text<'a> {
 
     fn element(&self, name: &str) -> Result<(Scalar, PrintMode)> {
         element(name).ok_or_else(|| {
-            let wanted = "i8 to i64, u8 to u64, f16, f32, f64, bool, or 1, 2, 4 or 8 for bytes";
+            let wanted =
+                "i8 to i64, u8 to u64, f16, f32, f64, bf16, bool, or 1, 2, 4 or 8 for bytes";
             self.error(name, format!("expected an element type ({wanted}), found {}", quote(name)))
         })
     }

@@ -167,17 +167,18 @@ impl Display for Number {
             Scalar::F32 if is_plain => write!(f, "{}", exact as f32),
             Scalar::F32 => write!(f, "{:e}", exact as f32),
             _ => {
-                let value = if scalar == Scalar::F16 { shorten_half(exact, bits) } else { exact };
+                let value = if scalar.is_short_float() { shorten(scalar, bits) } else { exact };
                 if is_plain { write!(f, "{value}") } else { write!(f, "{value:e}") }
             }
         }
     }
 }
 
-/// The decimal of fewest digits that rounds to an `f16`. Whole numbers stay as they are, since
-/// `65500` is no shorter than `65504`.
-fn shorten_half(exact: f64, bits: u64) -> f64 {
+/// The decimal of fewest digits that rounds to a short float. Whole numbers that print with no
+/// exponent stay as they are, since `65500` is no shorter than `65504`.
+fn shorten(scalar: Scalar, bits: u64) -> f64 {
+    let exact = scalar.decode_float(bits);
     let mut decimals = (0..5).filter_map(|digits| format!("{exact:.digits$e}").parse().ok());
-    let shorter = decimals.find(|&decimal| Scalar::F16.encode_float(decimal) == bits);
-    shorter.filter(|_| exact.fract() != 0.0).unwrap_or(exact)
+    let shorter = decimals.find(|&decimal| scalar.encode_float(decimal) == bits);
+    shorter.filter(|_| exact.fract() != 0.0 || exact.abs() >= 1e16).unwrap_or(exact)
 }

@@ -2,6 +2,8 @@
 
 pub mod accumulate;
 mod arguments;
+mod bfloat;
+mod bits;
 pub mod cascade;
 pub mod edges;
 mod expand;
@@ -26,6 +28,7 @@ mod zero;
 
 pub use accumulate::lower_accumulations;
 pub use arguments::declare_arguments;
+pub use bfloat::lower_bfloats;
 pub use edges::lower_edges;
 pub use expand::expand;
 pub use guard::{Faults, guard};

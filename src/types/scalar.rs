@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use half::f16;
+use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
 /// The type of one number or truth value.
@@ -23,19 +23,20 @@ pub enum Scalar {
     F16,
     F32,
     F64,
+    BF16,
 }
 
 impl Scalar {
-    pub(crate) const ALL: [Self; 12] = {
+    pub(crate) const ALL: [Self; 13] = {
         use Scalar::*;
-        [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64]
+        [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, BF16]
     };
 
     /// The bytes that one value takes in memory.
     pub const fn size(self) -> usize {
         match self {
             Self::Bool | Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 | Self::F16 => 2,
+            Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::F64 => 8,
         }
@@ -64,6 +65,8 @@ impl Scalar {
             Self::F16 => ("f16", "half"),
             Self::F32 => ("f32", "float"),
             Self::F64 => ("f64", "double"),
+            // OpenCL has no such type, so kernels and hosts hold its bits.
+            Self::BF16 => ("bf16", "ushort"),
         }
     }
 
@@ -76,7 +79,12 @@ impl Scalar {
     }
 
     pub(crate) const fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F32 | Self::F64)
+        matches!(self, Self::F16 | Self::F32 | Self::F64 | Self::BF16)
+    }
+
+    /// Whether it is a float of 16 bits, of either kind.
+    pub(crate) const fn is_short_float(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
     }
 
     pub(crate) const fn is_signed(self) -> bool {
@@ -130,6 +138,7 @@ impl Scalar {
     pub(crate) fn encode_float(self, value: f64) -> u64 {
         match self {
             Self::F16 => f16::from_f32(round_to_odd(value)).to_bits().into(),
+            Self::BF16 => bf16::from_f32(round_to_odd(value)).to_bits().into(),
             Self::F32 => (value as f32).to_bits().into(),
             _ => value.to_bits(),
         }
@@ -138,6 +147,7 @@ impl Scalar {
     pub(crate) fn decode_float(self, bits: u64) -> f64 {
         match self {
             Self::F16 => f16::from_bits(bits as u16).to_f64(),
+            Self::BF16 => bf16::from_bits(bits as u16).to_f64(),
             Self::F32 => f32::from_bits(bits as u32).into(),
             _ => f64::from_bits(bits),
         }
@@ -147,6 +157,8 @@ impl Scalar {
     pub(crate) fn convert(self, bits: u64, to: Self) -> u64 {
         match (self.is_float(), to) {
             _ if self == to => bits,
+            // The upper half of an `f32`, even if it is a signalling NaN.
+            (true, Self::F32) if self == Self::BF16 => bits << 16,
             (true, Self::Bool) => (self.decode_float(bits) != 0.0).into(),
             (true, _) if to.is_float() => to.encode_float(self.decode_float(bits)),
             (true, _) => {
@@ -156,6 +168,7 @@ impl Scalar {
             (false, Self::Bool) => (bits != 0).into(),
             // Going through `f64` would round a 64-bit integer twice.
             (false, Self::F32) => (self.decode_integer(bits) as f32).to_bits().into(),
+            (false, Self::BF16) => to.encode_float(integer_to_odd(self.decode_integer(bits))),
             (false, _) if to.is_float() => to.encode_float(self.decode_integer(bits) as f64),
             (false, _) => to.encode_integer(self.decode_integer(bits)),
         }
@@ -170,6 +183,13 @@ fn round_to_odd(value: f64) -> f32 {
     }
     let towards_zero = near.to_bits() - u32::from(f64::from(near).abs() > value.abs());
     f32::from_bits(towards_zero | 1)
+}
+
+/// As [`round_to_odd`], for an integer of up to 64 bits.
+fn integer_to_odd(value: i128) -> f64 {
+    const LAST_KEPT: i128 = 1 << (64 - f64::MANTISSA_DIGITS);
+    let near = value as f64;
+    if near as i128 == value { near } else { ((value & -LAST_KEPT) | LAST_KEPT) as f64 }
 }
 
 impl fmt::Display for Scalar {

@@ -50,6 +50,11 @@ impl Type {
         Self::new(scalar, self.lanes)
     }
 
+    /// The type that its arithmetic is done in, before the result is rounded.
+    pub(crate) fn computed_as(self) -> Self {
+        if self.scalar == Scalar::BF16 { self.with_scalar(Scalar::F32) } else { self }
+    }
+
     /// The bytes of a kernel argument or array element, where three lanes take the room of four.
     pub(crate) const fn padded_size(self) -> usize {
         self.scalar.size() * self.lanes.next_power_of_two() as usize

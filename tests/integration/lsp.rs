@@ -177,7 +177,7 @@ fn hover_shows_types_extents_docs_and_overloads() {
     assert_eq!(editor.hover(6, 16), "```quern\nfn twice(a: f32) -> f32\n```\n\nDoubles.");
     assert_eq!(editor.hover(6, 22), "```quern\nlet root: f32\n```");
     assert_eq!(editor.hover(6, 8), "```quern\nout y: f32[N]\n```");
-    assert!(editor.hover(5, 30).contains("sqrt(TxN) -> TxN where T: f16 f32 f64"));
+    assert!(editor.hover(5, 30).contains("sqrt(TxN) -> TxN where T: f16 f32 f64 bf16"));
     assert!(editor.hover(5, 38).contains("a a a b c c c"));
 }
 

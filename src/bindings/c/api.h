@@ -46,7 +46,8 @@ typedef enum quern_scalar {
     QUERN_U64,
     QUERN_F16,
     QUERN_F32,
-    QUERN_F64
+    QUERN_F64,
+    QUERN_BF16 /* the upper half of a float, passed by value as a cl_ushort */
 } quern_scalar;
 
 #define QUERN_MAX_AXES 16

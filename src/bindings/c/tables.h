@@ -321,13 +321,13 @@ static inline quern_status quern_at(quern_host *host, quern_status status,
 }
 
 static inline const char *quern_scalar_name(quern_scalar scalar) {
-    static const char *const names[] = {"bool", "i8",  "i16", "i32", "i64", "u8",
-                                        "u16",  "u32", "u64", "f16", "f32", "f64"};
-    return (unsigned)scalar <= QUERN_F64 ? names[scalar] : "an unknown type";
+    static const char *const names[] = {"bool", "i8",  "i16", "i32", "i64", "u8",  "u16",
+                                        "u32",  "u64", "f16", "f32", "f64", "bf16"};
+    return (unsigned)scalar <= QUERN_BF16 ? names[scalar] : "an unknown type";
 }
 
 static inline int64_t quern_scalar_size(quern_scalar scalar) {
-    static const int64_t sizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8};
+    static const int64_t sizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8, 2};
     return sizes[scalar];
 }
 

@@ -24,6 +24,8 @@ _DTYPES: dict[str, np.dtype[Any]] = {"bool": np.dtype(np.bool_)} | {
     for size in (1, 2, 4, 8)
     if (kind, size) != ("f", 1)
 }
+# NumPy has no such type, so arrays hold its bits.
+_DTYPES["bf16"] = np.dtype(np.uint16)
 
 
 def _element(declared: _Json) -> tuple[np.dtype[Any], int]:
@@ -82,6 +84,8 @@ def _mismatch(parameter: _Json, found: Any, detail: str = "") -> ArgumentError:
 def _accept_value(parameter: _Json, given: Any) -> NDArray[Any]:
     """The value as a kernel takes it, where three lanes have the room of four."""
     dtype, lanes = _element(parameter)
+    is_bfloat = parameter["element"].startswith("bf16")
+    dtype = np.dtype(np.float32) if is_bfloat else dtype
     is_vector = isinstance(given, (tuple, list)) or getattr(given, "ndim", 0) == 1
     values = list(given) if is_vector else [given]
     if is_vector != (lanes > 1) or len(values) != lanes:
@@ -91,14 +95,27 @@ def _accept_value(parameter: _Json, given: Any) -> NDArray[Any]:
             fits = dtype.kind == "b"
         elif dtype.kind == "f" and isinstance(value, (int, float, np.integer, np.floating)):
             with np.errstate(over="ignore"):
-                fits = math.isinf(value) or not np.isinf(dtype.type(value))
+                rounded = dtype.type(_round_to_bf16(value) if is_bfloat else value)
+                fits = math.isinf(value) or not np.isinf(rounded)
         elif dtype.kind in "iu" and isinstance(value, (int, np.integer)):
             fits = np.iinfo(dtype).min <= int(value) <= np.iinfo(dtype).max
         else:
             fits = False
         if not fits:
             raise _mismatch(parameter, given)
-    return np.array(values + [0] * (lanes == 3), dtype)
+    values += [0] * (lanes == 3)
+    if not is_bfloat:
+        return np.array(values, dtype)
+    singles = np.array([_round_to_bf16(value) for value in values], dtype)
+    return (singles.view(np.uint32) >> 16).astype(np.uint16)
+
+
+def _round_to_bf16(value: Any) -> float:
+    """To the nearest even of eight digits, or of fewer for a denormal."""
+    if not math.isfinite(value):
+        return float(value)
+    unit = math.ldexp(1, max(math.frexp(value)[1] - 8, -133))
+    return float(np.rint(float(value) / unit)) * unit
 
 
 def _accept_sampler(parameter: _Json, given: Any) -> tuple[bool, int, int]:

@@ -199,7 +199,7 @@ fn value_type(Type { scalar, lanes }: Type) -> String {
         _ if scalar.is_float() => "float",
         _ => "int",
     };
-    match (lanes, numpy_type(scalar)) {
+    match (lanes, numpy_type(Type::from(scalar).computed_as().scalar)) {
         (1, numpy) => format!("{lane} | np.{numpy}"),
         (_, numpy) => format!("abc.Sequence[{lane}] | NDArray[np.{numpy}]"),
     }
@@ -208,6 +208,7 @@ fn value_type(Type { scalar, lanes }: Type) -> String {
 fn numpy_type(scalar: Scalar) -> String {
     match scalar {
         Scalar::Bool => "bool_".into(),
+        Scalar::BF16 => "uint16".into(),
         _ if scalar.is_float() => format!("float{}", scalar.bits()),
         _ if scalar.is_signed() => format!("int{}", scalar.bits()),
         _ => format!("uint{}", scalar.bits()),

@@ -16,7 +16,8 @@ const ROUNDINGS: [(&str, Option<Rounding>); 5] = [
 ];
 
 pub(super) fn rows() -> Vec<Row> {
-    types().flat_map(conversions).chain(types().map(reinterpretation)).collect()
+    let converted = types().filter(|ty| ty.scalar != BF16);
+    converted.flat_map(conversions).chain(types().map(reinterpretation)).collect()
 }
 
 fn types() -> impl Iterator<Item = Type> {
@@ -48,7 +49,8 @@ fn reinterpretation(to: Type) -> Row {
     let fits = |from: &Type| {
         from.padded_size() == to.padded_size() && (from.lanes == 3) == (to.lanes == 3)
     };
-    let row = Row::new(Kind::Conversion, format!("as_{}", to.opencl_name()), SUMMARY);
+    let stem = if to.scalar == BF16 { to.to_string() } else { to.opencl_name() };
+    let row = Row::new(Kind::Conversion, format!("as_{stem}"), SUMMARY);
     let row = row.is(Whole(maths::reinterpret));
     types().filter(fits).fold(row, |row, from| row.quern(format!("({from}) -> {to}"), FIXED))
 }

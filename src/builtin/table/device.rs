@@ -81,7 +81,7 @@ fn atomic() -> Vec<Row> {
 
 #[rustfmt::skip]
 fn group() -> Vec<Row> {
-    const SHARED: Domain = Domain::of(&[I32, I64, U32, U64, F16, F32, F64]);
+    const SHARED: Domain = Domain::of(&[I32, I64, U32, U64, F16, F32, F64, BF16]);
     let barrier = |name, summary| Row::new(Kind::Synchronisation, name, summary).does(Effect::Collective).quern("()", FIXED).opencl("(u32)", FIXED);
     let work = |name: &str, summary| Row::new(Kind::WorkGroup, format!("work_group_{name}"), summary).does(Effect::Collective).combining();
     let sub = |name: &str, summary| Row::new(Kind::SubGroup, format!("sub_group_{name}"), summary).does(Effect::Collective).varying().needs(SUB_GROUPS);

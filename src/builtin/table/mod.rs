@@ -31,9 +31,11 @@ pub(super) fn find(name: &str) -> Option<&'static Row> {
 }
 
 const ANY: Domain = Domain::of(&Scalar::ALL);
-const NUMBERS: Domain = Domain::of(&[I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64]);
+const NUMBERS: Domain = Domain::of(&[I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, BF16]);
 const INTEGERS: Domain = Domain::of(&[I8, I16, I32, I64, U8, U16, U32, U64]);
-const FLOATS: Domain = Domain::of(&[F16, F32, F64]);
+const FLOATS: Domain = Domain::of(&[F16, F32, F64, BF16]);
+/// For the functions that depend on how a float is encoded, which `f32` cannot do for `bf16`.
+const OPENCL_FLOATS: Domain = Domain::of(&[F16, F32, F64]);
 const SINGLE: Domain = Domain::of(&[F32]);
 const INTEGERS_32: Domain = Domain::of(&[I32, U32]);
 /// For a form with no `T`.

@@ -155,7 +155,7 @@ impl InputFlags {
             Ok(bits) if bits.is_empty() => bail!(Data, "{origin}: the value is empty"),
             Ok(bits) => bits,
             Err(error) if has_no_header(text) && !Path::new(text).is_file() => return Err(error),
-            Err(_) => return value::read(text, origin, self.seed_for(origin)),
+            Err(_) => return value::read(text, origin, self.seed_for(origin), Some(scalar)),
         };
         let mut tensor = Tensor::zeros(scalar, list.nesting()?)?;
         tensor.fill(bits);

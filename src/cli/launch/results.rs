@@ -29,7 +29,7 @@ pub struct ResultFlags {
     /// Also run the reference device, and fail unless it agrees
     #[arg(long)]
     pub verify: bool,
-    /// The error that a float may have [default: 1e-4, or 1e-2 for f16]
+    /// The error that a float may have [default: 1e-4, or 1e-2 for f16 and bf16]
     #[arg(long, value_name = "ERROR", value_parser = tolerance, allow_hyphen_values = true)]
     atol: Option<f64>,
     /// The further error that it may have, as a share of its expected size [default: the same]

@@ -21,15 +21,21 @@ use itertools::Itertools;
 use super::parse::Text;
 use super::{PrintMode, Tensor};
 use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::types::{Scalar, View};
+use crate::types::{Scalar, Type, View};
 
 impl Tensor {
     /// Reads a `.npy`, `.png` or `.jpg` file, a tensor string in a text file, `FILE.npz:KEY` or
     /// `FILE.safetensors:KEY`. An archive of one tensor needs no key.
     ///
-    /// A picture is height by width, and then by channels unless it is grey.
+    /// A picture is height by width, and then by channels unless it is grey. An archive's `BF16`
+    /// widens to `f32`; [`Self::load_as`] can keep it.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Ok(Address::new(path.as_ref()).load()?.tensor)
+    }
+
+    /// As [`Self::load`] and then [`Self::cast`], with no detour for data that has the type.
+    pub fn load_as(path: impl AsRef<Path>, scalar: Scalar) -> Result<Self> {
+        Address::new(path.as_ref()).wanting(Some(scalar)).load()?.tensor.cast(scalar)
     }
 
     /// Reads a file that holds only the scalars, in row-major order and this machine's byte order.
@@ -55,6 +61,8 @@ impl Tensor {
 pub struct Address {
     pub path: PathBuf,
     key: Option<String>,
+    /// The type that the reader has a use for, if it knows.
+    wanted: Option<Scalar>,
 }
 
 pub struct Loaded {
@@ -85,9 +93,15 @@ impl Address {
                 |path: &str| Format::of_name(path.as_ref()).is_some_and(Format::has_keys);
             let (colon, _) =
                 text.match_indices(':').find(|&(colon, _)| is_archive(&text[..colon]))?;
-            Some(Self { path: text[..colon].into(), key: Some(text[colon + 1..].into()) })
+            Some((Path::new(&text[..colon]), Some(text[colon + 1..].to_owned())))
         });
-        split.unwrap_or_else(|| Self { path: path.into(), key: None })
+        let (path, key) = split.unwrap_or((path, None));
+        Self { path: path.into(), key, wanted: None }
+    }
+
+    /// An archive's `BF16` is read as `f32`, unless `bf16` is what is `wanted`.
+    pub fn wanting(self, wanted: Option<Scalar>) -> Self {
+        Self { wanted, ..self }
     }
 
     /// Names the tensor, if this is an archive and it has no name yet.
@@ -124,7 +138,9 @@ impl Address {
         let tensor = match format {
             Format::Npy => numpy::read_array(&mut reader, length),
             Format::Npz => numpy::read_archive(reader, key),
-            Format::Safetensors => safetensors::read(&mut reader, length, key),
+            Format::Safetensors => safetensors::read(&mut reader, length, key).and_then(|it| {
+                if self.wanted == Some(Scalar::BF16) { Ok(it) } else { without_bf16(&it) }
+            }),
             Format::Png | Format::Jpeg => picture::read(&mut reader, format),
             Format::Raw => Err(error!(Data, "raw bytes need a shape and a type: `2x3xf32=@FILE`")),
             Format::Text => {
@@ -251,6 +267,11 @@ fn read_scalars(reader: &mut dyn Read, available: u64, view: View) -> Result<Ten
     reader.read_exact(tensor.buffer_mut()).map_err(damaged)?;
     tensor.normalise_bools();
     Ok(tensor)
+}
+
+/// The same numbers, for whatever has no `bf16`. Each is an `f32` too.
+fn without_bf16(tensor: &Tensor) -> Result<Tensor> {
+    tensor.cast(Type::from(tensor.scalar()).computed_as().scalar)
 }
 
 /// The name of the tensor wanted from an archive.

@@ -179,7 +179,7 @@ fn scalar(name: &str) -> Option<Scalar> {
         "e" | "float16" | "half" => F16,
         "f" | "float32" | "single" => F32,
         "d" | "float64" | "double" | "float" => F64,
-        _ => return Scalar::ALL.into_iter().find(|&scalar| code(scalar) == name),
+        _ => return Scalar::ALL.into_iter().find(|&it| it != BF16 && code(it) == name),
     })
 }
 

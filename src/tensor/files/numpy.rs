@@ -7,7 +7,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::npy_header::Header;
-use super::{Cause, choose, damaged, read_scalars};
+use super::{Cause, choose, damaged, read_scalars, without_bf16};
 use crate::error::Result;
 use crate::tensor::Tensor;
 use crate::types::View;
@@ -43,6 +43,7 @@ pub fn read_archive(reader: impl Read + Seek, key: Option<&str>) -> Result<Tenso
 }
 
 pub fn write_array(writer: &mut dyn Write, tensor: &Tensor) -> Result<(), Cause> {
+    let tensor = without_bf16(tensor)?;
     Header::write(writer, tensor.scalar(), tensor.shape())?;
     Ok(writer.write_all(tensor.as_bytes()?)?)
 }
@@ -65,6 +66,7 @@ pub fn write_archive(
         }
     }
     for (key, tensor) in members {
+        let tensor = &without_bf16(tensor)?;
         let options = SimpleFileOptions::default()
             .compression_method(CompressionMethod::Stored)
             .last_modified_time(Default::default())

@@ -37,22 +37,13 @@ pub fn read(reader: &mut dyn Source, length: u64, key: Option<&str>) -> Result<T
 
     let name = choose(header.offset_keys(), key)?;
     let info = header.info(&name).expect("the name is among the keys");
-    let stored = match Scalar::ALL.into_iter().find(|&scalar| dtype(scalar) == info.dtype) {
-        Some(scalar) => scalar,
-        None if info.dtype == Dtype::BF16 => Scalar::U16,
-        None => bail!(Data, "`{name}` holds {:?}, which Quern has no type for", info.dtype),
+    let Some(stored) = Scalar::ALL.into_iter().find(|&scalar| dtype(scalar) == info.dtype) else {
+        bail!(Data, "`{name}` holds {:?}, which Quern has no type for", info.dtype)
     };
     let (first, end) = info.data_offsets;
     reader.seek(SeekFrom::Start(start + first as u64)).map_err(damaged)?;
     let view = View::packed(stored, info.shape.clone())?;
-    let tensor = read_scalars(reader, (end - first) as u64, view)?;
-    if info.dtype != Dtype::BF16 {
-        return Ok(tensor);
-    }
-    // A bfloat16 is the upper half of an `f32`, so nothing is rounded.
-    let mut widened = Tensor::zeros(Scalar::F32, tensor.shape())?;
-    widened.fill(tensor.bits().map(|bits| bits << 16));
-    Ok(widened)
+    read_scalars(reader, (end - first) as u64, view)
 }
 
 /// Writes the members, with the notes of the `old` archive and the tensors they do not replace.
@@ -91,5 +82,6 @@ fn dtype(scalar: Scalar) -> Dtype {
         Scalar::F16 => Dtype::F16,
         Scalar::F32 => Dtype::F32,
         Scalar::F64 => Dtype::F64,
+        Scalar::BF16 => Dtype::BF16,
     }
 }

@@ -37,7 +37,7 @@ pub fn save_all(tensors: &[(Address, Tensor)]) -> Result<()> {
 
 fn targets(tensors: &[(Address, Tensor)]) -> Result<Vec<Target<'_>>> {
     let mut targets = Vec::<Target>::new();
-    for (address @ Address { path, key }, tensor) in tensors {
+    for (address @ Address { path, key, .. }, tensor) in tensors {
         let (format, key) = (address.format_to_write()?, key.as_deref().unwrap_or_default());
         let resolved = resolve(path).map_err(|cause| Error::io("write", path, cause))?;
         let member = (key, tensor.to_packed()?);

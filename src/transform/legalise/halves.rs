@@ -4,14 +4,12 @@
 
 use super::{argument, native, replace};
 use crate::builtin::{AddressSpace, CType};
-use crate::ir::{Access, Builder, Function, Instruction, Op, Operand, Origin, Renaming, Value};
-use crate::types::Scalar::{self, F16, F32, U16, U64};
-use crate::types::{Constant, Type};
+use crate::ir::{Access, Builder, Function, Instruction, Op, Operand, Value};
+use crate::transform::bits::{hold_as_bits, mentions};
+use crate::types::Scalar::{F16, F32, U64};
 
 pub fn lower(function: &mut Function) {
-    if !function.values().any(|value| function.ty(value).scalar == F16)
-        && !function.objects().any(|object| function[object].element.scalar == F16)
-    {
+    if !mentions(function, F16) {
         return;
     }
     let has_arithmetic =
@@ -33,7 +31,7 @@ pub fn lower(function: &mut Function) {
         }
     });
     if !has_arithmetic {
-        retype(function);
+        hold_as_bits(function, F16);
     }
 }
 
@@ -63,26 +61,4 @@ fn transfer(b: &mut Builder, verb: &str, variable: Access) -> (String, Vec<(Oper
     let offset = b.zero(U64.into());
     let pointer = (Operand::Element(variable), CType::pointer(AddressSpace::Private, F16));
     (name, vec![argument(b, offset), pointer])
-}
-
-fn retype(function: &mut Function) {
-    let as_bits = |ty: Type| if ty.scalar == Scalar::F16 { ty.with_scalar(U16) } else { ty };
-    let mut constants = Renaming::default();
-    for value in function.values() {
-        let ty = as_bits(function.ty(value));
-        if let Origin::Constant(constant) = function[value].origin.clone() {
-            let bits = function.constant(Constant::from_fn(ty, |lane| constant.lanes()[lane]));
-            constants.values.insert(value, bits);
-        } else {
-            function[value].ty = ty;
-        }
-    }
-    for object in function.objects() {
-        function[object].element = as_bits(function[object].element);
-    }
-    super::tidy::rename(&mut function.body, &constants);
-    replace(function, |b, op, result| match *op {
-        Op::Bitcast(x) if b.ty(x) == b.ty(result) => Some(x),
-        _ => None,
-    });
 }

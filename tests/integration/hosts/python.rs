@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use pretty_assertions::assert_eq;
+use quern::Scalar;
 
 use super::cases::{self, Case};
 use super::{EXAMPLE_OUTPUT, Project, can_run, has_python};
@@ -46,6 +47,7 @@ pub fn statement(case: &Case) -> String {
         "sampler" => format!("{text:?}"),
         _ => {
             let ((shape, bytes), scalar) = (cases::shape_and_bytes(text), parameter.scalar());
+            let scalar = if scalar == Scalar::BF16 { Scalar::U16 } else { scalar };
             let dtype = format!("{}{}", &scalar.name()[..1], scalar.size());
             format!("array({dtype:?}, [{shape}], \"{:02x}\")", bytes.iter().format(""))
         }
