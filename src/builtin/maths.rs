@@ -171,6 +171,11 @@ fn norm(lanes: impl Iterator<Item = f64> + Clone) -> f64 {
 }
 
 pub fn dot(arguments: &[Constant], ty: Type) -> Constant {
+    if ty.scalar.is_integer() {
+        let integer = |&bits: &u64| arguments[0].ty().scalar.decode_integer(bits);
+        let pairs = arguments[0].lanes().iter().zip(arguments[1].lanes());
+        return Constant::integer(ty, pairs.map(|(a, b)| integer(a) * integer(b)).sum());
+    }
     let products = reals(&arguments[0]).zip(reals(&arguments[1])).map(|(a, b)| a * b);
     Constant::float(ty, products.sum())
 }

@@ -98,7 +98,9 @@ impl<'t> Body<'_, 't> {
 
     /// A call is as loose as the arguments whose type its result always has.
     pub fn builtin_looseness(&self, builtin: Builtin, arguments: &[Expression]) -> Looseness {
-        let overloads = || with_arity(builtin, arguments.len());
+        // Literals alone are never the bytes that `dot` also takes.
+        let is_of_bytes = |it: &&Overload| builtin.name() == "dot" && it.result == Some(Type::I32);
+        let overloads = || with_arity(builtin, arguments.len()).filter(|it| !is_of_bytes(it));
         let result = |overload: &Overload| overload.result.map(|ty| ty.scalar);
         if overloads().map(result).all_equal() {
             return Looseness::Fixed;

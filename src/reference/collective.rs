@@ -21,12 +21,18 @@ pub fn meet(program: &Program, line: usize, items: &mut [Item]) {
     let values = items.iter().map(|item| item.registers[arguments[0].at]).collect_vec();
     let (scope, function) = builtin.name().split_once("_group_").expect("it is a group function");
     let results = match function {
-        "broadcast" => {
+        "broadcast" | "shuffle" => {
             let size = match (scope, items[0].position) {
                 ("work", Some(position)) => position.size(),
                 _ => [items.len() as i32, 1, 1],
             };
             items.iter().map(|item| values[linear_id(item, &arguments[1..], size)]).collect()
+        }
+        "shuffle_xor" => {
+            let last = items.len() as i32 - 1;
+            let partner = |(item, own): (&Item, i32)| own ^ item.integer(arguments[1].at);
+            let partners = items.iter().zip(0..).map(partner);
+            partners.map(|lane| values[lane.clamp(0, last) as usize]).collect()
         }
         _ => combine(function, to, &values),
     };

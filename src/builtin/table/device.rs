@@ -46,7 +46,7 @@ fn work_item() -> Vec<Row> {
     ]
 }
 
-/// OpenCL C calls the 64-bit forms `atom_*`, and has no addition of floats.
+/// OpenCL C calls the 64-bit forms `atom_*`, and can only exchange floats.
 #[rustfmt::skip]
 fn atomic() -> Vec<Row> {
     const WORDS: Domain = Domain::of(&[I32, I64, U32, U64]);
@@ -57,7 +57,8 @@ fn atomic() -> Vec<Row> {
         let pointer = format!("(global|local *volatile T{operands}) -> T");
         let atomic = row(format!("atomic_{name}")).quern(format!("(element T{operands}) -> T"), WORDS).opencl(pointer.clone(), INTEGERS_32);
         let atomic = match name {
-            "add" => atomic.quern("(element f32, f32) -> f32", FIXED),
+            "add" => atomic.quern("(element T, T) -> T", Domain::of(&[F32, F64])),
+            "max" | "min" => atomic.quern("(element f32, f32) -> f32", FIXED),
             "xchg" => atomic.quern("(element f32, f32) -> f32", FIXED).opencl(pointer.clone(), SINGLE),
             _ => atomic,
         };
@@ -69,8 +70,8 @@ fn atomic() -> Vec<Row> {
         pair("cmpxchg", ", T, T", BASE, "Stores `c` if the element equals `b`."),
         pair("dec", "", BASE, "Subtracts 1 from the element."),
         pair("inc", "", BASE, "Adds 1 to the element."),
-        pair("max", ", T", EXTENDED, "Stores `b` if that is greater."),
-        pair("min", ", T", EXTENDED, "Stores `b` if that is less."),
+        pair("max", ", T", EXTENDED, "Stores `b` if that is greater, as `max` chooses."),
+        pair("min", ", T", EXTENDED, "Stores `b` if that is less, as `min` chooses."),
         pair("or", ", T", EXTENDED, "Sets the bits that `b` has."),
         pair("sub", ", T", BASE, "Subtracts `b` from the element."),
         pair("xchg", ", T", BASE, "Stores `b`."),
@@ -85,6 +86,7 @@ fn group() -> Vec<Row> {
     let barrier = |name, summary| Row::new(Kind::Synchronisation, name, summary).does(Effect::Collective).quern("()", FIXED).opencl("(u32)", FIXED);
     let work = |name: &str, summary| Row::new(Kind::WorkGroup, format!("work_group_{name}"), summary).does(Effect::Collective).combining();
     let sub = |name: &str, summary| Row::new(Kind::SubGroup, format!("sub_group_{name}"), summary).does(Effect::Collective).varying().needs(SUB_GROUPS);
+    let shuffle = |name, summary| sub(name, summary).quern("(T, i32) -> T", SHARED).opencl("(T, u32) -> T", NUMBERS);
     let mut rows = vec![
         barrier("barrier", "Waits for the whole work-group, and shows it each other's local and global writes."),
         barrier("sub_group_barrier", "As `barrier`, within each sub-group.").opencl("(u32, opaque memory_scope)", FIXED).needs(SUB_GROUPS),
@@ -92,6 +94,8 @@ fn group() -> Vec<Row> {
             .quern("(T, i32) -> T", SHARED).quern("(T, i32, i32) -> T", SHARED).quern("(T, i32, i32, i32) -> T", SHARED)
             .opencl("(T, size) -> T", SHARED).opencl("(T, size, size) -> T", SHARED).opencl("(T, size, size, size) -> T", SHARED),
         sub("broadcast", "The `a` of work-item `b`, clamped to the sub-group. It is fastest if the whole work-group has one `b`.").quern("(T, i32) -> T", SHARED).opencl("(TxN, u32) -> TxN", NUMBERS),
+        shuffle("shuffle", "The `a` of work-item `b`, clamped to the sub-group."),
+        shuffle("shuffle_xor", "The `a` of work-item `get_sub_group_local_id() ^ b`, clamped to the sub-group."),
     ];
     for (name, summary) in [("all", "Whether `a` is true throughout the group."), ("any", "Whether `a` is true anywhere in the group.")] {
         rows.extend([work(name, summary), sub(name, summary)].map(|row| row.quern("(bool) -> bool", FIXED).opencl("(i32) -> i32", FIXED)));

@@ -138,7 +138,7 @@ fn sub_group() -> Vec<Row> {
         sub("rotate", "(T, i32) -> T", NUMBERS),
     ];
     rows.extend(["bit_count", "exclusive_scan", "find_lsb", "find_msb", "inclusive_scan"].map(|name| sub(&format!("ballot_{name}"), "(u32x4) -> u32", FIXED)));
-    rows.extend(["", "_down", "_up", "_xor"].map(|name| sub(&format!("shuffle{name}"), "(T, u32) -> T", NUMBERS)));
+    rows.extend(["_down", "_up"].map(|name| sub(&format!("shuffle{name}"), "(T, u32) -> T", NUMBERS)));
     rows.extend(["eq", "ge", "gt", "le", "lt"].map(|name| row(Kind::SubGroup, format!("get_sub_group_{name}_mask")).opencl("() -> u32x4", FIXED)));
     let shapes = [
         ("clustered_reduce", "(T, u32) -> T"),

@@ -182,6 +182,7 @@ fn geometric() -> Vec<Row> {
         row("cross", BINARY, FLOATS.lanes(&[3, 4]), Formula, maths::cross, "Cross product. A fourth lane is 0."),
         row("distance", "(TxN, TxN) -> T", POINTS, Ulps(11), maths::distance, "`length(a - b)`."),
         row("dot", "(TxN, TxN) -> T", POINTS, Formula, maths::dot, "Dot product.")
+            .quern("(TxN, TxN) -> i32", Domain::of(&[I8, U8]))
             .opencl("(u8x4, u8x4) -> u32", FIXED).opencl("(Tx4, i8x4) -> i32", Domain::of(&[I8, U8])).opencl("(i8x4, u8x4) -> i32", FIXED),
         row("length", "(TxN) -> T", POINTS, Ulps(5), maths::length, "Euclidean length."),
         row("normalize", UNARY, POINTS, Ulps(6), maths::normalize, "`a / length(a)`. Zeros stay as they are."),

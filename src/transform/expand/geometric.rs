@@ -9,6 +9,7 @@ use crate::types::{FloatMode, Scalar};
 pub fn expand(b: &mut Builder, name: &str, arguments: &[Value], float: FloatMode) -> Value {
     let scalar = b.ty(arguments[0]).scalar;
     match (name, arguments) {
+        ("dot", &[x, y]) if scalar.is_integer() => return integer_dot(b, x, y),
         ("dot", &[x, y]) => return dot(b, x, y),
         ("cross", &[x, y]) => return cross(b, x, y),
         _ => {}
@@ -46,6 +47,11 @@ fn dot(b: &mut Builder, x: Value, y: Value) -> Value {
         let product = product(b, index);
         b.binary(Add, sum, product)
     })
+}
+
+fn integer_dot(b: &mut Builder, x: Value, y: Value) -> Value {
+    let [x, y] = [x, y].map(|bytes| b.convert(bytes, Scalar::I32));
+    dot(b, x, y)
 }
 
 fn cross(b: &mut Builder, x: Value, y: Value) -> Value {

@@ -56,6 +56,7 @@ fn expansion(
         }),
         Kind::Geometric => Some(geometric::expand(b, name, &arguments, float)),
         Kind::Shuffle => arguments.split_last().map(|(&picks, from)| shuffle(b, from, picks)),
+        Kind::SubGroup => sub_group_shuffle(b, name, &arguments),
         Kind::WorkItem => work_item(b, name, *arguments.first()?),
         _ => numeric::expand(b, name, &arguments, ty),
     }
@@ -102,6 +103,19 @@ fn work_item(b: &mut Builder, name: &str, dimension: Value) -> Option<Value> {
             b.select(is_it, answer, otherwise)
         })),
     }
+}
+
+/// Quern's broadcast already lets each work-item name its own lane, and needs no further extension.
+fn sub_group_shuffle(b: &mut Builder, name: &str, arguments: &[Value]) -> Option<Value> {
+    let lane = match (name, arguments) {
+        ("sub_group_shuffle", &[_, lane]) => lane,
+        ("sub_group_shuffle_xor", &[_, mask]) => {
+            let own = b.builtin("get_sub_group_local_id", Type::I32, &[]);
+            b.binary(BinaryOp::Xor, own, mask)
+        }
+        _ => return None,
+    };
+    Some(call(b, "sub_group_broadcast", &[arguments[0], lane]))
 }
 
 fn shuffle(b: &mut Builder, from: &[Value], picks: Value) -> Value {

@@ -1,5 +1,6 @@
 //! Turns each built-in into a call of OpenCL's, with OpenCL's types.
 
+use super::operations::order_zeros;
 use super::{argument, compute, native};
 use crate::builtin::{AddressSpace, Builtin, CType, Effect};
 use crate::ir::{
@@ -64,7 +65,15 @@ fn parameter(builtin: Builtin, position: usize, ty: Type) -> Scalar {
 fn atomic(b: &mut Builder, name: &str, target: &Access, values: &[Value]) -> Value {
     let ty = b[target.object].element.lane();
     match (name.trim_start_matches("atomic_"), ty) {
-        ("add", Type::F32) => atomic_add_float(b, target, values[0]),
+        ("add", _) if ty.scalar.is_float() => {
+            atomic_update(b, target, |b, old| b.binary(BinaryOp::Add, old, values[0]))
+        }
+        // With the zeros in order, the result does not depend on which work-item comes first.
+        (operation @ ("min" | "max"), Type::F32) => atomic_update(b, target, |b, old| {
+            let op = if operation == "min" { BinaryOp::Min } else { BinaryOp::Max };
+            let either = b.binary(op, old, values[0]);
+            order_zeros(b, op, [old, values[0]], either)
+        }),
         (operation, Type::F32) => {
             let bits = b.bitcast(values[0], Type::I32);
             let old = atomic_integer(b, operation, target, &[bits]);
@@ -91,14 +100,19 @@ fn atomic_integer(b: &mut Builder, operation: &str, target: &Access, values: &[V
 
 /// Exchanges until the element was as expected. Comparing bits lets a NaN end the loop too, and the
 /// first guess is zero since a plain read of the element would be a race.
-fn atomic_add_float(b: &mut Builder, target: &Access, addend: Value) -> Value {
-    let zero = b.i32(0);
+fn atomic_update(
+    b: &mut Builder,
+    target: &Access,
+    update: impl FnOnce(&mut Builder, Value) -> Value,
+) -> Value {
+    let float = b[target.object].element.scalar;
+    let zero = b.zero(float.signed().into());
     let guess = b.variable("expected", zero);
     let attempt = b.block(|b| {
         let expected = b.read(guess);
-        let old = b.bitcast(expected, Type::F32);
-        let sum = b.binary(BinaryOp::Add, old, addend);
-        let new = b.bitcast(sum, Type::I32);
+        let old = b.reinterpret(expected, float);
+        let new = update(b, old);
+        let new = b.reinterpret(new, float.signed());
         let found = atomic_integer(b, "cmpxchg", target, &[expected, new]);
         let found = b.named(found, "found");
         let succeeded = b.compare(Comparison::Eq, found, expected);
@@ -107,7 +121,7 @@ fn atomic_add_float(b: &mut Builder, target: &Access, addend: Value) -> Value {
     });
     b.run(Op::Loop(attempt));
     let old = b.read(guess);
-    b.bitcast(old, Type::F32)
+    b.reinterpret(old, float)
 }
 
 /// `any` or `all` of a mask, as one comparison of its lanes packed into an integer. Drivers make a

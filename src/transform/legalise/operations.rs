@@ -65,7 +65,7 @@ fn extreme(b: &mut Builder, op: BinaryOp, x: Value, y: Value) -> Value {
 }
 
 /// Puts -0 below +0, where OpenCL may give `either`. Equal floats differ in no other bit.
-fn order_zeros(b: &mut Builder, op: BinaryOp, [x, y]: [Value; 2], either: Value) -> Value {
+pub fn order_zeros(b: &mut Builder, op: BinaryOp, [x, y]: [Value; 2], either: Value) -> Value {
     let (scalar, are_equal) = (b.ty(x).scalar, b.compare(Eq, x, y));
     let [x, y] = [x, y].map(|value| b.reinterpret(value, scalar.unsigned()));
     let merged = b.binary(if op == Min { Or } else { And }, x, y);
