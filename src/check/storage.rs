@@ -10,13 +10,16 @@ use super::{Checked, Reported, all};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::ir::{Object, ObjectKind, Op, Value};
 use crate::syntax::tree::Storage;
-use crate::types::Type;
+use crate::types::{Formula, Operator, Type};
 
 /// The most bytes in one private array.
 const PRIVATE_BYTES: usize = 1 << 20;
 
 /// The most bytes in one local array. Devices have less, and say so before a launch.
 const LOCAL_BYTES: usize = 1 << 30;
+
+/// The most bytes that a local array takes whatever the launch: all that OpenCL promises.
+const RESERVED_LOCAL_BYTES: usize = 32 << 10;
 
 impl Body<'_, '_> {
     /// A variable that starts as `initial`, whose type must be storable.
@@ -41,7 +44,8 @@ impl Body<'_, '_> {
         self.read(&Place::Element(zeros), span)
     }
 
-    /// Private memory, which starts as zeros, or local memory. It has room for the greatest extents.
+    /// Private memory, which starts as zeros, or local memory. It has room for the greatest extents,
+    /// unless it is local and that could be too much: then each launch gives it what it needs.
     pub fn array(
         &mut self,
         name: &str,
@@ -50,19 +54,28 @@ impl Body<'_, '_> {
         extents: &[Value],
         span: Span,
     ) -> Checked<View> {
-        let room = all(extents.iter().map(|&extent| match self.greatest(extent) {
-            Some(greatest) => Ok(greatest.max(1) as usize),
-            None if self.is_draft => Ok(1),
-            None => Err(self.unbounded(name, extent, span)),
-        }))?;
         let (kind, limit) = match storage {
             Storage::Local => (ObjectKind::Local, LOCAL_BYTES),
             _ => (ObjectKind::Private, PRIVATE_BYTES),
         };
         let leaves = element.leaves().into_iter();
-        let each = leaves
-            .map(|it| it.axes.iter().fold(it.ty.padded_size(), |n, axis| n * axis.0 as usize));
-        if room.iter().fold(each.sum(), |bytes: usize, &n| bytes.saturating_mul(n)) > limit {
+        let each: usize = leaves
+            .map(|it| it.axes.iter().fold(it.ty.padded_size(), |n, axis| n * axis.0 as usize))
+            .sum();
+        let times = |bytes: usize, extent: i64| bytes.saturating_mul(extent.max(1) as usize);
+        let bounds: Vec<_> = extents.iter().map(|&extent| self.greatest(extent)).collect();
+        let most = bounds.iter().map(|bound| bound.unwrap_or(i64::MAX)).fold(each, times);
+        let is_sized_at_launch = storage == Storage::Local && most > RESERVED_LOCAL_BYTES;
+        let room = all(extents.iter().zip(bounds).map(|(&extent, bound)| {
+            match (self.unfold(extent).ok().filter(|_| is_sized_at_launch), bound) {
+                (Some(formula), _) => Ok(formula.apply(Operator::Max, 1)),
+                (None, Some(greatest)) => Ok(Formula::Constant(greatest.max(1))),
+                (None, None) if self.is_draft => Ok(Formula::Constant(1)),
+                (None, None) => Err(self.unbounded(name, storage, extent, span)),
+            }
+        }))?;
+        let constant = |it: &Formula| if let Formula::Constant(n) = it { Some(*n) } else { None };
+        if room.iter().filter_map(constant).fold(each, times) > limit {
             let noun = if storage == Storage::Local { "`local`" } else { "private" };
             return Err(self.report(
                 Diagnostic::new(Code::Limit, format!("`{name}` is too large"))
@@ -70,8 +83,7 @@ impl Body<'_, '_> {
                     .hint("use a `scratch` tensor, declared among the stages"),
             ));
         }
-        let room: Vec<_> =
-            room.into_iter().map(|it| self.ir.integer(Type::I32, it as u32)).collect();
+        let room: Vec<_> = room.into_iter().map(|it| self.ir.launch(Type::I32, it)).collect();
         let span = self.program.here(span);
         let mut view = self.memory(name, element, &room, span, |_| kind.clone());
         for (axis, &extent) in view.axes.iter_mut().zip(extents) {
@@ -81,8 +93,13 @@ impl Body<'_, '_> {
         Ok(view)
     }
 
-    fn unbounded(&mut self, name: &str, extent: Value, span: Span) -> Reported {
-        let message = format!("the extents of `{name}` must be constants, or be bounded by them");
+    fn unbounded(&mut self, name: &str, storage: Storage, extent: Value, span: Span) -> Reported {
+        let message = match storage {
+            Storage::Local => {
+                format!("the extents of `{name}` must be known at launch, or bounded by constants")
+            }
+            _ => format!("the extents of `{name}` must be constants, or be bounded by them"),
+        };
         let error = Diagnostic::new(Code::NotConstant, message)
             .label(span, "each work-item or group keeps this in memory of its own");
         self.report(match self.unfold(extent).ok().filter(|formula| self.is_invariant(formula)) {

@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use foldhash::HashMap;
 
-use super::{Block, For, Object, ObjectData, Operand};
+use super::{Block, For, Object, ObjectData, ObjectKind, Operand};
 use crate::diagnostic::{Code, Diagnostic, Span};
 use crate::types::{Constant, Formula, Type};
 
@@ -156,7 +156,13 @@ impl Function {
             .hint("each call is a copy of the helper; call it from a loop instead of many times"))
     }
 
-    /// The extents of a variable, a table, or a private or local array.
+    /// Whether it is a local array with an extent that is no constant.
+    pub fn is_local_of_launch_size(&self, object: Object) -> bool {
+        let ObjectData { kind, extents, .. } = &self[object];
+        *kind == ObjectKind::Local && extents.iter().any(|&it| self.as_constant(it).is_none())
+    }
+
+    /// The extents of a variable, a table, or any other array of constant size.
     pub fn shape(&self, object: Object) -> Vec<usize> {
         let extent = |&value| self.as_integer(value).expect("an array's extents are constants");
         self[object].extents.iter().map(|value| extent(value) as usize).collect()

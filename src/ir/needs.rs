@@ -27,6 +27,9 @@ impl Kernel {
             Operand::Object(object) => match function[object].kind {
                 ObjectKind::Image(kind, way) => CType::image(kind, way.is_written()),
                 ObjectKind::Sampler(_) => CType::Sampler,
+                ObjectKind::LocalBuffer { .. } => {
+                    CType::pointer(AddressSpace::Local, function[object].element)
+                }
                 _ => CType::pointer(AddressSpace::Global, function[object].element),
             },
             Operand::Element(_) | Operand::Text(_) => unreachable!("not a kind of parameter"),

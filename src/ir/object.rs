@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Value;
 use crate::diagnostic::Span;
-use crate::types::{Direction, ImageKind, Sampler, Type};
+use crate::types::{Direction, Formula, ImageKind, Sampler, Type};
 
 /// Identifies an object within its function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -38,7 +38,7 @@ pub enum ObjectKind {
     Field(Arc<Field>),
     /// A packed tensor that the host allocates.
     Scratch,
-    /// Shared by a work-group, with constant extents.
+    /// Shared by a work-group, with extents that are known at launch, and never zero if they vary.
     Local,
     /// A work-item's own, with constant extents. A `var` has rank 0.
     Private,
@@ -50,6 +50,10 @@ pub enum ObjectKind {
     /// Global memory after laying out: scalars under one index, an `i32` or `i64`, and no extents.
     Buffer {
         writable: bool,
+    },
+    /// Local memory that the host sizes, after laying out. It is indexed as a buffer is.
+    LocalBuffer {
+        bytes: Formula,
     },
 }
 
@@ -86,6 +90,11 @@ impl ObjectData {
         self.kind == ObjectKind::Private && self.extents.is_empty()
     }
 
+    /// Whether it is scalars under one index, which a kernel gets as a pointer.
+    pub fn is_buffer(&self) -> bool {
+        matches!(self.kind, ObjectKind::Buffer { .. } | ObjectKind::LocalBuffer { .. })
+    }
+
     /// Whether it lives in global memory.
     pub fn is_global(&self) -> bool {
         use ObjectKind::*;
@@ -103,7 +112,10 @@ impl ObjectData {
                 self.direction().is_some_and(Direction::is_written)
             }
             ObjectKind::Buffer { writable } => writable,
-            ObjectKind::Scratch | ObjectKind::Local | ObjectKind::Private => true,
+            ObjectKind::Scratch
+            | ObjectKind::Local
+            | ObjectKind::LocalBuffer { .. }
+            | ObjectKind::Private => true,
             ObjectKind::Table(_) | ObjectKind::Sampler(_) => false,
         }
     }

@@ -299,6 +299,9 @@ impl<'f> Printer<'f> {
             }
             ObjectKind::Sampler(None) => format!("{name}: sampler"),
             ObjectKind::Sampler(Some(sampler)) => format!("const {name} = sampler({sampler})"),
+            ObjectKind::LocalBuffer { bytes } => {
+                format!("{name}: *local {element} of {bytes} bytes")
+            }
             ObjectKind::Buffer { writable: true } => format!("{name}: *mut {element}"),
             ObjectKind::Buffer { writable: false } => format!("{name}: *{element}"),
         }

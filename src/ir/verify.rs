@@ -285,7 +285,7 @@ impl<'f> Verifier<'f> {
 
     fn access(&self, access: &Access, writes: bool) -> Outcome {
         let data = &self.function[access.object];
-        let is_buffer = matches!(data.kind, ObjectKind::Buffer { .. });
+        let is_buffer = data.is_buffer();
         let rank = if is_buffer { 1 } else { data.extents.len() };
         let is_opaque = matches!(data.kind, ObjectKind::Image(..) | ObjectKind::Sampler(_));
         ensure!(!is_opaque, "`{}` cannot be indexed", data.name);

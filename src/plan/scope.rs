@@ -7,7 +7,9 @@ use itertools::Itertools;
 use super::bind::{evaluate_extent, explain};
 use super::{Binding, Bound, Elements};
 use crate::error::{Result, bail, error};
-use crate::signature::{Allocation, Dispatch, Entry, Interface, Lifetime, Scratch, Step, Variant};
+use crate::signature::{
+    Allocation, Argument, Dispatch, Entry, Interface, Lifetime, Scratch, Step, Variant,
+};
 use crate::types::{Formula, Symbol, View, Width};
 
 #[derive(Clone)]
@@ -101,6 +103,18 @@ impl<'a> Scope<'a> {
         let size = |it| Ok(self.evaluate(it, Width::I64, "a launch size")?.max(0) as usize);
         let global = dispatch.global.iter().map(size).collect::<Result<Vec<_>>>()?;
         Ok(Some(global).filter(|global| !global.contains(&0)))
+    }
+
+    /// All the local memory of a dispatch: what its kernel declares, and what it takes as arguments.
+    pub fn local_bytes(&self, dispatch: &Dispatch) -> Result<u64> {
+        let mut sizes = dispatch.arguments.iter().filter_map(Argument::local_bytes);
+        sizes.try_fold(dispatch.local_bytes, |total, size| {
+            Ok(total.saturating_add(self.local_size(size)? as u64))
+        })
+    }
+
+    pub(super) fn local_size(&self, bytes: &Formula) -> Result<usize> {
+        Ok(self.evaluate(bytes, Width::I64, "a size of local memory")? as usize)
     }
 
     pub(super) fn evaluate(&self, formula: &Formula, width: Width, purpose: &str) -> Result<i64> {

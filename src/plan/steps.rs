@@ -33,6 +33,11 @@ pub trait Visitor {
         Ok(())
     }
 
+    /// As [`Self::admit`], for all the local memory that a dispatch takes at these sizes.
+    fn admit_local_memory(&mut self, _bytes: u64) -> Result<()> {
+        Ok(())
+    }
+
     /// An [`ErrorKind::Driver`] means that it was not enqueued. That too passes the stage on, unless
     /// an earlier dispatch of the variant had effects.
     fn launch(&mut self, launch: Launch<'_>) -> Result<()>;
@@ -79,7 +84,7 @@ pub enum Operand {
     Scratch(usize),
     I32(i32),
     I64(i64),
-    /// This many bytes of local memory, which only other compilers' kernels take as arguments.
+    /// This many bytes of local memory.
     Local(usize),
     FaultRecord,
     /// A buffer of these values.
@@ -232,22 +237,23 @@ impl<'a> Walk<'a> {
         for dispatch in &variant.dispatches {
             let Some(global) = self.scope.global(dispatch)? else { continue };
             visitor.admit(variant, dispatch)?;
-            let operands = dispatch.arguments.iter().map(|it| self.operand(&it.ty, &it.source));
+            visitor.admit_local_memory(self.scope.local_bytes(dispatch)?)?;
+            let operands = dispatch.arguments.iter().map(|it| match it.local_bytes() {
+                Some(bytes) => self.scope.local_size(bytes).map(Operand::Local),
+                None => self.operand(&it.source),
+            });
             let operands = operands.collect::<Result<_>>()?;
             launches.push(Launch { stage, variant: choice, dispatch, operands, global });
         }
         Ok(launches)
     }
 
-    fn operand(&self, ty: &str, source: &Source) -> Result<Operand> {
+    fn operand(&self, source: &Source) -> Result<Operand> {
         if let Some(position) = parameter_passed(source, &self.entry.interface) {
             return Ok(Operand::Parameter(position));
         }
         Ok(match source {
             Source::Named { name } => Operand::Scratch(self.scope.slot(name)?),
-            Source::Formula { formula, .. } if ty.starts_with("local ") => Operand::Local(
-                self.scope.evaluate(formula, Width::I64, "a size of local memory")? as usize,
-            ),
             Source::Formula { formula, scalar: Scalar::I32 } => {
                 let value = self.scope.evaluate(formula, Width::I64, "a kernel argument")?;
                 let too_wide =
@@ -259,7 +265,7 @@ impl<'a> Walk<'a> {
             }
             Source::FaultRecord => Operand::FaultRecord,
             Source::Packed { values } => Operand::Packed(
-                values.iter().map(|value| self.operand(ty, value)).collect::<Result<_>>()?,
+                values.iter().map(|value| self.operand(value)).collect::<Result<_>>()?,
             ),
             Source::Table { .. } => Operand::Table,
         })

@@ -114,9 +114,11 @@ impl<'a> Machine<'a> {
         let array = match (&data.kind, frame.home(object).scalars) {
             (_, Some(first)) => Array::packed(data, extents(), Scalars::Registers(first)),
             (ObjectKind::Table(bits), _) => Array::packed(data, extents(), Scalars::Table(bits)),
-            (ObjectKind::Local, _) => Array::zeroed(data, extents())?,
+            (ObjectKind::Local, _) if !frame.function.is_local_of_launch_size(object) => {
+                Array::zeroed(data, extents())?
+            }
             // Its declaration gives it its size.
-            (ObjectKind::Scratch, _) => Array::zeroed(data, Vec::new())?,
+            (ObjectKind::Scratch | ObjectKind::Local, _) => Array::zeroed(data, Vec::new())?,
             (ObjectKind::Sampler(Some(sampler)), _) => {
                 return Ok(add(&mut self.samplers, *sampler));
             }
@@ -183,15 +185,19 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// Starts the life of a scratch tensor.
+    /// Starts the life of a scratch tensor, or gives a local array the size that the launch does.
     pub fn allocate(&mut self, item: &Item, frame: &'a Frame, object: Object) -> Result<()> {
         let data = &frame.function[object];
         let extents = data.extents.iter().map(|&extent| {
             let formula = frame.function.as_formula(extent).expect("it is known at launch");
             plan::evaluate_extent(&data.name, &formula, &|symbol| self.value_of(symbol))
         });
-        self.arrays[item.handle(frame, object)] =
-            Array::zeroed(data, extents.collect::<Result<_>>()?)?;
+        let extents: Vec<_> = extents.collect::<Result<_>>()?;
+        let array = &mut self.arrays[item.handle(frame, object)];
+        // Every work-item declares the one local array.
+        if data.kind == ObjectKind::Scratch || array.elements.extents != extents {
+            *array = Array::zeroed(data, extents)?;
+        }
         Ok(())
     }
 

@@ -24,7 +24,8 @@ impl<'a> Machine<'a> {
             (Op::Load(access), Some(to)) => self.load(item, frame, access, to),
             (Op::Store(access, value), _) => self.store(item, frame, access, frame.slot(*value)),
             (Op::Declare { object, .. }, _)
-                if frame.function[*object].kind == ObjectKind::Scratch =>
+                if frame.function[*object].kind == ObjectKind::Scratch
+                    || frame.function.is_local_of_launch_size(*object) =>
             {
                 self.allocate(item, frame, *object)
             }

@@ -221,6 +221,10 @@ impl DeviceInfo {
                 );
             }
         }
+        self.check_local_memory(bytes)
+    }
+
+    pub(crate) fn check_local_memory(&self, bytes: u64) -> Result<()> {
         if bytes > self.local_memory_bytes {
             let most = self.local_memory_bytes;
             bail!(

@@ -172,6 +172,10 @@ impl Visitor for Builder<'_, '_> {
         self.admit(variant, dispatch)
     }
 
+    fn admit_local_memory(&mut self, bytes: u64) -> Result<()> {
+        self.loaded.device.info().check_local_memory(bytes)
+    }
+
     fn fall_back(&mut self, failure: &Error, next: &Variant) -> Result<()> {
         self.loaded.fall_back(failure, &format!("the variant `{}`", next.name))
     }

@@ -161,7 +161,7 @@ pub struct Dispatch {
     pub global: Vec<Formula>,
     /// `None` leaves the work-group size to the driver.
     pub local: Option<Vec<u32>>,
-    /// The local memory that the kernel declares.
+    /// The local memory that the kernel declares, apart from any among its arguments.
     pub local_bytes: u64,
     /// Whether it may print, or write anything but its variant's scratch and the fault record. Once
     /// such a dispatch is enqueued, the stage cannot start again with another variant.
@@ -187,7 +187,7 @@ pub enum Source {
     /// A `bool` is passed as a byte, an `f16` or a `bf16` as its bits, and three lanes take the
     /// room of four. An empty tensor still needs a buffer.
     Named { name: String },
-    /// The value of a formula, as an `i32` or an `i64`.
+    /// The value of a formula, as an `i32` or an `i64`. For a `local` pointer, its size in bytes.
     Formula { formula: Formula, scalar: Scalar },
     /// The buffer that receives the first fault.
     FaultRecord,
@@ -196,6 +196,16 @@ pub enum Source {
     Packed { values: Vec<Self> },
     /// A read-only buffer of scalars that would not fit in constant memory.
     Table { scalar: Scalar, bits: Vec<u64> },
+}
+
+impl Argument {
+    /// Its size in bytes, if it is local memory.
+    pub fn local_bytes(&self) -> Option<&Formula> {
+        match &self.source {
+            Source::Formula { formula, .. } if self.ty.starts_with("local ") => Some(formula),
+            _ => None,
+        }
+    }
 }
 
 impl Source {

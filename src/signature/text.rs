@@ -183,7 +183,8 @@ fn write_dispatch(text: &mut Outline, dispatch: &Dispatch) {
     }
     text.under(launch, |text| {
         for argument in &dispatch.arguments {
-            text.line(format!("{} = {}", argument.ty, value_of(&argument.source)));
+            let unit = if argument.local_bytes().is_some() { " bytes" } else { "" };
+            text.line(format!("{} = {}{unit}", argument.ty, value_of(&argument.source)));
         }
     });
 }

@@ -120,6 +120,16 @@ class Module(unittest.TestCase):
             with self.assertRaisesRegex(kernels.ArgumentError, "`step` takes i32"):
                 kernels.every(np.zeros(4, np.int32), step)
 
+    def test_a_bfloat_value_rounds_once(self) -> None:
+        same = compiled("same", "kernel same(a: bf16x3, out y: bf16x3[]) { y = a; }").same
+        assert_array_equal(same([1 + 2**-8, 1 + 2**-8 + 2**-40, -0.0]), [0x3F80, 0x3F81, 0x8000])
+        with self.assertRaisesRegex(kernels.ArgumentError, "`a` takes bf16x3"):
+            same([0, 0, 3.4e38])
+
+    def test_local_memory_is_limited(self) -> None:
+        with self.assertRaisesRegex(kernels.UnsupportedError, "needs 2000000000 bytes of local"):
+            kernels.flip(np.zeros(1, np.uint16), 10**9)
+
     def test_a_fault_leaves_a_numpy_output_alone(self) -> None:
         y = np.full(1, 9, np.int32)
         with self.assertRaises(kernels.FaultError) as caught:

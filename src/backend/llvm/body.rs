@@ -156,7 +156,7 @@ impl<'c, 'a> Writer<'c, 'a> {
             return Ok(base);
         }
         // A buffer points at its first element, and anything else at its whole array.
-        let first = (!self.function[access.object].is_global()).then(|| Ok(wide.const_zero()));
+        let first = (!self.function[access.object].is_buffer()).then(|| Ok(wide.const_zero()));
         let rest = access.indices.iter().map(|index| {
             self.builder.build_int_s_extend_or_bit_cast(self.integer(index.value)?, wide, "")
         });

@@ -221,7 +221,7 @@ impl Writer<'_> {
         let space = match self.function[access.object].kind {
             ObjectKind::Buffer { writable: true } => "global ",
             ObjectKind::Buffer { writable: false } => "global const ",
-            ObjectKind::Local => "local ",
+            ObjectKind::Local | ObjectKind::LocalBuffer { .. } => "local ",
             ObjectKind::Table(_) => "constant ",
             _ => "",
         };

@@ -14,6 +14,12 @@ static inline size_t quern_group_size(const quern_function *function) {
     return items;
 }
 
+static inline quern_status quern_local_size(quern_call *call, const quern_step *argument,
+                                            int64_t *bytes) {
+    return quern_demand(call, quern_listed(call, argument->formulas, 0), 64, "in %s, ",
+                        "a size of local memory", bytes);
+}
+
 /* Builds the function, unless the device cannot run it. */
 static inline quern_status quern_admit(quern_call *call, const quern_step *dispatch,
                                        quern_kernel **kernel) {
@@ -21,11 +27,20 @@ static inline quern_status quern_admit(quern_call *call, const quern_step *dispa
     const size_t items = quern_group_size(function);
     quern_host *host = call->host;
     bool fits = true;
-    if (function->local_bytes > host->local_bytes) {
+    uint64_t local_bytes = function->local_bytes;
+    for (int i = 0; i < dispatch->children.count; i++) {
+        const quern_step *argument = &call->entry->steps[dispatch->children.first + i];
+        int64_t bytes = 0;
+        if (argument->action != QUERN_PASS_LOCAL) continue;
+        QUERN_TRY(quern_local_size(call, argument, &bytes));
+        local_bytes += (uint64_t)bytes;
+        if (local_bytes < (uint64_t)bytes) local_bytes = UINT64_MAX;
+    }
+    if (local_bytes > host->local_bytes) {
         return QUERN_FAIL(
             host, QUERN_UNSUPPORTED,
             "`%s` needs %" PRIu64 " bytes of local memory, but the device has %" PRIu64,
-            call->entry->name, (uint64_t)function->local_bytes, (uint64_t)host->local_bytes);
+            call->entry->name, local_bytes, (uint64_t)host->local_bytes);
     }
     for (int i = 0; i < 3; i++) fits = fits && function->local[i] <= host->largest_group[i];
     if (fits) QUERN_TRY(quern_find_kernel(host, call->entry, dispatch, kernel));
@@ -132,6 +147,12 @@ static inline quern_status quern_give_argument(quern_call *call, const quern_ste
             QUERN_TRY(quern_upload(host, table->scalars, table->bytes, own));
         }
         break;
+    case QUERN_PASS_LOCAL: {
+        int64_t bytes = 0;
+        QUERN_TRY(quern_local_size(call, step, &bytes));
+        argument->size = (size_t)bytes;
+        return QUERN_OK;
+    }
     case QUERN_PASS_FAULT_RECORD:
         if (pass == QUERN_REHEARSE) break;
         QUERN_TRY(quern_use_record(host, call->entry));
@@ -150,11 +171,12 @@ static inline quern_status quern_enqueue(quern_call *call, const quern_step *dis
     const quern_function *function = kernel->function;
     cl_int code = CL_SUCCESS;
     for (int i = 0; i < dispatch->children.count && code == CL_SUCCESS; i++) {
+        const quern_step *step = &call->entry->steps[dispatch->children.first + i];
         quern_bytes argument;
-        QUERN_TRY(quern_give_argument(call, &call->entry->steps[dispatch->children.first + i], pass,
-                                      &kernel->buffers[i], &argument));
+        QUERN_TRY(quern_give_argument(call, step, pass, &kernel->buffers[i], &argument));
         if (pass == QUERN_REHEARSE) continue;
-        code = clSetKernelArg(kernel->handle, (cl_uint)i, argument.size, argument.value.bytes);
+        code = clSetKernelArg(kernel->handle, (cl_uint)i, argument.size,
+                              step->action == QUERN_PASS_LOCAL ? NULL : argument.value.bytes);
     }
     if (code == CL_SUCCESS && pass == QUERN_LAUNCH) {
         code = clEnqueueNDRangeKernel(call->host->queue, kernel->handle,

@@ -119,6 +119,7 @@ typedef enum quern_action {
     QUERN_PASS_I64,
     QUERN_PASS_PACKED, /* arguments of the three kinds above, for one buffer */
     QUERN_PASS_TABLE,  /* a table */
+    QUERN_PASS_LOCAL,  /* a size in bytes */
     QUERN_PASS_FAULT_RECORD
 } quern_action;
 

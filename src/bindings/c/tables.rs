@@ -286,7 +286,12 @@ impl Tables {
     }
 
     fn dispatch<'a>(&mut self, build: &Build, dispatch: &Dispatch, rules: [Rows; 4]) -> Row<'a> {
-        let arguments = self.arguments(dispatch.arguments.iter().map(|it| &it.source));
+        let rows = dispatch.arguments.iter().map(|it| match it.local_bytes() {
+            Some(bytes) => Row { formulas: self.list([bytes]), ..Row::new("PASS_LOCAL") },
+            None => self.argument(&it.source),
+        });
+        let rows = rows.collect_vec();
+        let arguments = append(&mut self.steps, rows);
         Row {
             subject: self.function(build, dispatch, rules),
             formulas: self.list(&dispatch.global),

@@ -224,9 +224,10 @@ class _Walk:
 
     def _admit(self, variant: _Json, dispatch: _Json) -> _Kernel:
         device, local = self._queue.device, dispatch["local"] or [1]
-        if dispatch["local_bytes"] > device.local_mem_size:
+        sizes = [self._local_size(it) for it in dispatch["arguments"] if _is_local(it)]
+        if (local_bytes := dispatch["local_bytes"] + sum(sizes)) > device.local_mem_size:
             raise UnsupportedError(
-                f"`{self._entry}` needs {dispatch['local_bytes']} bytes of local memory, "
+                f"`{self._entry}` needs {local_bytes} bytes of local memory, "
                 f"but the device has {device.local_mem_size}"
             )
         if all(size <= most for size, most in zip(local, device.max_work_item_sizes, strict=False)):
@@ -238,7 +239,12 @@ class _Walk:
             "which the device cannot run"
         )
 
+    def _local_size(self, argument: _Json) -> int:
+        return self._names.demand(argument["formula"], 64, "in a size of local memory, ")
+
     def _argument(self, argument: _Json) -> Any:
+        if _is_local(argument):
+            return cl.LocalMemory(self._local_size(argument))
         if argument["source"] == "packed":
             return [self._argument(value) for value in argument["values"]]
         if argument["source"] != "formula":
@@ -252,6 +258,11 @@ class _Walk:
                 f"`{_text(argument['formula'])}` is {value}, which overflows an i32"
             )
         return np.int32(value)
+
+
+def _is_local(argument: _Json) -> bool:
+    """A value that is packed with others has no type of its own."""
+    return bool(argument.get("type", "").startswith("local "))
 
 
 def _choose_queue(queue: cl.CommandQueue | None, on_device: dict[str, Any]) -> cl.CommandQueue:

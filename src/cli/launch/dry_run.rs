@@ -147,7 +147,7 @@ impl<'a> VariantReport<'a> {
             let groups = local.map(|local| {
                 global.iter().zip(local).map(|(all, &each)| all / each.max(1) as usize).collect()
             });
-            let local_bytes = dispatch.local_bytes;
+            let local_bytes = scope.local_bytes(dispatch)?;
             launches.push(LaunchReport { function, global, local, groups, local_bytes });
         }
         Ok((bytes, launches))

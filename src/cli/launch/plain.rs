@@ -116,7 +116,6 @@ fn describe(
                 let bytes: u32 = text.trim().parse().map_err(|_| {
                     Failure::Input(format!("`{ty} {name}` takes a number of bytes, found `{text}`"))
                 })?;
-                dispatch.local_bytes += u64::from(bytes);
                 Source::Formula { formula: i64::from(bytes).into(), scalar: Scalar::I64 }
             }
             CType::Named(spelling) => {

@@ -24,7 +24,8 @@ pub struct Assumptions {
 }
 
 /// Replaces every tensor with a buffer, and gives the launch conditions that this relies on.
-/// Every index must be known to be in range. The tables that are `spilled` go the same way.
+/// Every index must be known to be in range. The tables that are `spilled` go the same way, as do
+/// the local arrays whose size the launch decides.
 pub fn flatten(
     function: &mut Function,
     assumptions: Assumptions,
@@ -59,9 +60,16 @@ struct Flattener<'a> {
 
 impl Flattener<'_> {
     fn instruction(&mut self, builder: &mut Builder, mut instruction: Instruction) {
+        if let Op::Declare { object, .. } = instruction.op
+            && builder.is_local_of_launch_size(object)
+        {
+            self.flats.insert(object, Flat::in_local_memory(builder, object));
+            return;
+        }
         let is_tensor = |access: &&Access| {
             let kind = &builder[access.object].kind;
             matches!(kind, ObjectKind::Tensor(_) | ObjectKind::Field(_) | ObjectKind::Scratch)
+                || self.flats.contains_key(&access.object)
                 || self.spilled.places.contains_key(&access.object)
         };
         let Some(mut access) = instruction.op.access().filter(is_tensor).cloned() else {
@@ -150,16 +158,11 @@ impl Flattener<'_> {
             return self.field_placement(tensor, field);
         }
         let lanes = Formula::from(i64::from(tensor.element.lanes));
-        let mut strides = Vec::new();
         if !matches!(tensor.kind, ObjectKind::Tensor(_)) {
-            extents.iter().rev().fold(lanes, |stride, extent| {
-                strides.insert(0, stride.clone());
-                stride.apply(Operator::Mul, extent.clone())
-            });
-            return (0.into(), strides);
+            return (0.into(), packed(tensor.element, extents).0);
         }
         let stride = |stride| Formula::from(Symbol::Stride { stride, of: tensor.name.clone() });
-        strides.extend((0..extents.len()).rev().map(stride));
+        let mut strides: Vec<_> = (0..extents.len()).rev().map(stride).collect();
         if let Some(last) = strides.last_mut().filter(|_| self.assumptions.unit_strides) {
             self.conditions.push(std::mem::replace(last, lanes.clone()).apply(Operator::Eq, lanes));
         }
@@ -184,7 +187,35 @@ impl Flattener<'_> {
     }
 }
 
+/// The strides of elements in row-major order with no gaps, and how many scalars they have in all.
+fn packed(element: Type, extents: &[Formula]) -> (Vec<Formula>, Formula) {
+    let mut strides = Vec::new();
+    let scalars =
+        extents.iter().rev().fold(Formula::from(i64::from(element.lanes)), |stride, extent| {
+            strides.insert(0, stride.clone());
+            stride.apply(Operator::Mul, extent.clone())
+        });
+    (strides, scalars)
+}
+
 impl Flat {
+    /// Offsets fit 32 bits, since the host refuses more local memory than the device has.
+    fn in_local_memory(builder: &mut Builder, array: Object) -> Self {
+        let data = builder[array].clone();
+        let extents: Vec<_> =
+            data.extents.iter().map(|&e| super::stage::size(builder, e)).collect();
+        let (element, (strides, scalars)) = (data.element, packed(data.element, &extents));
+        let bytes = scalars.apply(Operator::Mul, element.scalar.size() as i64);
+        let kind = ObjectKind::LocalBuffer { bytes };
+        let buffer = ObjectData { kind, element: element.lane(), extents: Vec::new(), ..data };
+        Self {
+            buffer: builder.add_object(buffer),
+            element,
+            offset: builder.i32(0),
+            strides: strides.into_iter().map(|stride| builder.launch(Type::I32, stride)).collect(),
+        }
+    }
+
     /// The offset of the first scalar of the indexed element.
     fn element_at(&self, builder: &mut Builder, access: &Access) -> Value {
         let axes = access.indices.iter().zip(&self.strides);
