@@ -123,6 +123,7 @@ class Module(unittest.TestCase):
     def test_a_bfloat_value_rounds_once(self) -> None:
         same = compiled("same", "kernel same(a: bf16x3, out y: bf16x3[]) { y = a; }").same
         assert_array_equal(same([1 + 2**-8, 1 + 2**-8 + 2**-40, -0.0]), [0x3F80, 0x3F81, 0x8000])
+        assert_array_equal(same(same([1, 2, 3])), same([1, 2, 3]))
         with self.assertRaisesRegex(kernels.ArgumentError, "`a` takes bf16x3"):
             same([0, 0, 3.4e38])
 

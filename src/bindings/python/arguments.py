@@ -111,7 +111,10 @@ def _accept_value(parameter: _Json, given: Any) -> NDArray[Any]:
 
 
 def _round_to_bf16(value: Any) -> float:
-    """To the nearest even of eight digits, or of fewer for a denormal."""
+    """To the nearest even of eight digits, or of fewer for a denormal. A `np.uint16` is the bits,
+    as it is in an array."""
+    if isinstance(value, np.uint16):
+        return float(np.uint32(int(value) << 16).view(np.float32))
     if not math.isfinite(value):
         return float(value)
     unit = math.ldexp(1, max(math.frexp(value)[1] - 8, -133))
