@@ -28,7 +28,7 @@ use crate::types::FloatMode;
 
 /// Takes a kernel that is guarded and laid out. Its parameters keep their order.
 pub fn legalise(kernel: &mut Kernel, float: FloatMode) {
-    sub_groups::lower(&mut kernel.function);
+    sub_groups::lower(kernel);
     groups::lower(kernel);
     let function = &mut kernel.function;
     calls::lower(function);
