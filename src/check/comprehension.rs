@@ -10,7 +10,7 @@ use super::ty::Ty;
 use super::{Checked, DefinitionKind, Reported, all};
 use crate::builtin::Effect;
 use crate::diagnostic::{Code, Diagnostic, Span};
-use crate::ir::{Block, Instruction, Op, Value};
+use crate::ir::{Block, Fold, Instruction, Op, Value};
 use crate::syntax::tree::{Generator, Range};
 use crate::types::{Operator, Type};
 
@@ -32,6 +32,8 @@ pub struct Turn {
     pub block: Block,
     /// Whether each iteration must follow the one before.
     pub is_ordered: bool,
+    /// What orders them, if that is only a scan that may run in parallel.
+    pub fold: Option<Fold>,
 }
 
 impl Generated {
@@ -128,7 +130,7 @@ impl<'t> Body<'_, 't> {
             let zero = self.ir.i32(0);
             end.inspect(|&end| self.learn_range(variable, values.first, end));
             self.learn_range(index, zero, values.count);
-            Ok(Turn { index, extent: values.count, block, is_ordered: false })
+            Ok(Turn { index, extent: values.count, block, is_ordered: false, fold: None })
         }));
         // The loops of all the axes nest directly, as those of a `forall` do.
         let mut turns = turns?;

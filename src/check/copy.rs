@@ -174,9 +174,10 @@ impl<'t> Body<'_, 't> {
             body.serially(|body| act(body, &place, element))
         });
         acted?;
-        for (depth, Turn { index, extent, mut block, is_ordered }) in
+        for (depth, Turn { index, extent, mut block, is_ordered, fold }) in
             axes.into_iter().enumerate().rev()
         {
+            let fold = fold.filter(|_| is_parallel);
             let is_parallel = is_parallel && !is_ordered;
             let at_launch =
                 is_parallel && (is_stage || (depth == 0 && self.region == Region::Stages));
@@ -185,6 +186,7 @@ impl<'t> Body<'_, 't> {
                 false => extent,
             };
             let kind = if is_parallel { ForKind::PARALLEL } else { ForKind::Serial };
+            let kind = fold.map_or(kind, ForKind::Fold);
             block.instructions.extend(body.instructions);
             let start = self.at(span).i32(0);
             body = self
@@ -217,7 +219,7 @@ impl<'t> Body<'_, 't> {
     fn plain_axes(&mut self, extents: &[Value]) -> Vec<Turn> {
         let turn = |(axis, &extent)| {
             let index = self.ir.computed(Type::I32, Some(format!("i{axis}")));
-            Turn { index, extent, block: Block::default(), is_ordered: false }
+            Turn { index, extent, block: Block::default(), is_ordered: false, fold: None }
         };
         extents.iter().enumerate().map(turn).collect()
     }

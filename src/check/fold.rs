@@ -6,12 +6,14 @@ use super::literal::Looseness;
 use super::place::Place;
 use super::range::Runner;
 use super::reduction::Step;
+use super::region::Region;
 use super::term::Term;
 use super::ty::Ty;
 use super::view::View;
 use super::{Checked, Reported};
+use crate::builtin::Effect;
 use crate::diagnostic::{Code, Span};
-use crate::ir::{Block, ForKind, Op};
+use crate::ir::{Block, Fold, ForKind, Op};
 use crate::syntax::tree::{Expression, Reduction};
 
 /// Each name, with what it does.
@@ -61,6 +63,9 @@ impl<'t> Body<'_, 't> {
         let ty = self.program.storable(ty, generator.element.span)?;
         let first = first.unwrap_or_else(|| self.term(identity, Some(&ty)))?;
         let first = self.fit_expression(first, &ty, identity)?;
+        // Where it may run in parallel, the element passes through a variable, which sets `f` apart.
+        let may_spread = matches!(self.region, Region::Stages | Region::Forall { .. });
+        let next = may_spread.then(|| self.variable("next", first.clone(), span)).transpose()?;
         let so_far = self.variable(&name.text, first, span)?;
         self.ir.append(prelude);
         let (block, element) = self.nested(|body| {
@@ -69,14 +74,24 @@ impl<'t> Body<'_, 't> {
         });
         step = Step { block, element: element?, ..step };
         let (mut block, joined) =
-            self.nested(|it| it.serially(|it| it.combine(function, &so_far, step)));
+            self.nested(|it| it.serially(|it| it.combine(function, &so_far, next.as_ref(), step)));
         joined?;
+        let fold =
+            next.map(|next| Fold { so_far: so_far.objects.to_vec(), next: next.objects.to_vec() });
 
         let so_far = Place::Element(so_far);
         match loops {
             Ok(levels) => {
                 self.at(span);
-                self.nest(levels, block, |_| ForKind::Serial, |_| {})?;
+                let (mut loops, nested) =
+                    self.nested(|it| it.nest(levels, block, |_| ForKind::Serial, |_| {}));
+                nested?;
+                if let Some(Op::For(first)) = loops.instructions.last_mut().map(|it| &mut it.op)
+                    && let Some(fold) = fold.filter(|it| self.only_combines(&first.body, it))
+                {
+                    first.kind = ForKind::Fold(fold);
+                }
+                self.ir.append(loops);
                 self.read(&so_far, span)
             }
             Err(turns) => {
@@ -85,14 +100,31 @@ impl<'t> Body<'_, 't> {
                 block.instructions.extend(rest.instructions);
                 axes[0].block.instructions.extend(block.instructions);
                 axes[0].is_ordered = true;
+                axes[0].fold = fold.filter(|it| self.only_combines(&axes[0].block, it));
                 let span = self.program.here(span);
                 Ok(Term::Generated(Box::new(Generated { axes, element: element?, span })))
             }
         }
     }
 
+    /// Whether a step has no effect but on the operands, so that it may run at any time, or twice.
+    fn only_combines(&self, step: &Block, Fold { so_far, next }: &Fold) -> bool {
+        let mut outer = step.free_objects();
+        outer.retain(|object| !so_far.contains(object) && !next.contains(object));
+        !step.walk().any(|it| {
+            matches!(&it.op, Op::Builtin(builtin, _) if builtin.effect() == Effect::Print)
+                || it.op.written(&self.ir).iter().any(|object| outer.contains(object))
+        })
+    }
+
     /// Appends one step: `so_far = function(so_far, element)`.
-    fn combine(&mut self, function: &'t Expression, so_far: &View, step: Step) -> Checked<()> {
+    fn combine(
+        &mut self,
+        function: &'t Expression,
+        so_far: &View,
+        next: Option<&View>,
+        step: Step,
+    ) -> Checked<()> {
         let (ty, span, place) = (&so_far.element, function.span, Place::Element(so_far.clone()));
         let parameters = [ty.clone(), ty.clone()];
         let callee = self.function_argument(function, Some(&parameters))?;
@@ -101,7 +133,12 @@ impl<'t> Body<'_, 't> {
         let callee = self.fit(callee, &wanted, span)?;
         let (then, joined) = self.nested(|body| {
             body.ir.append(step.block);
-            let arguments = vec![body.read(&place, span)?, step.element];
+            let mut element = step.element;
+            if let Some(next) = next.cloned().map(Place::Element) {
+                body.write(&next, element, span)?;
+                element = body.read(&next, span)?;
+            }
+            let arguments = vec![body.read(&place, span)?, element];
             let joined = body.apply_function(&callee, arguments, span)?.ok_or(Reported)?;
             body.write(&place, joined, span)
         });

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BinaryOp, Combiner, Comparison, Object, Renaming, Tuple, UnaryOp, Value};
+use super::{BinaryOp, Combiner, Comparison, Fold, Object, Renaming, Tuple, UnaryOp, Value};
 use crate::builtin::{Builtin, Declaration};
 use crate::diagnostic::Span;
 use crate::signature::Fault;
@@ -201,6 +201,8 @@ pub enum ForKind {
     Unrolled,
     /// One range of a reduction. Its body never leaves it by a jump.
     Reduction,
+    /// The first range of a `reduce` or a `scan` that may run in parallel.
+    Fold(Fold),
     /// One range of a `forall`; several nest directly. The outermost has the `#[schedule]` hints.
     Parallel {
         waiver: Waiver,

@@ -11,7 +11,7 @@
 //! | inlining | [`Op::Inlined`], returns, `continue` in a `forall` |
 //! | preparing | `bf16`: only its bits, as `u16` |
 //! | splitting into stages | stage loops, scratch declarations, swaps |
-//! | scheduling | parallel loops, launches, accumulations |
+//! | scheduling | parallel loops, launches, accumulations, folds |
 //! | guarding | checks, edges other than [`Edge::Inside`], inexact divisions and shifts |
 //! | laying out | tensors: only flat [`ObjectKind::Buffer`]s |
 //! | legalising | [`Op::Builtin`]: only [`Op::Native`] |
@@ -21,6 +21,7 @@ mod combiner;
 mod copy;
 pub mod edge;
 pub mod eval;
+mod fold;
 mod footprint;
 mod function;
 mod instruction;
@@ -36,6 +37,7 @@ mod walk;
 pub use builder::Builder;
 pub use combiner::{Combiner, Identity, Tuple};
 pub use copy::Renaming;
+pub use fold::Fold;
 pub use function::{Function, Origin, Value, ValueData};
 pub use instruction::{
     Access, Accumulation, Block, Edge, Fence, For, ForKind, Hint, Index, Instruction, Lane, Op,

@@ -217,6 +217,11 @@ impl<'f> Printer<'f> {
         let (keyword, attributes) = match &repeat.kind {
             ForKind::Serial => ("for", String::new()),
             ForKind::Reduction => ("reduce", String::new()),
+            ForKind::Fold(fold) => {
+                let [so_far, next] = [&fold.so_far, &fold.next]
+                    .map(|fields| fields.iter().map(|&it| self.object(it)).join(", "));
+                ("fold", format!(" #[({so_far}) with ({next})]"))
+            }
             ForKind::Short => ("for", " #[short]".to_owned()),
             ForKind::Unrolled => ("unroll", String::new()),
             ForKind::Stages => ("stages", String::new()),

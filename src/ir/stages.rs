@@ -14,7 +14,7 @@ impl Function {
             Op::Declare { object, .. } => self[*object].kind == ObjectKind::Scratch,
             Op::For(repeat) => match repeat.kind {
                 ForKind::Parallel { .. } | ForKind::Stages => true,
-                ForKind::Reduction => self.is_long(repeat),
+                ForKind::Reduction | ForKind::Fold(_) => self.is_long(repeat),
                 ForKind::Serial | ForKind::Short | ForKind::Unrolled => false,
             },
             op => op.blocks().into_iter().any(|block| self.has_stages(block)),
@@ -25,7 +25,7 @@ impl Function {
         block.instructions.iter().any(|instruction| self.holds_stages(instruction))
     }
 
-    /// Whether a reduction may have enough steps to be spread over the device.
+    /// Whether a reduction or a fold may have enough steps to be spread over the device.
     pub fn is_long(&self, reduction: &For) -> bool {
         let steps = |repeat: &For| self.trip_count(repeat).map(u64::from);
         let mut loops = reduction.body.walk().filter_map(|inner| match &inner.op {

@@ -4,7 +4,8 @@ use foldhash::HashSet;
 use smallvec::{SmallVec, smallvec};
 
 use super::{
-    Access, BinaryOp, Block, Edge, For, Function, Index, Instruction, Object, Op, Operand, Value,
+    Access, BinaryOp, Block, Edge, For, ForKind, Function, Index, Instruction, Object, Op, Operand,
+    Value,
 };
 use crate::builtin::Effect;
 
@@ -64,6 +65,9 @@ macro_rules! parts {
                 | Op::Store(Access { object, .. }, _) => smallvec![object],
                 Op::Swap(pair) => pair.$iter().collect(),
                 Op::Accumulate(step) => step.variables.$iter().collect(),
+                Op::For(For { kind: ForKind::Fold(fold), .. }) => {
+                    fold.so_far.$iter().chain(fold.next.$iter()).collect()
+                }
                 Op::Builtin(_, operands) | Op::Native(_, operands) => {
                     let objects = operands.$iter().filter_map(|operand| match operand {
                         Operand::Object(object) | Operand::Element(Access { object, .. }) => {

@@ -12,6 +12,7 @@ mod apply;
 mod branches;
 mod decisions;
 mod explain;
+mod fold;
 mod hardware;
 mod jam;
 mod nest;
@@ -34,6 +35,7 @@ use crate::transform::layout::Assumptions;
 use crate::transform::stage::{Stage, StageKind, size};
 use crate::transform::zero_local_memory;
 use crate::types::{FloatMode, Formula, Operator, Profile};
+use fold::Folding;
 use hardware::Hardware;
 use nest::Nest;
 use rules::Proposal;
@@ -90,17 +92,24 @@ pub fn schedule(
         variant.account.push(obstacle);
         return Ok(vec![Variant { name: "fast".into(), ..variant }]);
     }
+    if let Some(folding) = Folding::of(&stage, context) {
+        return Ok(folding.fast_variants());
+    }
+    let rows = fold::by_rows(&stage, tuning, context);
     let nest = normalise::normalise(Nest::of(stage, tuning), context);
     let distributed = rules::distributed(&nest, context)?
         .map(|parts| Variant { name: "distributed".into(), ..follow(parts.into(), context) });
     let whole = rules::propose(nest, context)?.into_iter().map(|it| follow(vec![it], context));
-    Ok(distributed.into_iter().chain(whole).filter(Variant::can_run).collect())
+    Ok(rows.into_iter().chain(distributed).chain(whole).filter(Variant::can_run).collect())
 }
 
 /// A small, parallel form of a stage that assumes nothing, of its arguments or of the device.
 pub fn schedule_generally(stage: Stage, context: Context) -> Variant {
     if stage.kind == StageKind::Launch {
         return explicit(stage.function);
+    }
+    if let Some(folding) = Folding::of(&stage, context) {
+        return folding.general_variant();
     }
     let nest = Nest::of(stage, &[]);
     let schedule = rules::general(&nest, context);

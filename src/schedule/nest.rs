@@ -43,7 +43,13 @@ pub struct Axis {
 }
 
 impl Nest {
-    pub fn of(Stage { mut function, span, kind }: Stage, tuning: &[Hint]) -> Self {
+    /// The rules know nothing of folds, so each becomes a serial loop.
+    pub fn of(mut stage: Stage, tuning: &[Hint]) -> Self {
+        stage.function.body.serialise_folds();
+        Self::with_folds(stage, tuning)
+    }
+
+    pub fn with_folds(Stage { mut function, span, kind }: Stage, tuning: &[Hint]) -> Self {
         let mut prelude = mem::take(&mut function.body);
         let is_forall =
             |last: &mut Instruction| kind == StageKind::Forall && matches!(last.op, Op::For(_));

@@ -22,6 +22,8 @@ pub struct Flow<'a, 'f> {
     current: HashMap<Object, Polynomial>,
     /// The results of reductions, which the data may keep far from their bounds.
     reduced: HashSet<Object>,
+    /// The operands of folds, which a schedule may give values that the serial loop never would.
+    operands: HashSet<Object>,
     /// What each work-item function gives in each dimension of the launch around.
     work_items: HashMap<(&'static str, i128), Polynomial>,
 }
@@ -54,7 +56,9 @@ impl Numbering {
 impl<'a, 'f> Flow<'a, 'f> {
     pub fn new(ranges: &'a mut Ranges<'f>, guesses: &'a mut Guesses) -> Self {
         let (loops, initial, current, reduced, work_items) = Default::default();
-        Self { ranges, guesses, loops, initial, current, reduced, work_items }
+        let folds = ranges.function.body.walk().filter(|it| it.as_fold().is_some());
+        let operands = folds.flat_map(|it| it.op.objects()).copied().collect();
+        Self { ranges, guesses, loops, initial, current, reduced, operands, work_items }
     }
 
     /// Walks a sequence of stages. The host works out the ranges of each `forall` in 32 bits before
@@ -150,6 +154,7 @@ impl<'a, 'f> Flow<'a, 'f> {
                 if data.is_variable()
                     && data.element.scalar.is_integer()
                     && !data.element.is_vector()
+                    && !self.operands.contains(object)
                 {
                     self.initial.insert(*object, self.ranges.form(*initial));
                     self.assign(*object, *initial, context);

@@ -13,6 +13,10 @@ mod pad;
 mod privatise;
 mod split;
 
+pub use blocks::store_past_caches;
+pub use fuse::define_indices;
+pub use split::share_bounds;
+
 use itertools::Itertools;
 
 use super::decisions::{Binding, Schedule, Staging};

@@ -51,7 +51,7 @@ pub fn split(
         let parts = wholes.iter().map(|whole| whole.fresh(builder)).collect_vec();
         let mut renaming = Renaming::default();
         wholes.iter().zip(&parts).for_each(|(whole, &part)| whole.redirect(part, &mut renaming));
-        let [start, end] = bounds(builder, &reduction, split, share.index);
+        let [start, end] = share_bounds(builder, &reduction, split, share.index);
         builder.run(Op::For(For {
             start,
             end,
@@ -72,7 +72,7 @@ pub fn split(
 }
 
 /// Where a share starts and ends. A range can be longer than the greatest `i32`.
-fn bounds(builder: &mut Builder, whole: &For, split: &Split, share: Value) -> [Value; 2] {
+pub fn share_bounds(builder: &mut Builder, whole: &For, split: &Split, share: Value) -> [Value; 2] {
     let [first, last] = [whole.start, whole.end].map(|bound| builder.convert(bound, Scalar::I64));
     let last = builder.binary(BinaryOp::Max, first, last);
     let round = split.shares.clone().apply(Operator::Mul, i64::from(split.granule));

@@ -39,6 +39,8 @@ pub enum StageKind {
     Launch,
     /// The first reduction loop, which spans the device, then code for one work-item.
     Reduction,
+    /// One `reduce` or `scan`, which spans the device.
+    Fold,
 }
 
 impl Stage {
@@ -47,7 +49,8 @@ impl Stage {
         match self.kind {
             StageKind::Serial => "serial code".into(),
             StageKind::Launch => "launch".into(),
-            StageKind::Reduction => "reduction".into(),
+            StageKind::Fold if self.is_scan() => "scan".into(),
+            StageKind::Reduction | StageKind::Fold => "reduction".into(),
             StageKind::Forall if let Some((verb, target)) = self.chore() => {
                 format!("{verb} {}", self.function[target].source_name())
             }
@@ -83,6 +86,12 @@ impl Stage {
     /// Whether simplifying has left nothing of the `forall` or `launch` that it was.
     pub fn is_idle(&self) -> bool {
         matches!(self.kind, StageKind::Forall | StageKind::Launch) && self.work().is_none()
+    }
+
+    fn is_scan(&self) -> bool {
+        let fold = self.function.body.instructions.last().and_then(Instruction::as_fold);
+        let parts = fold.and_then(|(repeat, fold)| fold.parts(&self.function, &repeat.body));
+        parts.is_some_and(|parts| !parts.output.is_empty())
     }
 
     /// What it does to which tensor, if that is only to store a constant, or to copy a parameter to

@@ -93,6 +93,9 @@ impl Splitter<'_> {
                     group(StageKind::Forall, vec![instruction])
                 }
                 Op::Launch { .. } => group(StageKind::Launch, vec![instruction]),
+                Op::For(ref repeat) if self.is_fold_worth_spreading(repeat) => {
+                    group(StageKind::Fold, vec![instruction])
+                }
                 _ if wide.contains(&position) => {
                     let mut instructions = take_declarations(&mut parts, &instruction);
                     instructions.push(instruction);
@@ -236,16 +239,20 @@ impl Splitter<'_> {
     fn is_worth_spreading(&self, repeat: &For) -> bool {
         may_regroup(self.function, repeat, self.float) && self.function.is_long(repeat)
     }
+
+    fn is_fold_worth_spreading(&self, repeat: &For) -> bool {
+        let ForKind::Fold(fold) = &repeat.kind else { return false };
+        fold.may_regroup(self.function, &repeat.body, self.float) && self.function.is_long(repeat)
+    }
 }
 
 /// Adds code for one work-item to the last stage if it can, and otherwise as a new one.
 fn push_serial(parts: &mut Vec<Part<Group>>, instruction: Instruction) {
+    let (span, mut block) = (instruction.span, Block::from(vec![instruction]));
+    block.serialise_folds();
     match serial_tail(parts) {
-        Some(tail) => tail.push(instruction),
-        None => {
-            let (kind, span) = (StageKind::Serial, instruction.span);
-            parts.push(Part::Stage(Group { kind, block: vec![instruction].into(), span }));
-        }
+        Some(tail) => tail.extend(block.instructions),
+        None => parts.push(Part::Stage(Group { kind: StageKind::Serial, block, span })),
     }
 }
 

@@ -9,6 +9,8 @@ mod transpose;
 mod unroll;
 mod unswitch;
 
+pub use nontemporal::store_past_caches;
+
 use std::mem;
 
 use itertools::Itertools;
@@ -119,9 +121,7 @@ fn polish(
         trace.run("unroll", function, |function| unroll::unroll(function, lanes, depth));
     }
     if let Some(vector) = vector.filter(|_| stores != Stores::Cached) {
-        trace.run("non-temporal", function, |it| {
-            nontemporal::store_past_caches(it, vector.cells(), stores)
-        });
+        trace.run("non-temporal", function, |it| store_past_caches(it, vector.cells(), stores));
     }
     trace.run("unswitch", function, |function| unswitch::unswitch(function, lanes.max(2)));
 }
