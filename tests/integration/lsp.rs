@@ -200,7 +200,8 @@ fn completion_knows_the_scope_even_in_unfinished_code() {
     let has = |name: &str| offered.iter().any(|label| label == name);
     assert_eq!(["root", "i", "N", "twice", "sqrt", "f32x4", "forall"].map(has), [true; 7]);
     assert_eq!(["a", "scale"].map(has), [false; 2]);
-    assert_eq!(editor.completions(5, 36), ["zero", "clamp", "wrap", "mirror", "reflect", "fill"]);
+    let methods = ["zero", "clamp", "wrap", "mirror", "reflect", "fill", "split"];
+    assert_eq!(editor.completions(5, 36), methods);
     assert_eq!(editor.completions(0, 8), [""; 0]);
 }
 

@@ -61,12 +61,12 @@ impl<'a, 'f> Flow<'a, 'f> {
         Self { ranges, guesses, loops, initial, current, reduced, operands, work_items }
     }
 
-    /// Walks a sequence of stages. The host works out the ranges of each `forall` in 32 bits before
-    /// anything runs, so no step of them wraps, even where the code before it repeats that step.
+    /// Walks a sequence of stages. The host works out in 32 bits the ranges of each `forall` that no
+    /// jump can skip, so no step of them wraps, even where the code before it repeats that step.
     pub fn stages(&mut self, block: &Block, mut context: Context) {
         let function = self.ranges.function;
         let mut steps = Vec::new();
-        for mut instruction in &block.instructions {
+        for mut instruction in block.instructions.iter().take_while(|it| !it.escapes()) {
             while let Op::For(repeat) = &instruction.op
                 && repeat.kind.is_parallel()
                 && let (Some(start), Some(end)) =
