@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import chart, peers
+from . import chart, library, peers
 from .classic import AWKWARD, CLASSIC
 from .quern import COMMAND, Subject
 from .report import header, row
@@ -125,6 +125,17 @@ def wider(settings: Settings) -> None:
         row(name, f"{times['quern']:.2f}", f"{rate:.1f} {unit}", f"{rate / best:.0%}", speed)
 
 
+def standard_library(settings: Settings) -> None:
+    """The standard library beside NumPy's stable sort, and SciPy's FFT on every core."""
+    header("Workload", "ms", "the peer's ms", "over the peer")
+    for name in settings.chosen(library.LIBRARY):
+        workload, peer = library.LIBRARY[name]()
+        timers = {"quern": Subject(workload).timer(), "peer": timer(peer)}
+        times = side_by_side(timers, settings.rounds)
+        ratio = times["peer"] / times["quern"]
+        row(name, f"{times['quern']:.1f}", f"{times['peer']:.1f}", f"{ratio:.2f}")
+
+
 def compiling(settings: Settings) -> None:
     header("Compiling", "ms", "over clang's time", "peak MB")
     with tempfile.TemporaryDirectory() as folder:
@@ -151,5 +162,6 @@ TABLES = {
     "layouts": layouts,
     "checks": checks,
     "wider": wider,
+    "library": standard_library,
     "compiling": compiling,
 }

@@ -1,5 +1,6 @@
 //! `-D NAME=VALUE`, which overrides a `const` or a `type`.
 
+use super::library::Origin;
 use super::program::{Namespace, Program};
 use super::{Checked, Reported, suggest};
 use crate::diagnostic::{Code, Diagnostic, Sources, Span};
@@ -49,8 +50,11 @@ impl<'t> Program<'t> {
         }
     }
 
-    /// What the last `-D` for an item gives it.
+    /// What the last `-D` for an item gives it. None reaches into the standard library.
     pub fn define_for(&self, item: &Name) -> Option<Checked<&'t Expression>> {
+        if self.origin(item.span) == Origin::Library {
+            return None;
+        }
         let define = self.defines.iter().rfind(|define| define.name.text == item.text)?;
         Some(define.value.as_ref().map_err(|reported| *reported))
     }

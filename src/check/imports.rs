@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::library::{self, Origin};
 use crate::diagnostic::{Code, Diagnostic, FileId, Sources, Span};
 use crate::syntax::{self, tree};
 
@@ -89,7 +90,13 @@ impl Loader<'_> {
     }
 
     fn import(&mut self, importer: FileId, path: &tree::Name) -> Result<&Unit, Diagnostic> {
-        let found = self.imports.find(self.sources.name(importer), &path.text).map_err(|why| {
+        let importer = self.sources.name(importer);
+        let found = match Origin::of(importer) {
+            Origin::Program => self.imports.find(importer, &path.text),
+            // No file of the program's may change what the library does.
+            Origin::Library => library::find(&path.text).expect("the library imports only itself"),
+        };
+        let found = found.map_err(|why| {
             Diagnostic::new(Code::Import, format!("cannot import `{}`", path.text))
                 .label(path.span, why)
         })?;

@@ -32,6 +32,7 @@ mod jump;
 mod lanes;
 mod launch;
 mod launch_time;
+pub mod library;
 mod list;
 mod literal;
 mod loops;

@@ -6,6 +6,7 @@ use super::constant::ConstValue;
 use super::define::Define;
 use super::imports::Unit;
 use super::instance::{Generic, Instances};
+use super::library::Origin;
 use super::report::{Context, Log, Voice};
 use super::ty::Ty;
 use super::{Analysis, Checked, Definition, DefinitionKind, Reported, Symbols, suggest};
@@ -23,8 +24,8 @@ pub struct Program<'t> {
     pub symbols: Symbols,
     /// Indexed like the definitions, among which the items come first.
     pub items: Vec<&'t Item>,
-    /// Only helpers share a name.
-    names: HashMap<(Namespace, &'t str), Vec<usize>>,
+    /// Only helpers share a name, within one origin.
+    names: HashMap<(Namespace, &'t str, Origin), Vec<usize>>,
     /// The names in items that did not parse, any of which they may have defined.
     excused: HashSet<&'t str>,
     pub types: HashMap<usize, Checked<Ty>>,
@@ -128,6 +129,10 @@ impl<'t> Program<'t> {
         own.unwrap_or(&self.units[self.units.len() - 1])
     }
 
+    pub fn origin(&self, span: Span) -> Origin {
+        Origin::of(self.sources.name(span.file))
+    }
+
     fn declare(&mut self, item: &'t Item) {
         self.refuse_attributes(&item.attributes);
         let (name, namespace, kind, end) = match &item.kind {
@@ -169,7 +174,8 @@ impl<'t> Program<'t> {
             is_used: kind == DefinitionKind::Entry || item.span.file != self.root(),
         });
         self.items.push(item);
-        let namesakes = self.names.entry((namespace, &name.text)).or_default();
+        let key = (namespace, name.text.as_str(), self.origin(name.span));
+        let namesakes = self.names.entry(key).or_default();
         namesakes.push(id);
         let first = &self.symbols.definitions[namesakes[0]];
         if namesakes.len() > 1 && [first.kind, kind] != [DefinitionKind::Helper; 2] {
@@ -231,8 +237,9 @@ impl<'t> Program<'t> {
                 continue;
             };
             let Some(types) = instance.parameter_types() else { continue };
-            let first = *seen.entry((&name.text, types)).or_insert(name.span);
-            if let Some(namesakes) = self.names.get_mut(&(Namespace::Function, name.text.as_str()))
+            let key = (Namespace::Function, name.text.as_str(), self.origin(name.span));
+            let first = *seen.entry((key, types)).or_insert(name.span);
+            if let Some(namesakes) = self.names.get_mut(&key)
                 && first != name.span
                 && namesakes.extract_if(.., |known| *known == id).count() > 0
             {
@@ -243,9 +250,18 @@ impl<'t> Program<'t> {
 
     /// The items that a name means in the file where it stands.
     pub fn namesakes(&self, namespace: Namespace, name: &Name) -> Vec<usize> {
-        let Some(ids) = self.names.get(&(namespace, name.text.as_str())) else { return Vec::new() };
         let sees = &self.unit(name.span.file).sees;
-        ids.iter().copied().filter(|&id| sees.contains(&self.items[id].span.file)).collect()
+        let seen = |origin| -> Vec<usize> {
+            let ids =
+                self.names.get(&(namespace, name.text.as_str(), origin)).into_iter().flatten();
+            ids.copied().filter(|&id| sees.contains(&self.items[id].span.file)).collect()
+        };
+        let (own, library) = (seen(Origin::Program), seen(Origin::Library));
+        let is_offered = !library.is_empty()
+            && (self.origin(name.span) == Origin::Library || Origin::Library.exports(&name.text));
+        // Nothing can recurse, so within a `kernel sort` the name is still the library's.
+        let is_hidden = own.iter().any(|&id| !self.items[id].span.contains(name.span));
+        if is_offered && !is_hidden { library } else { own }
     }
 
     /// The first of [`Self::namesakes`].
@@ -285,9 +301,12 @@ impl<'t> Program<'t> {
         };
         let error = Diagnostic::new(Code::UnknownName, format!("unknown {noun} `{text}`"))
             .label(*span, "not found in this scope");
-        let namesake = [namespace, Namespace::Value, Namespace::Type, Namespace::Function]
-            .into_iter()
-            .find_map(|other| Some((other, *self.names.get(&(other, text.as_str()))?.first()?)));
+        let namespaces = [namespace, Namespace::Value, Namespace::Type, Namespace::Function];
+        let namesake = itertools::iproduct!(namespaces, [Origin::Program, Origin::Library])
+            .filter(|(_, origin)| origin.exports(text))
+            .find_map(|(other, origin)| {
+                Some((other, *self.names.get(&(other, text.as_str(), origin))?.first()?))
+            });
         let error = if let Some((other, id)) = namesake {
             let Definition { span, kind, .. } = self.symbols.definitions[id];
             let place =
@@ -296,7 +315,8 @@ impl<'t> Program<'t> {
         } else if let Some(advice) = suggest::opencl_name(text) {
             error.hint(format!("that is OpenCL C: {advice}"))
         } else {
-            let items = self.names.keys().filter(|key| key.0 == namespace).map(|key| key.1);
+            let keys = self.names.keys().filter(|key| key.0 == namespace && key.2.exports(key.1));
+            let items = keys.map(|key| key.1);
             suggest::nearest(error, text, items.chain(others.iter().map(String::as_str)))
         };
         self.report(error)

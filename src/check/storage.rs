@@ -56,6 +56,8 @@ impl Body<'_, '_> {
     ) -> Checked<View> {
         let (kind, limit) = match storage {
             Storage::Local => (ObjectKind::Local, LOCAL_BYTES),
+            // Only a call shows whether it is private, so a draft allows what a tensor would.
+            Storage::Scratch if self.is_draft => (ObjectKind::Scratch, PRIVATE_BYTES),
             _ => (ObjectKind::Private, PRIVATE_BYTES),
         };
         let leaves = element.leaves().into_iter();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use crate::check::{Import, Imports};
+use crate::check::{Import, Imports, library};
 use crate::syntax::limits;
 
 /// The text of a source file, or as much of it as shows that it is too large.
@@ -14,7 +14,7 @@ pub fn read_source(path: &Path) -> io::Result<String> {
     io::read_to_string(&limits::read_source(fs::File::open(path)?)?[..])
 }
 
-/// Looks beside the importing file, then in each of some folders.
+/// Looks beside the importing file, then in each of some folders, then in the standard library.
 pub struct Folders<'a> {
     include: &'a [PathBuf],
     read: Vec<PathBuf>,
@@ -25,6 +25,7 @@ impl<'a> Folders<'a> {
         Self { include, read: Vec::new() }
     }
 
+    /// The imports that are on disk, which the standard library is not.
     pub fn into_read(self) -> Vec<PathBuf> {
         self.read.into_iter().unique().collect()
     }
@@ -48,7 +49,11 @@ impl Imports for Folders<'_> {
             return Ok(Import { name, text });
         }
         let tried = candidates.iter().map(|candidate| format!("`{}`", candidate.display()));
-        Err(format!("there is no {}", tried.format(" or ")))
+        let missing = format!("there is no {}", tried.format(" or "));
+        match library::find(path) {
+            Some(found) => found.map_err(|why| format!("{missing}, and {why}")),
+            None => Err(missing),
+        }
     }
 
     fn identity(&mut self, name: &str) -> String {

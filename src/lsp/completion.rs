@@ -6,6 +6,7 @@ use lsp_types::{CompletionItem, CompletionItemKind, Documentation};
 use super::navigation::markdown;
 use super::workspace::Snapshot;
 use crate::builtin::Builtin;
+use crate::check::library::Origin;
 use crate::check::{self, Definition, DefinitionKind};
 use crate::diagnostic::Span;
 use crate::syntax;
@@ -40,6 +41,7 @@ impl Snapshot {
     fn visible(&self, point: Span) -> impl Iterator<Item = &Definition> {
         self.symbols.definitions.iter().rev().filter(move |definition| {
             !matches!(definition.kind, DefinitionKind::Entry | DefinitionKind::Field)
+                && Origin::of(self.sources.name(definition.span.file)).exports(&definition.name)
                 && definition.scope.is_none_or(|scope| scope.contains(point))
         })
     }

@@ -35,7 +35,7 @@ pub struct Snapshot {
     pub root: FileId,
     pub diagnostics: Vec<Diagnostic>,
     pub symbols: Symbols,
-    /// A file whose path is not Unicode has no URI.
+    /// A file of the standard library has no URI, nor has one whose path is not Unicode.
     files: HashMap<FileId, (Option<Uri>, Lines)>,
 }
 
