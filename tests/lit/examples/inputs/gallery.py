@@ -71,11 +71,78 @@ def attention() -> Case:
     return {"q": q, "k": k, "v": v}, {"y": weights / weights.sum(2, keepdims=True) @ v}
 
 
-def quantised_matvec() -> Case:
+def quantised_planes() -> Case:
+    """With the scales and the nibbles in a tensor each."""
     levels, scales = random.integers(0, 16, (19, 3, 32), np.uint8), normal(19, 3).astype(np.float16)
     matrix, x = (scales[..., None] * (levels - 8.0)).reshape(19, 96), normal(96)
     nibbles = levels[..., :16] | levels[..., 16:] << 4
     return {"scales": scales, "nibbles": nibbles, "x": x}, {"y": matrix @ x}
+
+
+def quantised_matvec() -> Case:
+    inputs, outputs = quantised_planes()
+    blocks = np.concatenate([inputs["scales"][..., None].view(np.uint8), inputs["nibbles"]], 2)
+    return {"w": blocks, "x": inputs["x"]}, outputs
+
+
+def conjugate_gradients() -> Case:
+    root, b = normal(29, 29), normal(29)
+    a = root @ root.T / 29 + np.eye(29, dtype=np.float32)
+    return {"a": a, "b": b, "tolerance": 1e-6}, {"x": np.linalg.solve(a.astype(float), b)}
+
+
+def breadth_first() -> Case:
+    # So sparse that some vertices are far, and some out of reach.
+    edges = random.random((97, 97)) < 0.025
+    distance = np.where(np.arange(97) == 5, 0, -1).astype(np.int32)
+    for steps in range(1, 97):
+        distance[edges[distance >= 0].any(0) & (distance < 0)] = steps
+    assert distance.min() == -1 and distance.max() > 4
+    rows, targets = edges.nonzero()
+    starts = np.searchsorted(rows, range(98)).astype(np.int32)
+    inputs = {"starts": starts, "targets": targets.astype(np.int32), "source": 5}
+    return inputs, {"distance": distance}
+
+
+def ray_tracer() -> Case:
+    spheres = np.array(
+        [
+            [0, -101, 3, 100, 0.8, 0.8, 0.7, 0.1],
+            [-0.9, 0, 3, 1, 0.9, 0.2, 0.1, 0.5],
+            [1.1, -0.3, 2.6, 0.7, 0.1, 0.3, 0.9, 0.3],
+        ],
+        np.float32,
+    )
+    sun = np.array([2, 6, -3]) / 7
+
+    def hits(origin: Any, direction: Any) -> list[tuple[float, int]]:
+        found = []
+        for index, sphere in enumerate(spheres.astype(float)):
+            away = origin - sphere[:3]
+            roots = np.roots([1, 2 * away @ direction, away @ away - sphere[3] ** 2])
+            if np.isrealobj(roots) and roots.min() > 1e-3:
+                found.append((roots.min(), index))
+        return found
+
+    def trace(origin: Any, direction: Any, bounces: int) -> Any:
+        if not bounces:
+            return np.zeros(3)
+        if not (found := hits(origin, direction)):
+            return np.array([0.5, 0.7, 1])
+        distance, index = min(found)
+        centre, (radius,), colour, (shine,) = np.split(spheres[index].astype(float), [3, 4, 7])
+        point = origin + distance * direction
+        outward = (point - centre) / radius
+        light = 0.1 + (0 if hits(point, sun) else 0.9 * max(outward @ sun, 0))
+        mirrored = direction - 2 * (direction @ outward) * outward
+        return (1 - shine) * light * colour + shine * trace(point, mirrored, bounces - 1)
+
+    image = np.zeros((13, 19, 3))
+    for row, column in np.ndindex(13, 19):
+        direction = np.array([column - 9, 6 - row, 13])
+        image[row, column] = trace(np.zeros(3), direction / np.linalg.norm(direction), 4)
+    inputs = {"spheres": spheres.view(np.uint8), "height": 13, "width": 19}
+    return inputs, {"image": image}
 
 
 for flag, values in zip(["input", "expect"], globals()[sys.argv[1]]()):
