@@ -91,12 +91,18 @@ impl Kernel {
         let count = |wanted: fn(&ObjectKind) -> bool| {
             self.objects().into_iter().filter(|&it| wanted(&self.function[it].kind)).count()
         };
+        // Constants that are alike are one sampler.
+        let kinds = self.objects().into_iter().map(|it| &self.function[it].kind);
+        let constant_samplers: BTreeSet<_> = kinds
+            .filter_map(|kind| if let ObjectKind::Sampler(it) = kind { *it } else { None })
+            .map(|sampler| sampler.opencl_bits())
+            .collect();
         Demands {
             long_integers: self.has_long_integers(),
             argument_bytes: self.function.argument_bytes(),
             read_images: count(|it| matches!(it, ObjectKind::Image(_, way) if !way.is_written())),
             written_images: count(|it| matches!(it, ObjectKind::Image(_, way) if way.is_written())),
-            samplers: count(|it| matches!(it, ObjectKind::Sampler(_))),
+            samplers: count(|it| *it == ObjectKind::Sampler(None)) + constant_samplers.len(),
         }
     }
 

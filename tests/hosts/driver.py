@@ -121,10 +121,11 @@ class Module(unittest.TestCase):
                 kernels.every(np.zeros(4, np.int32), step)
 
     def test_a_bfloat_value_rounds_once(self) -> None:
-        same = compiled("same", "kernel same(a: bf16x3, out y: bf16x3[]) { y = a; }").same
+        module = compiled("same", "kernel same(a: bf16x3, out y: bf16x3[]) { y = a; }")
+        same = module.same
         assert_array_equal(same([1 + 2**-8, 1 + 2**-8 + 2**-40, -0.0]), [0x3F80, 0x3F81, 0x8000])
         assert_array_equal(same(same([1, 2, 3])), same([1, 2, 3]))
-        with self.assertRaisesRegex(kernels.ArgumentError, "`a` takes bf16x3"):
+        with self.assertRaisesRegex(module.ArgumentError, "`a` takes bf16x3"):
             same([0, 0, 3.4e38])
 
     def test_local_memory_is_limited(self) -> None:
