@@ -242,6 +242,7 @@ impl Finisher<'_> {
                     let name = &kernel.function[object].name;
                     Some(object) == fault_record || scratch.iter().any(|it| it.name == *name)
                 }),
+                fills: None,
             });
             self.kernels.push(kernel);
         }

@@ -263,6 +263,9 @@ impl<'a> Walk<'a> {
             Source::Formula { formula, .. } => {
                 Operand::I64(self.scope.evaluate(formula, Width::I64, "a kernel argument")?)
             }
+            Source::Texels { name, .. } => {
+                return Err(error!(Unsupported, "`{name}` cannot be read as an image"));
+            }
             Source::FaultRecord => Operand::FaultRecord,
             Source::Packed { values } => Operand::Packed(
                 values.iter().map(|value| self.operand(value)).collect::<Result<_>>()?,
@@ -312,6 +315,7 @@ mod tests {
                 local,
                 local_bytes: 0,
                 has_effects: true,
+                fills: None,
             };
             Variant {
                 name: name.into(),

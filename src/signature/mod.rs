@@ -25,7 +25,8 @@ pub use interface::{
 pub use policy::{Demands, Limits};
 pub use record::{Field, FieldType, Record};
 pub use step::{
-    Allocation, Argument, Condition, Dispatch, Lifetime, Scratch, Source, Stage, Step, Variant,
+    Allocation, Argument, Condition, Dispatch, Kept, Lifetime, Scratch, Source, Stage, Step,
+    Variant,
 };
 
 use serde::{Deserialize, Serialize};

@@ -88,6 +88,23 @@ pub struct Allocation {
     pub tensor: Scratch,
     pub storage: Storage,
     pub lifetime: Lifetime,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Kept>,
+}
+
+/// How a scratch tensor follows from parameters alone. If the caller says that those are constant, a
+/// host may keep it beyond its lifetime, and from then on skip the dispatches that fill it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kept {
+    /// The tensors that it is made from, which are all `in` parameters.
+    pub from: Vec<String>,
+    /// Stands for the way that it is made. Within a program, scratch tensors hold the same bytes if
+    /// they have the same form, the same buffers behind `from`, and the same values of `key`.
+    pub form: String,
+    /// Its extents, and every other number that its contents depend on.
+    pub key: Vec<Formula>,
+    /// Further conditions of its variant, for when the host does not keep it.
+    pub otherwise: Vec<Formula>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,7 +124,7 @@ pub enum Lifetime {
 
 impl Scratch {
     pub fn in_buffer(self, lifetime: Lifetime) -> Allocation {
-        Allocation { tensor: self, storage: Storage::Buffer, lifetime }
+        Allocation { tensor: self, storage: Storage::Buffer, lifetime, kept: None }
     }
 }
 
@@ -166,6 +183,9 @@ pub struct Dispatch {
     /// Whether it may print, or write anything but its variant's scratch and the fault record. Once
     /// such a dispatch is enqueued, the stage cannot start again with another variant.
     pub has_effects: bool,
+    /// The [`Kept`] scratch tensor that is all that it writes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fills: Option<String>,
 }
 
 /// One physical argument of an OpenCL kernel.
@@ -187,6 +207,9 @@ pub enum Source {
     /// A `bool` is passed as a byte, an `f16` or a `bf16` as its bits, and three lanes take the
     /// room of four. An empty tensor still needs a buffer.
     Named { name: String },
+    /// The whole buffer of a parameter or a scratch tensor, as a read-only `image1d_buffer_t` whose
+    /// texels are four unsigned integers of the type `channel`.
+    Texels { name: String, channel: Scalar },
     /// The value of a formula, as an `i32` or an `i64`. For a `local` pointer, its size in bytes.
     Formula { formula: Formula, scalar: Scalar },
     /// The buffer that receives the first fault.

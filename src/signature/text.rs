@@ -191,7 +191,7 @@ fn write_dispatch(text: &mut Outline, dispatch: &Dispatch) {
 
 fn value_of(source: &Source) -> String {
     match source {
-        Source::Named { name } => name.clone(),
+        Source::Named { name } | Source::Texels { name, .. } => name.clone(),
         Source::Formula { formula, .. } => formula.to_string(),
         Source::FaultRecord => "the fault record".into(),
         Source::Packed { values } => format!("[{}]", values.iter().map(value_of).format(", ")),

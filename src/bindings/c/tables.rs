@@ -314,6 +314,7 @@ impl Tables {
                 let action = if *scalar == Scalar::I32 { "PASS_I32" } else { "PASS_I64" };
                 Row { formulas: self.list([formula]), ..Row::new(action) }
             }
+            Source::Texels { .. } => unreachable!("no variant reads a buffer as an image"),
             Source::FaultRecord => Row::new("PASS_FAULT_RECORD"),
             Source::Packed { values } => {
                 Row { children: self.arguments(values), ..Row::new("PASS_PACKED") }

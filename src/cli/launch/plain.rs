@@ -98,6 +98,7 @@ fn describe(
         local,
         local_bytes: 0,
         has_effects: true,
+        fills: None,
     };
     let (mut parameters, mut inputs) = (Vec::new(), Vec::new());
 
