@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::ir::{self, BinaryOp, Op};
 use crate::plan::{self, Launch, Visitor};
 use crate::runtime::{Device, LoadOptions, Via};
-use crate::signature::{Condition, Dispatch, Signature, Step, Variant};
+use crate::signature::{Dispatch, Signature, Variant};
 use crate::tensor::Tensor;
 use crate::types::{Constant, FloatMode};
 
@@ -135,7 +135,8 @@ impl Tester {
             let mut survey = Survey { device, launched: &mut launched, taken };
             plan::walk(&signature.entries[0], &binding, &mut survey).map_err(unexpected)?;
             let stages = signature.entries[0].stages();
-            if data_steers(&signature.entries[0].steps) {
+            // A survey takes one turn of the loops that data steers, so a run may reach more stages.
+            if signature.entries[0].waits() {
                 stages.iter().flat_map(|stage| &stage.variants).for_each(|it| survey.offer(it));
             }
             let variants =
@@ -310,16 +311,6 @@ impl Survey<'_> {
     fn offer(&mut self, variant: &Variant) {
         variant.dispatches.iter().try_for_each(|dispatch| self.admit(variant, dispatch)).ok();
     }
-}
-
-/// Whether a run may reach stages that a survey does not, since it takes one turn of such loops.
-fn data_steers(steps: &[Step]) -> bool {
-    steps.iter().any(|step| match step {
-        Step::Loop { .. } | Step::If { condition: Condition::Flag { .. }, .. } => true,
-        Step::If { then, otherwise, .. } => data_steers(then) || data_steers(otherwise),
-        Step::Repeat { steps, .. } => data_steers(steps),
-        _ => false,
-    })
 }
 
 impl Visitor for Survey<'_> {
