@@ -26,7 +26,7 @@ impl FromStr for Tensor {
     }
 }
 
-/// The bytes of one element of a tensor string's type, such as `f32`, `si8` or `2`.
+/// The bytes of one element of a tensor string's type, such as `f32`, `si8`, `*16` or `2`.
 ///
 /// ```
 /// assert_eq!(quern::element_size("si16"), Ok(2));
@@ -57,7 +57,10 @@ impl<'a> Text<'a> {
 
     /// The tensor, and [`PrintMode::Bytes`] if it was written without a type.
     pub fn tensor(&self) -> Result<(Tensor, PrintMode)> {
-        let (header, values) = self.text.split_once('=').unwrap_or((self.text, ""));
+        // IREE's flag files keep the quotes that a shell would remove.
+        let unquoted = self.text.trim().strip_prefix('"').and_then(|text| text.strip_suffix('"'));
+        let text = unquoted.unwrap_or(self.text);
+        let (header, values) = text.split_once('=').unwrap_or((text, &text[text.len()..]));
         let (view, mode) = self.header(header)?;
         let bits = match mode {
             PrintMode::Bytes => self.hex(values, view.scalar.size())?,
@@ -135,8 +138,7 @@ impl<'a> Text<'a> {
 
     fn element(&self, name: &str) -> Result<(Scalar, PrintMode)> {
         element(name).ok_or_else(|| {
-            let wanted =
-                "i8 to i64, u8 to u64, f16, f32, f64, bf16, bool, or 1, 2, 4 or 8 for bytes";
+            let wanted = "i8 to i64, u8 to u64, f16, f32, f64, bf16, bool, or *8 to *64 for bytes";
             self.error(name, format!("expected an element type ({wanted}), found {}", quote(name)))
         })
     }
@@ -183,10 +185,10 @@ impl<'a> Text<'a> {
 /// The type that a tensor string's name stands for, and how its values are written.
 pub fn element(name: &str) -> Option<(Scalar, PrintMode)> {
     let scalar = match name {
-        "1" => return Some((Scalar::U8, PrintMode::Bytes)),
-        "2" => return Some((Scalar::U16, PrintMode::Bytes)),
-        "4" => return Some((Scalar::U32, PrintMode::Bytes)),
-        "8" => return Some((Scalar::U64, PrintMode::Bytes)),
+        "1" | "*8" => return Some((Scalar::U8, PrintMode::Bytes)),
+        "2" | "*16" => return Some((Scalar::U16, PrintMode::Bytes)),
+        "4" | "*32" => return Some((Scalar::U32, PrintMode::Bytes)),
+        "8" | "*64" => return Some((Scalar::U64, PrintMode::Bytes)),
         "i1" => Scalar::Bool,
         _ => match name.split_at_checked(2) {
             Some(("si", bits)) => Scalar::named(&format!("i{bits}"))?,
@@ -217,9 +219,12 @@ fn number(word: &str, scalar: Scalar) -> Result<u64, String> {
         let overflows = scalar.decode_float(bits).is_infinite() && word.contains(char::is_numeric);
         return if overflows { Err(format!("{word} is too large for {scalar}")) } else { Ok(bits) };
     }
-    let value = match (word, word.strip_prefix("0x")) {
+    let (sign, magnitude) = word.strip_prefix('-').map_or((1, word), |rest| (-1, rest));
+    let value = match (word, magnitude.strip_prefix("0x").or(magnitude.strip_prefix("0X"))) {
         ("true" | "false", _) if scalar == Scalar::Bool => Ok((word == "true").into()),
-        (_, Some(digits)) if !digits.starts_with(['+', '-']) => i128::from_str_radix(digits, 16),
+        (_, Some(digits)) if !digits.starts_with(['+', '-']) => {
+            i128::from_str_radix(digits, 16).map(|it| sign * it)
+        }
         _ => word.parse(),
     };
     let (least, greatest) = scalar.limits();
