@@ -1,5 +1,7 @@
 //! `quern split`
 
+mod undelimited;
+
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -8,7 +10,7 @@ use clap::Args;
 use super::{Failure, files};
 use crate::error::Error;
 use crate::output::replace;
-use crate::split::{DEFAULT_DELIMITER, SplitSource, split_source};
+use crate::split::{DEFAULT_DELIMITER, split_source};
 
 /// List the kernels of an OpenCL C file, or write each to a file that builds alone
 #[derive(Args)]
@@ -16,14 +18,15 @@ use crate::split::{DEFAULT_DELIMITER, SplitSource, split_source};
   quern split kernels.cl
   quern build blur.qn | quern split - -o pieces")]
 pub struct Split {
-    /// OpenCL C with a delimiter line above each kernel, or `-`
+    /// OpenCL C, or `-`
     file: PathBuf,
-    /// Write each kernel to DIR/NAME.cl, after the text that precedes the first delimiter
+    /// Write each kernel to DIR/NAME.cl, with the text that all of them share
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
     /// What starts the line above each kernel; the rest of that line is the kernel's name
-    #[arg(long, value_name = "TEXT", default_value = DEFAULT_DELIMITER)]
-    delimiter: String,
+    /// [default: `// Function: `, if the file has such lines]
+    #[arg(long, value_name = "TEXT")]
+    delimiter: Option<String>,
 }
 
 impl Split {
@@ -32,25 +35,29 @@ impl Split {
         let refuse = |cause: String| {
             Failure::Input(format!("cannot split `{}`: {cause}", files::display_name(&self.file)))
         };
-        let pieces =
-            split_source(&source, &self.delimiter).map_err(|error| refuse(error.to_string()))?;
-        if pieces.names().len() == 0 {
-            return Err(refuse(format!("no line starts with `{}`", self.delimiter)));
-        }
-        let Some(folder) = &self.output else {
-            return pieces.names().try_for_each(|name| Ok(writeln!(io::stdout(), "{name}")?));
+        let delimiter = self.delimiter.as_deref().unwrap_or(DEFAULT_DELIMITER);
+        let split = split_source(&source, delimiter).map_err(|error| refuse(error.to_string()))?;
+        let pieces = match split.names().len() {
+            0 if self.delimiter.is_some() => {
+                return Err(refuse(format!("no line starts with `{delimiter}`")));
+            }
+            0 => undelimited::split(&source).map_err(refuse)?,
+            _ => split.names().filter_map(|name| Some((name, split.source(name)?))).collect(),
         };
-        if let Some(name) = pieces.names().find(|name| name.contains(['/', '\\'])) {
+        let mut names = pieces.iter().map(|&(name, _)| name);
+        let Some(folder) = &self.output else {
+            return names.try_for_each(|name| Ok(writeln!(io::stdout(), "{name}")?));
+        };
+        if let Some(name) = names.find(|name| name.contains(['/', '\\'])) {
             return Err(refuse(format!("`{name}` cannot be the name of a file")));
         }
         Ok(write_all(&pieces, folder).map_err(|cause| Error::io("write to", folder, cause))?)
     }
 }
 
-fn write_all(pieces: &SplitSource, folder: &Path) -> io::Result<()> {
+fn write_all(pieces: &[(&str, String)], folder: &Path) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;
-    pieces.names().try_for_each(|name| {
-        let source = pieces.source(name).expect("every listed kernel has a source");
+    pieces.iter().try_for_each(|(name, source)| {
         replace::write(&folder.join(format!("{name}.cl")), source.as_bytes())
     })
 }
