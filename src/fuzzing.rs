@@ -101,8 +101,8 @@ pub fn bundle(bytes: &[u8]) {
     let mut parts = bytes.splitn(2, |&byte| byte == 0);
     let sealed = bundle::wrap(parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     for bundle in [bytes, &sealed].into_iter().filter_map(|it| accepted(Bundle::from_bytes(it))) {
-        let signatures: Vec<_> = bundle.builds.iter().map(|build| &build.signature).collect();
-        signature::text::describe(&signatures);
+        let style = signature::text::Style { is_verbose: true, values: None };
+        signature::text::describe(bundle.builds.iter().map(|build| &build.signature), style);
         assert_eq!(Bundle::from_bytes(&bundle.to_bytes()), Ok(bundle));
     }
 }

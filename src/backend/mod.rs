@@ -4,3 +4,5 @@
 pub mod llvm;
 mod names;
 pub mod opencl;
+
+pub use names::parameter_names;

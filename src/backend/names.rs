@@ -59,6 +59,11 @@ impl Namer {
     }
 }
 
+/// What both back ends call a kernel's parameters.
+pub fn parameter_names(function: &Function) -> Vec<String> {
+    Namer::default().parameters(function)
+}
+
 fn parameter_name(function: &Function, parameter: &Operand) -> String {
     let data = match parameter {
         Operand::Object(object) => return function[*object].name.clone(),

@@ -40,9 +40,8 @@ pub struct Build {
     /// What the names of C functions start with [default: the stem of OUT, or else of FILE]
     #[arg(long, value_name = "NAME")]
     prefix: Option<String>,
-    /// Also print each entry point's signature
-    #[arg(long)]
-    dump_signature: bool,
+    #[command(flatten)]
+    signature: signature::SignatureFlags,
     /// Say on standard error how each stage was scheduled, and what prevented more
     #[arg(long)]
     explain_schedule: bool,
@@ -155,12 +154,12 @@ impl Build {
             return self.package(kind, checked, options);
         }
         self.compile.profile()?;
-        if kind == Emit::Ir && !self.dump_signature {
+        if kind == Emit::Ir && !self.signature.dump_signature {
             return Ok(checked.module.to_string().into());
         }
         let lowered = self.lower(checked, options)?;
-        if self.dump_signature {
-            signature::dump_signatures([&lowered.signature])?;
+        if self.signature.dump_signature {
+            signature::print_signatures([&lowered.signature], self.signature.verbose)?;
         }
         Ok(match kind {
             Emit::Cl => lowered.opencl().into(),
@@ -189,8 +188,8 @@ impl Build {
         for name in &self.devices {
             Device::named(name)?.precompile(&mut bundle)?;
         }
-        if self.dump_signature {
-            signature::dump_bundle(&bundle)?;
+        if self.signature.dump_signature {
+            signature::print_signatures(&signature::of_bundle(&bundle), self.signature.verbose)?;
         }
         Ok(match kind {
             Emit::C => bindings::c_header(&bundle, &self.prefix()).into(),

@@ -13,9 +13,9 @@ use crate::types::{FloatMode, Profile, Target};
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Compiling")]
 pub struct CompileFlags {
-    /// Override a `const` or a `type`
-    #[arg(short = 'D', long = "define", value_name = "NAME=VALUE", value_parser = assignment::<String>)]
-    defines: Vec<(String, String)>,
+    /// Override a `const` or a `type`, or define a macro of OpenCL C. With no value, it is true
+    #[arg(short = 'D', long = "define", value_name = "NAME[=VALUE]", value_parser = definition)]
+    defines: Vec<(String, Option<String>)>,
     /// Look for imports in this folder too
     #[arg(short = 'I', long = "include", value_name = "DIR")]
     include: Vec<PathBuf>,
@@ -69,10 +69,17 @@ impl CompileFlags {
         }
     }
 
+    /// Each `-D`, where `truth` is how the language spells the value of one that has none.
+    pub fn defines(&self, truth: &str) -> impl Iterator<Item = (String, String)> {
+        self.defines
+            .iter()
+            .map(move |(name, value)| (name.clone(), value.as_deref().unwrap_or(truth).into()))
+    }
+
     /// For the first profile.
     pub fn options(&self) -> Options {
         Options {
-            defines: self.defines.clone(),
+            defines: self.defines("true").collect(),
             include: self.include.clone(),
             float: self.float,
             unchecked: self.unchecked,
@@ -100,6 +107,14 @@ fn profile() -> impl TypedValueParser<Value = Profile> {
     PossibleValuesParser::new(Profile::ALL.map(Profile::name)).map(|chosen| {
         Profile::ALL.into_iter().find(|it| it.name() == chosen).expect("only listed words get here")
     })
+}
+
+fn definition(text: &str) -> Result<(String, Option<String>), String> {
+    let (name, value) = text.split_once('=').map_or((text, None), |(name, it)| (name, Some(it)));
+    match name.trim() {
+        "" => Err("expected NAME or NAME=VALUE".into()),
+        name => Ok((name.into(), value.map(|value| value.trim().into()))),
+    }
 }
 
 fn assignment<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<(String, T), String> {

@@ -43,8 +43,8 @@ use failure::Failure;
     args_conflicts_with_subcommands = true
 )]
 #[command(mut_args = |arg| {
-    let is_for_compiling = arg.get_help_heading().is_some();
-    arg.hide(is_for_compiling)
+    let is_borrowed = arg.get_help_heading().is_some();
+    arg.hide(is_borrowed)
 })]
 #[command(after_help = "Examples:
   quern run matmul.qn --input a=2x2xf32=1,2,3,4 --input b=@b.npy --output c=@c.npy
@@ -54,9 +54,18 @@ use failure::Failure;
 `quern help COMMAND` has more.")]
 struct Cli {
     /// Print the signature of each entry point in a .qn, .qnb, .cl, .ll, .bc or .spv file. This
-    /// takes the compiling flags of `build`
+    /// takes the compiling flags of `build`, and the --kernel, --input and --driver-options of `run`
     #[arg(long, value_name = "FILE")]
     dump_signature: Option<PathBuf>,
+    /// Add each variant's conditions, launches and arguments to the signatures
+    #[arg(short, long, requires = "dump_signature")]
+    verbose: bool,
+    #[arg(short, long, help_heading = "Signatures")]
+    kernel: Option<String>,
+    #[arg(long, allow_hyphen_values = true, help_heading = "Signatures")]
+    driver_options: Option<String>,
+    #[command(flatten)]
+    inputs: launch::InputFlags,
     #[command(flatten)]
     compile: flags::CompileFlags,
     #[command(subcommand)]
@@ -84,9 +93,18 @@ enum Command {
 
 impl Cli {
     fn run(self) -> Result<(), Failure> {
-        if let Some(file) = &self.dump_signature {
+        if let Some(path) = &self.dump_signature {
             let device = std::env::var("QUERN_DEVICE").ok();
-            return signature::dump(file, &self.compile, device.as_deref());
+            let dump = signature::Dump {
+                path,
+                kernel: self.kernel.as_deref(),
+                is_verbose: self.verbose,
+                compile: &self.compile,
+                inputs: &self.inputs,
+                device: device.as_deref(),
+                driver_options: self.driver_options.as_deref(),
+            };
+            return dump.run();
         }
         let Some(command) = self.command else {
             return Err(Failure::Usage("no command was given; see `quern --help`".into()));

@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use super::flags::CompileFlags;
 use crate::builtin::{AddressSpace, CType, ImageAccess, ImageType, Pointer};
-use crate::compile::Options;
 use crate::error::{Error, Result, error};
 use crate::reflect;
 use crate::runtime::{DeclaredParameter, Device, LoadOptions};
+use crate::signature::DriverOption;
 use crate::split::{DEFAULT_DELIMITER, split_source};
 
-/// A source with its `-D` and `-I` flags. Drivers split their options at spaces, quoted or not, so
-/// the first go into the text, and the second may go through links.
+/// A source with its options. Drivers split those at spaces, quoted or not, so each `-D` goes into
+/// the text, and an `-I` may go through a link.
 pub struct OpenClC<'a> {
     device: &'a Device,
     text: String,
@@ -29,14 +30,15 @@ impl<'a> OpenClC<'a> {
         path: &Path,
         text: &str,
         kernel: Option<&str>,
-        flags: &Options,
+        flags: &CompileFlags,
+        driver_options: Option<&str>,
     ) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}');
         let piece = kernel.and_then(|it| split_source(text, DEFAULT_DELIMITER).ok()?.source(it));
-        let defines = flags.defines.iter().map(|(name, value)| format!("#define {name} {value}\n"));
+        let defines = flags.defines("1").map(|(name, value)| format!("#define {name} {value}\n"));
         let text = defines.collect::<String>() + "#line 1\n" + piece.as_deref().unwrap_or(text);
 
-        let (mut options, mut links) = (String::new(), None);
+        let (mut options, mut links, flags) = (String::new(), None, flags.options());
         let own = path.parent().filter(|folder| !folder.as_os_str().is_empty());
         for (index, folder) in
             own.into_iter().chain(flags.include.iter().map(|it| &**it)).enumerate()
@@ -45,6 +47,10 @@ impl<'a> OpenClC<'a> {
             let word = word.map_err(|cause| Error::io("link to", folder, cause))?;
             write!(options, " -I {}", word.display()).expect("writing to a string cannot fail");
         }
+        let floats = DriverOption::for_floats(flags.float);
+        let floats = floats.as_ref().filter(|it| device.info().passes(&it.when));
+        let words = floats.map(|it| it.text.as_str()).into_iter().chain(driver_options);
+        options.extend(words.flat_map(|word| [" ", word]));
         Ok(Self { device, text, options, _links: links })
     }
 

@@ -4,8 +4,8 @@ use std::io;
 
 use clap::Args;
 
+use super::Failure;
 use super::launch::{LaunchFlags, Session, VariantFlag, WithoutDevice, dry_run};
-use super::{Failure, signature};
 
 /// Run an entry point, and print or save its outputs
 #[derive(Args)]
@@ -15,9 +15,6 @@ use super::{Failure, signature};
   quern run blur.qn -i x=37x61xf32=random --verify
   quern run blur.qn -i x=4096x4096xf32 --profile nvidia --dry-run")]
 pub struct Run {
-    /// Print the signatures first. With no --input, do nothing more
-    #[arg(long)]
-    dump_signature: bool,
     /// Print each stage's variants and launch sizes. Shapes will do, and no device is needed
     #[arg(long, conflicts_with_all = ["verify", "outputs", "expectations"])]
     dry_run: bool,
@@ -32,12 +29,8 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Result<(), Failure> {
-        if self.dump_signature {
-            let LaunchFlags { file, compile, device, .. } = &self.launch;
-            signature::dump(file, compile, device.as_deref())?;
-            if !self.launch.has_inputs() {
-                return Ok(());
-            }
+        if let Some(dump) = self.launch.only_signatures() {
+            return dump.run();
         }
         if self.dry_run {
             return dry_run::run(&self.launch, &self.variant, self.json);

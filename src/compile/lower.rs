@@ -231,10 +231,12 @@ impl Finisher<'_> {
             transform::legalise(&mut kernel, self.float);
             self.trace.after("legalise", || &kernel.function);
 
-            let arguments = kernel.argument_types().into_iter().zip(sources);
+            let names = crate::backend::parameter_names(&kernel.function);
+            let arguments = itertools::izip!(kernel.argument_types(), names, sources)
+                .map(|(ty, name, source)| Argument { ty, identifier: Some(name), source });
             dispatches.push(Dispatch {
                 function: [stem].into_iter().chain(role).join("_"),
-                arguments: arguments.map(|(ty, source)| Argument { ty, source }).collect(),
+                arguments: arguments.collect(),
                 global,
                 local: kernel.group.clone(),
                 local_bytes: kernel.local_bytes(),

@@ -33,7 +33,7 @@ struct Slot<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub(super) fn new(entry: &'a Entry, binding: &'a Binding) -> Self {
+    pub fn new(entry: &'a Entry, binding: &'a Binding) -> Self {
         let allocations = entry.all_steps().into_iter().flat_map(|step| match step {
             Step::Allocate(allocation) => vec![allocation],
             Step::Stage(stage) => stage.variants.iter().flat_map(|it| &it.scratch).collect(),
@@ -128,7 +128,7 @@ impl<'a> Scope<'a> {
         explain(formula, &|symbol| self.value_of(symbol))
     }
 
-    fn value_of(&self, symbol: &Symbol) -> Option<i64> {
+    pub fn value_of(&self, symbol: &Symbol) -> Option<i64> {
         match symbol {
             Symbol::Name(name) => {
                 self.variables.get(name.as_str()).or_else(|| self.binding.names.get(name)).copied()

@@ -194,6 +194,9 @@ pub struct Argument {
     /// The type as OpenCL C spells it: `global float*`, `read_only image2d_t`, `int`.
     #[serde(rename = "type")]
     pub ty: String,
+    /// What the kernel calls it. It is only for reports, and version 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identifier: Option<String>,
     #[serde(flatten)]
     pub source: Source,
 }

@@ -23,7 +23,7 @@ pub fn run(flags: &LaunchFlags, variant: &VariantFlag, json: bool) -> Result<(),
         return Err(Failure::Usage("--dry-run needs Quern source or a bundle".into()));
     };
     let interface = subject.interface();
-    let binding = inputs::bind(interface, &flags.inputs.read(interface, Data::Unused)?)?;
+    let binding = inputs::bind(interface, &flags.read_inputs(&subject, Data::Unused)?)?;
     let mut signature = subject.bundle(profile, Via::Source)?.build_for(profile).signature.clone();
     let (profile, entry) = (signature.profile, subject.entry_in(&mut signature)?);
     variant.demand(entry)?;

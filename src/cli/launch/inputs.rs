@@ -85,7 +85,13 @@ impl InputFlags {
                 };
                 label(input, parameter, layout)
             });
-        each.collect()
+        let inputs: Vec<_> = each.try_collect()?;
+        let missing = parameters.iter().zip(&inputs).filter(|(parameter, input)| {
+            parameter.direction != Direction::Out
+                && matches!(input, Input::Nothing | Input::Layout(_))
+        });
+        expect_none_missing(missing.map(|(it, _)| format!("{}: {}", it.name, it.ty())))?;
+        Ok(inputs)
     }
 
     /// An input that costs no memory: the shape of a tensor string that has no data of its own, or
@@ -238,6 +244,17 @@ impl InputFlags {
     }
 }
 
+/// Names all the parameters at once, by their declarations.
+pub fn expect_none_missing(missing: impl Iterator<Item = String>) -> Result<()> {
+    match &missing.map(|it| format!("`{it}`")).collect_vec()[..] {
+        [] => Ok(()),
+        [only] => bail!(Argument, "no argument was given for {only}"),
+        [rest @ .., last] => {
+            bail!(Argument, "no argument was given for {} or {last}", rest.join(", "))
+        }
+    }
+}
+
 /// Whether a value is only numbers of this type.
 pub fn is_bare(text: &str, scalar: Scalar) -> bool {
     Text::new(text, "").numbers(text, scalar).is_ok()
@@ -246,7 +263,7 @@ pub fn is_bare(text: &str, scalar: Scalar) -> bool {
 /// Whether a value can only be meant as numbers.
 fn has_no_header(text: &str) -> bool {
     let is_type = element(text.trim()).is_some_and(|(_, mode)| mode == PrintMode::Typed);
-    !text.contains(['=', '@', 'x']) && !is_type
+    !text.contains(['=', '@', 'x', '*']) && !is_type
 }
 
 fn label(input: Input, parameter: &Parameter, layout: Option<&str>) -> Result<Input> {

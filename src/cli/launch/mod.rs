@@ -12,8 +12,9 @@ mod timing;
 mod variants;
 mod workload;
 
+pub use inputs::{Data, Input, InputFlags, bind};
 pub use results::{ResultFlags, Results};
-pub use subject::Subject;
+pub use subject::{Subject, choose};
 pub use timing::{Effort, Timing};
 pub use variants::VariantFlag;
 pub use workload::{Resident, Workload};
@@ -27,12 +28,12 @@ use clap::Args;
 
 use super::Failure;
 use super::flags::{CompileFlags, choice};
+use super::signature::{self, Dump, SignatureFlags};
 use super::tune::store;
 use crate::bundle::Bundle;
 use crate::error::ErrorKind;
 use crate::runtime::{Device, Kernel, LoadOptions, Via};
 use crate::types::Profile;
-use inputs::{Data, InputFlags};
 use plain::GridFlags;
 
 #[derive(Args, Clone)]
@@ -51,6 +52,8 @@ pub struct LaunchFlags {
     /// Neither use nor fill the cache of built programs
     #[arg(long)]
     no_cache: bool,
+    #[command(flatten)]
+    signature: SignatureFlags,
     #[command(flatten)]
     inputs: InputFlags,
     #[command(flatten)]
@@ -93,7 +96,7 @@ impl Session {
 
         let (mut subject, inputs, device) = match Subject::read(flags)? {
             subject::File::Quern(subject) => {
-                let inputs = flags.inputs.read(subject.interface(), Data::Needed)?;
+                let inputs = flags.read_inputs(&subject, Data::Needed)?;
                 (subject, inputs, None)
             }
             // Only a driver can say what a plain kernel's parameters are.
@@ -172,9 +175,33 @@ impl Session {
 }
 
 impl LaunchFlags {
-    /// Whether any argument was given.
-    pub fn has_inputs(&self) -> bool {
-        !self.inputs.values.is_empty()
+    /// What `--dump-signature` asks for, if there is no argument to go on with.
+    pub fn only_signatures(&self) -> Option<Dump<'_>> {
+        (self.signature.dump_signature && self.inputs.values.is_empty()).then(|| Dump {
+            path: &self.file,
+            kernel: self.kernel.as_deref(),
+            is_verbose: self.signature.verbose,
+            compile: &self.compile,
+            inputs: &self.inputs,
+            device: self.device.as_deref(),
+            driver_options: self.grid.driver_options.as_deref(),
+        })
+    }
+
+    /// One input for each parameter, which `--dump-signature` shows.
+    fn read_inputs(&self, subject: &Subject, data: Data) -> Result<Vec<Input>, Failure> {
+        let inputs = self.inputs.read(subject.interface(), data);
+        if !self.signature.dump_signature {
+            return Ok(inputs?);
+        }
+        let mut signatures = match subject {
+            Subject::Source { checked, options, .. } => {
+                signature::of_source(checked, options, &self.compile)?
+            }
+            Subject::Compiled { bundle, .. } => signature::of_bundle(bundle),
+        };
+        signature::keep_only(&mut signatures, &subject.interface().name);
+        signature::print_call(&signatures, inputs, self.signature.verbose)
     }
 
     fn open_device(&self, without_device: WithoutDevice) -> Result<Option<Device>, Failure> {

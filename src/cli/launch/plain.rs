@@ -6,20 +6,21 @@
 use clap::Args;
 use itertools::Itertools;
 
-use super::inputs::{Input, InputFlags, assign, is_bare};
+use super::inputs::{Input, InputFlags, assign, expect_none_missing, is_bare};
 use super::subject::choose;
 use super::{LaunchFlags, Subject};
 use crate::builtin::{AddressSpace, CType, ImageAccess};
 use crate::bundle::Build;
 use crate::cli::opencl_c::OpenClC;
+use crate::cli::signature::print_kernels;
 use crate::cli::{Failure, files};
 use crate::diagnostic::Location;
 use crate::error::{Result, bail};
 use crate::reflect;
 use crate::runtime::{Device, LoadOptions, Via};
 use crate::signature::{
-    self, Argument, Dispatch, DriverOption, Entry, EntryKind, Interface, Need, Parameter,
-    ParameterKind, Signature, Source, Stage, Step, Variant,
+    self, Argument, DeviceTest, Dispatch, DriverOption, Entry, EntryKind, Interface, Need,
+    Parameter, ParameterKind, Signature, Source, Stage, Step, Variant,
 };
 use crate::tensor::Tensor;
 use crate::types::{Direction, Formula, Scalar};
@@ -33,6 +34,9 @@ pub struct GridFlags {
     /// The size of a work-group [default: the kernel's, or the driver's choice]
     #[arg(long, value_name = "X,Y,Z", value_parser = sizes, requires = "global")]
     local: Option<Sizes>,
+    /// More options for the driver's compiler, such as '-cl-std=CL2.0 -cl-fast-relaxed-math'
+    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
+    pub driver_options: Option<String>,
 }
 
 #[derive(Clone)]
@@ -51,10 +55,11 @@ pub fn adopt(
     options: &mut LoadOptions,
 ) -> Result<(Subject, Vec<Input>), Failure> {
     let (file, compile) = (files::display_name(&flags.file), flags.compile.options());
+    let (wanted, extra) = (flags.kernel.as_deref(), flags.grid.driver_options.as_deref());
     let mut source = None;
     let (kernels, via) = match &code {
         PlainCode::Source(text) => {
-            let text = OpenClC::new(device, &flags.file, text, flags.kernel.as_deref(), &compile)?;
+            let text = OpenClC::new(device, &flags.file, text, wanted, &flags.compile, extra)?;
             (source.insert(text).build(options)?, Via::Source)
         }
         PlainCode::Spirv(module) => {
@@ -66,8 +71,17 @@ pub fn adopt(
         return Err(Failure::Usage(format!("--via cannot change the form that `{file}` is in")));
     }
     let names = kernels.iter().map(|kernel| kernel.name.as_str()).collect_vec();
-    let kernel = &kernels[choose(&names, flags.kernel.as_deref(), &file)?];
-    let rules = Vec::from_iter(DriverOption::for_floats(compile.float));
+    let kernel = &kernels[choose(&names, wanted, &file)?];
+    if flags.signature.dump_signature {
+        print_kernels(std::slice::from_ref(kernel))?;
+    }
+    let extra = extra.map(|text| DriverOption {
+        text: text.into(),
+        when: DeviceTest::ALWAYS,
+        source_only: false,
+        retry_only: false,
+    });
+    let rules = DriverOption::for_floats(compile.float).into_iter().chain(extra).collect();
     let (entry, inputs) = describe(kernel, flags, &file, source.as_ref(), rules)?;
 
     let (version, profile, float) = (signature::VERSION, compile.profile, compile.float);
@@ -107,11 +121,10 @@ fn describe(
         names.map(|(i, it)| it.name.clone().unwrap_or_else(|| format!("arg{i}"))).collect_vec();
     let names = names.iter().map(String::as_str).collect_vec();
     let texts = assign("--input", &flags.inputs.values, &names, 0..names.len())?;
-    for (reflect::Parameter { ty, .. }, name, text) in
-        itertools::izip!(&kernel.parameters, names, texts)
-    {
-        let missing = || Failure::Input(format!("no argument was given for `{ty} {name}`"));
-        let text = text.ok_or_else(missing)?;
+    let given = || kernel.parameters.iter().map(|it| &it.ty).zip(names.iter().copied());
+    let missing = given().zip(&texts).filter(|(_, text)| text.is_none());
+    expect_none_missing(missing.map(|((ty, name), _)| format!("{ty} {name}")))?;
+    for ((ty, name), text) in given().zip(texts.into_iter().flatten()) {
         let argument = match ty {
             CType::Pointer(pointer) if pointer.space == AddressSpace::Local => {
                 let bytes: u32 = text.trim().parse().map_err(|_| {
@@ -133,7 +146,11 @@ fn describe(
                 Source::Named { name: name.into() }
             }
         };
-        dispatch.arguments.push(Argument { ty: ty.to_string(), source: argument });
+        dispatch.arguments.push(Argument {
+            ty: ty.to_string(),
+            identifier: Some(name.into()),
+            source: argument,
+        });
     }
 
     let (name, dispatches) = (kernel.name.clone(), vec![dispatch]);

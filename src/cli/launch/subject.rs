@@ -55,6 +55,10 @@ impl Subject {
                 let problem = "--global and --local are for plain .cl and .spv kernels";
                 return Err(Failure::Usage(format!("{problem}; Quern works out its own sizes")));
             }
+            _ if flags.grid.driver_options.is_some() => {
+                let problem = "--driver-options is for plain .cl and .spv kernels";
+                return Err(Failure::Usage(format!("{problem}; Quern chooses its own")));
+            }
             (Kind::Bundle, false) => {
                 refuse_compile_flags(&flags.compile.options(), &name)?;
                 let bundle = Bundle::from_bytes(&bytes)
@@ -146,7 +150,7 @@ fn refuse_compile_flags(options: &Options, bundle: &str) -> Result<(), Failure> 
 }
 
 /// The position of the kernel that `--kernel` names, or of the only one.
-pub(super) fn choose(names: &[&str], wanted: Option<&str>, file: &str) -> Result<usize, Failure> {
+pub fn choose(names: &[&str], wanted: Option<&str>, file: &str) -> Result<usize, Failure> {
     let listed = names.iter().map(|name| format!("`{name}`")).join(", ");
     match (wanted, names) {
         (_, []) => Err(Failure::Input(format!("`{file}` has no entry point to run"))),

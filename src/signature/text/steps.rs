@@ -1,0 +1,124 @@
+//! What the host does for one profile, in outline.
+
+use itertools::Itertools;
+
+use super::simplify::Facts;
+use super::term::Term;
+use super::variant::{self, Fit};
+use crate::output::Outline;
+use crate::signature::{Condition, Entry, FaultSite, Source, Stage, Step};
+use crate::types::{Formula, Profile};
+
+/// The places that can fault which are named, unless all are wanted.
+const MOST_PLACES: usize = 4;
+
+pub struct Writer<'a> {
+    pub facts: &'a Facts<'a>,
+    pub is_verbose: bool,
+}
+
+impl Writer<'_> {
+    pub fn schedule(&self, text: &mut Outline, profile: Profile, entry: &Entry) {
+        let heading = match profile.general() {
+            target if target == profile => format!("target {target}"),
+            target => format!("target {target}, profile {profile}"),
+        };
+        text.under(heading, |text| {
+            self.steps(text, &entry.steps);
+            self.faults(text, &entry.faults);
+            text.list("built-ins", &entry.builtins);
+            text.list("extensions", &entry.extensions);
+            text.list("needs", entry.needs.iter().map(|need| &need.what));
+        });
+    }
+
+    fn steps(&self, text: &mut Outline, steps: &[Step]) {
+        for step in steps {
+            match step {
+                Step::Allocate(scratch) => {
+                    variant::write_scratch(text, scratch, |it| self.term(it))
+                }
+                Step::Swap { tensors: [a, b] } => text.line(format!("swap {a} and {b}")),
+                Step::Stage(stage) => self.stage(text, stage),
+                Step::Loop { steps } => text.under("loop", |text| self.steps(text, steps)),
+                Step::Break { loops } => text.line(format!("break {loops}")),
+                Step::If { condition, then, otherwise } => {
+                    text.under(self.branch(condition), |text| self.steps(text, then));
+                    if !otherwise.is_empty() {
+                        text.under("else", |text| self.steps(text, otherwise));
+                    }
+                }
+                Step::Repeat { variable, start, end, steps } => {
+                    let [start, end] = [start, end].map(|bound| self.term(bound));
+                    text.under(format!("for {variable} in {start}..{end}"), |text| {
+                        self.steps(text, steps);
+                    });
+                }
+            }
+        }
+    }
+
+    fn branch(&self, condition: &Condition) -> String {
+        match condition {
+            Condition::Flag { flag } => format!("if {flag}, which waits for the device"),
+            Condition::Formula(it) => format!("if {}", variant::condition(it, self.facts)),
+        }
+    }
+
+    fn stage(&self, text: &mut Outline, stage: &Stage) {
+        let Stage { label, location, variants, .. } = stage;
+        let fits = variants.iter().map(|variant| (variant, Fit::of(variant, self.facts)));
+        let candidates = fits.filter(|&(_, fit)| fit != Fit::Never);
+        let candidates = candidates.take_while_inclusive(|&(_, fit)| fit != Fit::Always);
+        let candidates = candidates.map(|(variant, _)| variant).collect_vec();
+        let chosen = candidates.iter().exactly_one().ok().filter(|_| self.facts.has_values());
+
+        text.under(format!("stage {label} at {location}{}", location.trail()), |text| {
+            text.list("uses", uses(stage));
+            if self.is_verbose {
+                for variant in variants {
+                    let is_chosen = chosen.is_some_and(|chosen| chosen.name == variant.name);
+                    variant::write(text, variant, is_chosen, self.facts);
+                }
+            } else if let Some(chosen) = chosen {
+                variant::write_briefly(text, chosen, self.facts);
+            } else if self.facts.has_values() {
+                text.list("variants", candidates.iter().map(|variant| &variant.name));
+            } else {
+                text.list("variants", variants.iter().map(|variant| &variant.name));
+            }
+        });
+    }
+
+    fn faults(&self, text: &mut Outline, faults: &[FaultSite]) {
+        if self.is_verbose {
+            for (FaultSite { location: at, fault, .. }, number) in faults.iter().zip(1..) {
+                text.line(format!("fault {number} at {at}: {}{}", fault.template(), at.trail()));
+            }
+            return;
+        }
+        let mut places = faults.iter().map(|site| site.location.to_string()).unique().collect_vec();
+        if places.len() > MOST_PLACES {
+            let rest = places.split_off(MOST_PLACES - 1);
+            places.push(format!("and {} more", rest.len()));
+        }
+        text.list("can fault at", places);
+    }
+
+    fn term(&self, formula: &Formula) -> Term {
+        Term::of(&self.facts.simplify(formula))
+    }
+}
+
+/// The parameters and the entry point's scratch tensors that any variant is given.
+fn uses(stage: &Stage) -> impl Iterator<Item = &String> {
+    let names = stage.variants.iter().rev().flat_map(|variant| {
+        let arguments = variant.dispatches.iter().flat_map(|dispatch| &dispatch.arguments);
+        let names = arguments.flat_map(|it| it.source.parts()).filter_map(|source| match source {
+            Source::Named { name } | Source::Texels { name, .. } => Some(name),
+            _ => None,
+        });
+        names.filter(|&name| variant.scratch.iter().all(|own| own.tensor.name != *name))
+    });
+    names.unique()
+}
