@@ -14,7 +14,7 @@ use crate::signature::{
     Step, Variant,
 };
 use crate::transform::layout::{self, Spilled};
-use crate::transform::stage::{Part, split_stages};
+use crate::transform::stage::{Part, shrink_scratch, split_stages};
 use crate::transform::{self, Faults};
 use crate::types::{FloatMode, Formula, Profile};
 
@@ -43,8 +43,11 @@ pub fn entry(
     sources: &Sources,
     options: &Options,
 ) -> Result<LoweredEntry, Diagnostic> {
-    let parts = split_stages(prepare(function, interface, options), options.float);
+    let mut parts = split_stages(prepare(function, interface, options), options.float);
     let given = interface.requirements.iter().map(|it| it.condition.clone()).collect_vec();
+    if !options.unscheduled {
+        shrink_scratch(&mut parts, &given);
+    }
     let mut stages = 0;
     let parts = plan(interface, parts, &given, &mut stages, options)?;
     let all = Part::stages(&parts).into_iter().flat_map(|stage| &stage.variants);
@@ -100,8 +103,9 @@ fn plan(
         *stages += 1;
         let label = if interface.kind == EntryKind::Kernel { stage.label() } else { "map".into() };
         let (span, sizes) = (stage.span, stage.sizes());
-        let operations = stage.operations();
-        let variants = contain(span, || variants(interface, *stages, stage, given, options))?;
+        let (operations, account) = (stage.operations(), stage.account.clone());
+        let mut variants = contain(span, || variants(interface, *stages, stage, given, options))?;
+        variants[0].account.splice(..0, account);
         Ok(Some(Planned { number: *stages, label, span, sizes, operations, variants }))
     })
 }

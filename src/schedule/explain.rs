@@ -19,6 +19,11 @@ impl Schedule {
         });
         let pixels = nest.pixels.first().map(|_| "the channels of each pixel are taken together");
         let mut lines = pixels.into_iter().chain(copies.unique()).map(String::from).collect_vec();
+        let temporaries = nest.temporaries.iter().map(|it| nest.function[it.tensor].source_name());
+        let temporaries = temporaries.unique().map(|name| format!("`{name}`")).join(", ");
+        if !temporaries.is_empty() {
+            lines.push(format!("only the iterations under way have memory for {temporaries}"));
+        }
         lines.extend(self.split.iter().map(|split| {
             let (name, shares) = (self.names(nest, split.of), split.shares.as_constant());
             let shares = shares.map_or("enough".into(), |shares| shares.to_string());

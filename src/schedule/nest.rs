@@ -10,7 +10,7 @@ use crate::ir::{
     Trace, Value,
 };
 use crate::transform::simplify;
-use crate::transform::stage::{Stage, StageKind};
+use crate::transform::stage::{Stage, StageKind, Temporary};
 use crate::types::{Formula, Operator, Type};
 
 #[derive(Clone)]
@@ -26,6 +26,7 @@ pub struct Nest {
     pub live: Vec<Affine>,
     /// The tensors that the body takes for tensors of vectors.
     pub pixels: Vec<Pixels>,
+    pub temporaries: Vec<Temporary>,
     /// What must hold at launch for it to mean what the stage does.
     pub conditions: Vec<Formula>,
     pub hints: Vec<Hint>,
@@ -49,7 +50,8 @@ impl Nest {
         Self::with_folds(stage, tuning)
     }
 
-    pub fn with_folds(Stage { mut function, span, kind }: Stage, tuning: &[Hint]) -> Self {
+    pub fn with_folds(stage: Stage, tuning: &[Hint]) -> Self {
+        let Stage { mut function, span, kind, temporaries, .. } = stage;
         let mut prelude = mem::take(&mut function.body);
         let is_forall =
             |last: &mut Instruction| kind == StageKind::Forall && matches!(last.op, Op::For(_));
@@ -71,14 +73,15 @@ impl Nest {
         }
         hints.extend_from_slice(tuning);
         let (live, pixels, conditions) = Default::default();
-        Self { function, prelude, axes, body, live, pixels, conditions, hints, span }
+        Self { function, prelude, axes, body, live, pixels, temporaries, conditions, hints, span }
     }
 
     /// Another nest over the same values and objects, which prepares for this one or finishes it.
     pub fn auxiliary(&self, axes: Vec<Axis>, body: Block) -> Self {
         let (function, prelude) = (self.function.clone(), self.prelude.clone());
         let (live, pixels, conditions, hints) = Default::default();
-        Self { function, prelude, axes, body, live, pixels, conditions, hints, span: self.span }
+        let (temporaries, span) = (self.temporaries.clone(), self.span);
+        Self { function, prelude, axes, body, live, pixels, temporaries, conditions, hints, span }
     }
 
     /// Replaces the body with what `build` appends, given the old one.

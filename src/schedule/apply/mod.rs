@@ -1,7 +1,7 @@
 //! The passes that follow a schedule. They change none of its choices.
 //!
-//! In order: fuse, split the reduction, stage into scratch, bind to work-items, privatise. A pass
-//! that makes a nest of its own, to copy or to join, asks the rules for that nest's schedule.
+//! In order: fuse, split the reduction, fold storage, stage into scratch, bind to work-items,
+//! privatise. A pass that makes a nest of its own, to copy or to join, asks the rules for its schedule.
 
 mod blocks;
 mod collapse;
@@ -12,6 +12,7 @@ mod pack;
 mod pad;
 mod privatise;
 mod split;
+mod storage;
 
 pub use blocks::store_past_caches;
 pub use fuse::define_indices;
@@ -51,6 +52,7 @@ impl Applied {
         let join = schedule.split.clone().map(|split| {
             nest.run(trace, "split", |nest| split::split(nest, &split, &mut schedule, self))
         });
+        nest.run(trace, "storage", |nest| storage::fold_storage(nest, &schedule, self));
         self.stage_in_scratch(&mut nest, &schedule);
         self.conditions.append(&mut nest.conditions);
 

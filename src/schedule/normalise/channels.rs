@@ -28,7 +28,7 @@ pub struct Pixels {
 pub fn interleave(nest: &Nest) -> Option<Nest> {
     let tensors = nest.body.free_objects().into_iter();
     let tensors = tensors.filter(|&it| channels(&nest.function, it).is_some()).collect_vec();
-    tensors.first()?;
+    tensors.first().filter(|_| nest.temporaries.is_empty())?;
     let mut nest = without_channel_axis(nest.clone(), &tensors)?;
     nest.pixels = tensors.into_iter().filter_map(|it| Pixels::substitute(&mut nest, it)).collect();
     nest.simplify();

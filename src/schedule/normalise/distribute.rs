@@ -11,7 +11,9 @@ pub fn distribute(nest: &Nest) -> Option<[Nest; 2]> {
     let (body, written) = (&nest.body.instructions, written(&nest.function, &nest.body));
     let position = body.iter().position(|it| !is_repeatable(&nest.function, it, &written))?;
     body[position].as_for().filter(|it| it.kind.is_parallel() && it.body.has_loop())?;
-    if position + 1 == body.len() || nest.axes.is_empty() || !nest.hints.is_empty() {
+    // A temporary does not outlast its iteration.
+    let is_free = nest.hints.is_empty() && nest.temporaries.is_empty();
+    if position + 1 == body.len() || nest.axes.is_empty() || !is_free {
         return None;
     }
     let (mut first, mut rest) = (nest.clone(), nest.clone());

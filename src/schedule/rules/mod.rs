@@ -5,6 +5,7 @@
 mod counters;
 pub mod cpu;
 mod gpu;
+mod storage;
 
 use super::Context;
 use super::decisions::{Binding, Blocks, Schedule, Split};
@@ -26,8 +27,12 @@ pub fn propose(nest: Nest, context: Context) -> Result<Vec<Proposal>, Diagnostic
         Target::Cpu => cpu::propose(nest, context)?,
         Target::Gpu => gpu::propose(nest, context),
     };
-    let narrow = context.hardware().has_narrow_offsets;
-    proposals.iter_mut().for_each(|(_, schedule)| schedule.assumptions.narrow = narrow);
+    for (nest, schedule) in &mut proposals {
+        schedule.assumptions.narrow = context.hardware().has_narrow_offsets;
+        if let Binding::Groups(_) = schedule.binding {
+            storage::limit_groups(nest, schedule, context.hardware());
+        }
+    }
     Ok(proposals)
 }
 

@@ -100,6 +100,8 @@ impl Carrier<'_> {
         let mut function = Function::new(&self.function.name);
         function.body = Renaming::default().import(self.function, &block, &mut function);
         simplify(&mut function);
-        (!function.body.instructions.is_empty()).then_some(Stage { kind, function, span })
+        let (temporaries, account) = Default::default();
+        let has_work = !function.body.instructions.is_empty();
+        has_work.then_some(Stage { kind, function, span, temporaries, account })
     }
 }

@@ -7,9 +7,11 @@ mod carry;
 mod condition;
 mod operations;
 mod part;
+mod shrink;
 mod split;
 
 pub use part::Part;
+pub use shrink::{Temporary, fixed_axes, for_each_place, picks_part, places, shrink_scratch};
 pub use split::split_stages;
 
 use itertools::Itertools;
@@ -26,6 +28,10 @@ pub struct Stage {
     /// It has no parameters: its tensors and the values that no instruction defines are the host's.
     pub function: Function,
     pub span: Span,
+    /// The scratch tensors that each of its variants must allocate.
+    pub temporaries: Vec<Temporary>,
+    /// What was done to it before scheduling, in words, with what prevented more.
+    pub account: Vec<String>,
 }
 
 /// What a stage's body is, after a prelude that has no effect but to fault.

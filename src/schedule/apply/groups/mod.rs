@@ -17,7 +17,7 @@ use itertools::Itertools;
 
 use super::{digits, when_live};
 use crate::ir::{
-    BinaryOp, Block, Builder, Comparison, Function, Kernel, Op, Renaming, Trace, Value,
+    BinaryOp, Block, Builder, Comparison, Fence, Function, Kernel, Op, Renaming, Trace, Value,
 };
 use crate::schedule::decisions::{Groups, Schedule, Tail, Tiling};
 use crate::schedule::nest::{Axis, Nest};
@@ -52,6 +52,7 @@ pub fn bind(
     conditions.extend(ranges.map(|range| range.count()).filter(|it| it.operations() > 0).map(fits));
 
     let (live, mut joins) = (mem::take(&mut nest.live), Joins::default());
+    let has_turns = schedule.axes.iter().any(|it| it.serial != Some(1.into()));
     let mut function = nest.into_function(|builder, axes, body| {
         let parts = dimensions.iter().enumerate().rev().flat_map(|(dimension, blocks)| {
             let id = builder.work_item("get_group_id", dimension);
@@ -69,6 +70,10 @@ pub fn bind(
             });
             let corners = sides.iter().map(|side| side.window.corners(builder)).collect_vec();
             when_live(builder, &live, &corners, tile);
+            if has_turns && how.tail == Tail::Clamp && schedule.privatised.is_empty() {
+                // The next tile has the same memory.
+                builder.barrier(Fence::LocalAndGlobal);
+            }
         });
     });
     trace.after("bind", || &function);

@@ -8,6 +8,7 @@ use super::{bits_for, name};
 use crate::ir::Value;
 use crate::schedule::decisions::{Binding, Groups, Privatisation, Schedule, Tail, Tiling};
 use crate::schedule::rules::counters::{counters, kept_extents};
+use crate::schedule::rules::storage::share_tiles;
 use crate::schedule::settings::Key;
 use crate::schedule::survey::affine::tidy;
 use crate::types::{Formula, Operator};
@@ -149,15 +150,7 @@ fn privatise(survey: &Survey, schedule: &mut Schedule) {
         let room = capacity / extents.iter().product::<u32>();
         Some(Privatisation { tensor, extents, copies: 1 << room.min(hardware.sub_group).ilog2() })
     }));
-    if schedule.privatised.is_empty() {
-        return;
-    }
-    let mut tiles = Formula::from(1);
-    for tiling in &mut schedule.axes {
-        let count = survey.nest.range(tiling.of).expect("an axis has a range").count();
-        let own = tiling.blocks(count);
-        tiles = tiles.apply(Operator::Mul, own.clone());
-        let even = tiles.clone().apply(Operator::CeilDiv, hardware.groups(COUNTING_GROUPS));
-        tiling.serial = Some(even.apply(Operator::Min, own).apply(Operator::Max, 1));
+    if !schedule.privatised.is_empty() {
+        share_tiles(survey.nest, schedule, hardware.groups(COUNTING_GROUPS).into());
     }
 }
