@@ -128,13 +128,17 @@ impl Test {
             ("%%", "%".to_owned()),
             ("%run", run.clone()),
             ("%opencl", run),
+            ("%once ", String::new()),
             ("%route", route.name().to_uppercase()),
             ("%root", path(Path::new(env!("CARGO_MANIFEST_DIR")))),
             ("%s", path(&self.path)),
             ("%S", path(self.path.parent().expect("a file is in a folder"))),
             ("%t", path(&scratch.join("t"))),
         ];
-        let applies = |command: &&String| route != Route::Reference || !command.contains("%opencl");
+        let applies = |command: &&String| {
+            (route != Route::Reference || !command.contains("%opencl"))
+                && (route == Route::Source || !command.starts_with("%once "))
+        };
         let lines = self.commands.iter().filter(applies).map(|command| {
             let command = substitute(command, &substitutions);
             // `set -e` alone would overlook a failure on the left of `&&`.

@@ -35,8 +35,11 @@ impl Route {
     /// A command that sees this route's driver, and has `quern` and LLVM's tools on its `PATH`.
     pub fn command(self, program: &str) -> Command {
         let mut command = Command::new(program);
-        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
-        command.env("PATH", &*PATH).env("NO_COLOR", "1").env("QUERN_CACHE", cache);
+        command.env("PATH", &*PATH).env("NO_COLOR", "1");
+        // To give a binary, PoCL generates each kernel's code again, and it has a cache of its own.
+        command.env("QUERN_CACHE", "off");
+        // A driver's compiler touches hundreds of megabytes, so huge pages save a tenth of its time.
+        command.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
         // A kernel that the driver refuses must not pass on the strength of another.
         command.env("QUERN_FALLBACK", "off");
         if let (Self::Spirv, Some(vendors)) = (self, spirv_vendors()) {

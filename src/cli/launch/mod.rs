@@ -220,7 +220,12 @@ impl LaunchFlags {
                 writeln!(io::stderr(), "note: {error}, so the reference device is used")?;
                 Ok(None)
             }
-            opened => Ok(Some(opened?)),
+            opened => {
+                let device = opened?;
+                // With its last context PoCL frees its built-ins, a tenth of a first run's time.
+                std::mem::forget(device.context().clone());
+                Ok(Some(device))
+            }
         }
     }
 }
