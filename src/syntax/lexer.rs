@@ -156,6 +156,8 @@ pub enum Token {
     Unknown,
     /// Stands for a statement that did not parse.
     Broken,
+    /// Asks the parser for an expression rather than an item.
+    Value,
 }
 
 /// Takes in a fraction and a signed exponent, but neither the `..` of `0..N` nor a lane's name.

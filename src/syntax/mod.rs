@@ -62,8 +62,9 @@ pub fn parse_expression(file: FileId, text: &str) -> Result<tree::Expression, Ve
         return Err(lexed.diagnostics);
     }
     let mut cx = Context::new(file, text, &lexed);
-    match grammar::ValueParser::new().parse(&mut cx, lexed.tokens.iter().copied().map(Ok)) {
-        Ok(expression) if cx.diagnostics.is_empty() => Ok(expression),
+    let tokens = [&[(0, lexer::Token::Value, 0)], &lexed.tokens[..]].concat();
+    match grammar::RootParser::new().parse(&mut cx, tokens.iter().copied().map(Ok)) {
+        Ok(expression) if cx.diagnostics.is_empty() => Ok(expression.unwrap_right()),
         Ok(_) => Err(cx.diagnostics),
         Err(error) => Err(vec![match recover::Mistake::locate(error, &lexed.tokens) {
             Ok(mistake) => advice::describe(&cx, &lexed.tokens, &mistake),

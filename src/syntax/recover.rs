@@ -104,8 +104,8 @@ fn item(cx: &mut Context, mut tokens: Vec<Spanned>) -> Option<Item> {
         }
         let reported = cx.diagnostics.len();
         cx.restart();
-        let error = match grammar::ItemParser::new().parse(cx, tokens.iter().copied().map(Ok)) {
-            Ok(item) => return Some(item),
+        let error = match grammar::RootParser::new().parse(cx, tokens.iter().copied().map(Ok)) {
+            Ok(item) => return item.left(),
             Err(error) => error,
         };
         // The next attempt finds the malformed literals again.
