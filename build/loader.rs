@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 pub fn prepare() {
-    if env::var("CARGO_CFG_TARGET_OS").as_deref() != Ok("linux") {
-        return;
-    }
     let folder = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    fs::write(folder.join("libOpenCL.a"), "!<arch>\n").expect("OUT_DIR is writable");
+    // On macOS `ocl` asks for the framework instead, which is part of the system.
+    for archive in ["libOpenCL.a", "OpenCL.lib"] {
+        fs::write(folder.join(archive), "!<arch>\n").expect("OUT_DIR is writable");
+    }
     println!("cargo::rustc-link-search=native={}", folder.display());
 }

@@ -1,39 +1,70 @@
 //! OpenCL's entry points, forwarded to a loader that is opened on first use.
 //!
-//! Linking the loader would stop a program from starting without it, even to compile. These
-//! definitions stand in for it in the whole program, so they cover all that `ocl` declares, not
-//! only what Quern calls. With no loader there are no platforms.
+//! Linking the loader would stop a program from starting without it, even to compile, or with one
+//! that is older than its newest function. These definitions stand in for it in the whole program,
+//! so they cover all that a loader of OpenCL 3.0 exports, not only what Quern calls. With no loader
+//! there are no platforms.
 
 #![allow(non_snake_case)]
 
 use std::ffi::c_void;
-use std::mem::ManuallyDrop;
-use std::ptr::{null_mut, without_provenance_mut};
+use std::ptr::null_mut;
 use std::sync::LazyLock;
 
-use libloading::os::unix::Library;
-use ocl::ffi::CL_PLATFORM_NOT_FOUND_KHR;
+use libloading::Library;
+use ocl::ffi::{CL_INVALID_OPERATION, CL_PLATFORM_NOT_FOUND_KHR};
 
 /// Every handle, pointer and callback is passed in the same way.
 type Ptr = *mut c_void;
 
+/// Where the loader may be, in the order tried.
+const PLACES: &[&str] = if cfg!(windows) {
+    &["OpenCL.dll"]
+} else if cfg!(target_os = "macos") {
+    &["/System/Library/Frameworks/OpenCL.framework/OpenCL"]
+} else if cfg!(target_os = "android") {
+    // An app may open a vendor's library only by its bare name. `adb shell` may need the path.
+    &[
+        "libOpenCL.so",
+        "libGLES_mali.so",
+        "libmali.so",
+        "libPVROCL.so",
+        "/vendor/lib64/libOpenCL.so",
+        "/vendor/lib64/egl/libGLES_mali.so",
+        "/vendor/lib64/libPVROCL.so",
+        "/system/lib64/libOpenCL.so",
+        "/vendor/lib/libOpenCL.so",
+        "/vendor/lib/egl/libGLES_mali.so",
+        "/vendor/lib/libPVROCL.so",
+    ]
+} else {
+    &["libOpenCL.so.1", "libOpenCL.so"]
+};
+
+/// It is never closed. A phone may have a graphics library of one of these names with no OpenCL.
+static LOADER: LazyLock<Option<Library>> = LazyLock::new(|| {
+    // SAFETY: these are ordinary libraries, and the symbol is only looked for.
+    let mut opened = PLACES.iter().filter_map(|&place| unsafe { Library::new(place) }.ok());
+    opened.find(|library| unsafe { library.get::<Ptr>("clGetPlatformIDs") }.is_ok())
+});
+
 /// # Safety
 /// `F` must be the type of the function called `name`.
 unsafe fn find<F: Copy>(name: &str) -> Option<F> {
-    const RTLD_NEXT: Ptr = without_provenance_mut(usize::MAX);
-    // SAFETY: the loader is an ordinary library, and is never closed.
-    static LOADER: LazyLock<Option<Library>> = LazyLock::new(|| {
-        ["libOpenCL.so.1", "libOpenCL.so"].iter().find_map(|&it| unsafe { Library::new(it) }.ok())
-    });
-    // SAFETY: `dlsym` takes this handle, and nothing else is given it.
-    unsafe {
-        // Tools such as Oclgrind preload their own definitions, which must win.
-        let preloaded = ManuallyDrop::new(Library::from_raw(RTLD_NEXT));
-        preloaded.get(name).ok().or_else(|| LOADER.as_ref()?.get(name).ok()).map(|found| *found)
+    // Tools such as Oclgrind preload their own definitions, which must win.
+    #[cfg(target_os = "linux")]
+    {
+        const RTLD_NEXT: Ptr = std::ptr::without_provenance_mut(usize::MAX);
+        // SAFETY: `dlsym` takes this handle, and nothing else is given it.
+        let next = unsafe { libloading::os::unix::Library::from_raw(RTLD_NEXT) };
+        if let Ok(preloaded) = unsafe { std::mem::ManuallyDrop::new(next).get(name) } {
+            return Some(*preloaded);
+        }
     }
+    unsafe { LOADER.as_ref()?.get(name) }.ok().map(|found| *found)
 }
 
-/// Defines each function. Without a loader, `$missing` makes the result from the last argument.
+/// Defines each function. If it is not found, `$missing` makes the result from the last argument.
 macro_rules! forward {
     (-> $result:ty, $missing:expr; $($name:ident($($ty:ty),*);)*) => {
         $(forward!($name $result, $missing; [] [a b c d e f g h i j k l m n] () $($ty,)*);)*
@@ -59,13 +90,13 @@ macro_rules! forward {
 }
 
 fn no_status<T>(_: T) -> i32 {
-    CL_PLATFORM_NOT_FOUND_KHR
+    if LOADER.is_some() { CL_INVALID_OPERATION } else { CL_PLATFORM_NOT_FOUND_KHR }
 }
 
 fn no_object(status: *mut i32) -> Ptr {
     // SAFETY: OpenCL's callers pass null or a place for the status.
     if let Some(status) = unsafe { status.as_mut() } {
-        *status = CL_PLATFORM_NOT_FOUND_KHR;
+        *status = no_status(());
     }
     null_mut()
 }
@@ -82,6 +113,8 @@ forward! {
     clCompileProgram(Ptr, u32, Ptr, Ptr, u32, Ptr, Ptr, Ptr, Ptr);
     clCreateKernelsInProgram(Ptr, u32, Ptr, Ptr);
     clCreateSubDevices(Ptr, Ptr, u32, Ptr, Ptr);
+    clCreateSubDevicesEXT(Ptr, Ptr, u32, Ptr, Ptr);
+    clEnqueueAcquireEGLObjectsKHR(Ptr, u32, Ptr, u32, Ptr, Ptr);
     clEnqueueAcquireGLObjects(Ptr, u32, Ptr, u32, Ptr, Ptr);
     clEnqueueBarrier(Ptr);
     clEnqueueBarrierWithWaitList(Ptr, u32, Ptr, Ptr);
@@ -102,6 +135,7 @@ forward! {
         Ptr, Ptr, u32, Ptr, Ptr, Ptr, usize, usize, usize, usize, Ptr, u32, Ptr, Ptr
     );
     clEnqueueReadImage(Ptr, Ptr, u32, Ptr, Ptr, usize, usize, Ptr, u32, Ptr, Ptr);
+    clEnqueueReleaseEGLObjectsKHR(Ptr, u32, Ptr, u32, Ptr, Ptr);
     clEnqueueReleaseGLObjects(Ptr, u32, Ptr, u32, Ptr, Ptr);
     clEnqueueSVMFree(Ptr, u32, Ptr, Ptr, Ptr, u32, Ptr, Ptr);
     clEnqueueSVMMap(Ptr, u32, u64, Ptr, usize, u32, Ptr, Ptr);
@@ -134,6 +168,7 @@ forward! {
     clGetKernelArgInfo(Ptr, u32, u32, usize, Ptr, Ptr);
     clGetKernelInfo(Ptr, u32, usize, Ptr, Ptr);
     clGetKernelSubGroupInfo(Ptr, Ptr, u32, usize, Ptr, usize, Ptr, Ptr);
+    clGetKernelSubGroupInfoKHR(Ptr, Ptr, u32, usize, Ptr, usize, Ptr, Ptr);
     clGetKernelWorkGroupInfo(Ptr, Ptr, u32, usize, Ptr, Ptr);
     clGetMemObjectInfo(Ptr, u32, usize, Ptr, Ptr);
     clGetPipeInfo(Ptr, u32, usize, Ptr, Ptr);
@@ -146,6 +181,7 @@ forward! {
     clReleaseCommandQueue(Ptr);
     clReleaseContext(Ptr);
     clReleaseDevice(Ptr);
+    clReleaseDeviceEXT(Ptr);
     clReleaseEvent(Ptr);
     clReleaseKernel(Ptr);
     clReleaseMemObject(Ptr);
@@ -154,19 +190,25 @@ forward! {
     clRetainCommandQueue(Ptr);
     clRetainContext(Ptr);
     clRetainDevice(Ptr);
+    clRetainDeviceEXT(Ptr);
     clRetainEvent(Ptr);
     clRetainKernel(Ptr);
     clRetainMemObject(Ptr);
     clRetainProgram(Ptr);
     clRetainSampler(Ptr);
+    clSetCommandQueueProperty(Ptr, u64, u32, Ptr);
+    clSetContextDestructorCallback(Ptr, Ptr, Ptr);
     clSetDefaultDeviceCommandQueue(Ptr, Ptr, Ptr);
     clSetEventCallback(Ptr, i32, Ptr, Ptr);
     clSetKernelArg(Ptr, u32, usize, Ptr);
     clSetKernelArgSVMPointer(Ptr, u32, Ptr);
     clSetKernelExecInfo(Ptr, u32, usize, Ptr);
     clSetMemObjectDestructorCallback(Ptr, Ptr, Ptr);
+    clSetProgramReleaseCallback(Ptr, Ptr, Ptr);
+    clSetProgramSpecializationConstant(Ptr, u32, usize, Ptr);
     clSetUserEventStatus(Ptr, i32);
     clUnloadCompiler();
+    clUnloadPlatformCompiler(Ptr);
     clWaitForEvents(u32, Ptr);
 }
 
@@ -174,10 +216,14 @@ forward! {
     -> Ptr, no_object;
     clCloneKernel(Ptr, *mut i32);
     clCreateBuffer(Ptr, u64, usize, Ptr, *mut i32);
+    clCreateBufferWithProperties(Ptr, Ptr, u64, usize, Ptr, *mut i32);
     clCreateCommandQueue(Ptr, Ptr, u64, *mut i32);
     clCreateCommandQueueWithProperties(Ptr, Ptr, Ptr, *mut i32);
     clCreateContext(Ptr, u32, Ptr, Ptr, Ptr, *mut i32);
     clCreateContextFromType(Ptr, u64, Ptr, Ptr, *mut i32);
+    clCreateEventFromEGLSyncKHR(Ptr, Ptr, Ptr, *mut i32);
+    clCreateEventFromGLsyncKHR(Ptr, Ptr, *mut i32);
+    clCreateFromEGLImageKHR(Ptr, Ptr, Ptr, u64, Ptr, *mut i32);
     clCreateFromGLBuffer(Ptr, u64, u32, *mut i32);
     clCreateFromGLRenderbuffer(Ptr, u64, u32, *mut i32);
     clCreateFromGLTexture(Ptr, u64, u32, i32, u32, *mut i32);
@@ -186,6 +232,7 @@ forward! {
     clCreateImage(Ptr, u64, Ptr, Ptr, Ptr, *mut i32);
     clCreateImage2D(Ptr, u64, Ptr, usize, usize, usize, Ptr, *mut i32);
     clCreateImage3D(Ptr, u64, Ptr, usize, usize, usize, usize, usize, Ptr, *mut i32);
+    clCreateImageWithProperties(Ptr, Ptr, u64, Ptr, Ptr, Ptr, *mut i32);
     clCreateKernel(Ptr, Ptr, *mut i32);
     clCreatePipe(Ptr, u64, u32, u32, Ptr, *mut i32);
     clCreateProgramWithBinary(Ptr, u32, Ptr, Ptr, Ptr, Ptr, *mut i32);

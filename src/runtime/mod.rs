@@ -20,7 +20,6 @@ mod info;
 #[cfg(feature = "cli")]
 mod inspect;
 mod kernel;
-#[cfg(target_os = "linux")]
 mod loader;
 mod prepared;
 mod program;

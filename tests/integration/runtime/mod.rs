@@ -1,6 +1,7 @@
 //! The runtime library, on the default device.
 
 mod launches;
+mod linking;
 mod memory;
 
 use std::sync::LazyLock;
