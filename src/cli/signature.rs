@@ -13,7 +13,6 @@ use super::opencl_c::OpenClC;
 use super::{Failure, files, source};
 use crate::bundle::Bundle;
 use crate::compile::{Checked, Options};
-use crate::plan::Scope;
 use crate::reflect;
 use crate::runtime::{Device, LoadOptions};
 use crate::signature::Signature;
@@ -148,8 +147,10 @@ pub fn print_call(
     let entry = &signatures[0].entries[0];
     match inputs.and_then(|inputs| Ok((bind(&entry.interface, &inputs)?, inputs))) {
         Ok((binding, inputs)) => {
-            let scope = Scope::new(entry, &binding);
-            let style = Style { is_verbose, values: Some(&|symbol| scope.value_of(symbol)) };
+            let style = Style {
+                is_verbose,
+                values: Some(&|symbol| binding.value_of(&entry.interface, symbol)),
+            };
             print(&text::describe(signatures, style)).map(|()| inputs)
         }
         Err(error) => print_signatures(signatures, is_verbose).and(Err(error.into())),

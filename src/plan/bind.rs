@@ -57,7 +57,7 @@ pub fn bind(interface: &Interface, given: &[Given<'_>]) -> Result<Binding> {
     let arguments = arguments.try_collect()?;
     overlap::check(interface, given)?;
     let alignments = given.iter().map(Given::alignment).collect();
-    Ok(Binding { names: names.values, arguments, alignments })
+    Ok(Binding { names: names.values, arguments, alignments, constants: vec![false; given.len()] })
 }
 
 /// Checks that an array can be the texels of an image whose reads give `element`.

@@ -3,20 +3,23 @@
 //! Nothing here touches data or a device, so every error that the arguments can cause is known
 //! before anything runs, but for those in turns of a loop that data decides on. [`bind`] serves
 //! every device, the reference one included; [`walk`] then chooses variants and evaluates their
-//! dispatches.
+//! dispatches, from a [`Script`] of the steps in which nothing is looked up by name.
 
 mod bind;
 mod in_place;
 mod map;
 mod overlap;
 mod scope;
+mod script;
 mod steps;
 mod survey;
+mod terms;
 
 pub use bind::{bind, check_image, evaluate_extent, explain, image_formats};
 pub use in_place::bind_in_place;
-pub use scope::Scope;
-pub use steps::{Launch, Operand, Visitor, walk};
+pub use scope::{Frame, Scope};
+pub use script::{Operand, Script};
+pub use steps::{Form, Keeping, Launch, Visitor, walk};
 pub use survey::decisive_names;
 
 use std::collections::BTreeMap;
@@ -55,6 +58,8 @@ pub struct Binding {
     pub arguments: Vec<Bound>,
     /// For each parameter, the value of [`Symbol::Alignment`].
     pub alignments: Vec<usize>,
+    /// For each parameter, whether the caller has said that it will not change. None has, at first.
+    pub constants: Vec<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

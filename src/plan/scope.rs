@@ -1,99 +1,111 @@
-//! What formulas can name at one point of a walk, and the scratch buffers behind those names.
+//! What formulas come to at one point of a walk, and which buffer each scratch tensor is in.
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
-
 use super::bind::{evaluate_extent, explain};
+use super::script::{Script, Temporary};
+use super::terms::{Term, Values, Variable};
 use super::{Binding, Bound, Elements};
-use crate::error::{Result, bail, error};
-use crate::signature::{
-    Allocation, Argument, Dispatch, Entry, Interface, Lifetime, Scratch, Step, Variant,
-};
+use crate::error::{Error, Result, error};
+use crate::signature::{Allocation, Argument, Dispatch, Interface, Scratch, Variant};
 use crate::types::{Formula, Symbol, View, Width};
 
-#[derive(Clone)]
+/// A binding, with a script's terms worked out for it. Any number of walks can share that work.
+pub struct Frame {
+    binding: Binding,
+    values: Values,
+}
+
 pub struct Scope<'a> {
-    interface: &'a Interface,
-    binding: &'a Binding,
-    /// The variables of the stage loops that the walk is in.
-    pub variables: BTreeMap<&'a str, i64>,
-    /// First the buffers that last for the call, numbered alike whichever branches a walk takes,
-    /// and then those that variants share.
-    scratch: Vec<Slot<'a>>,
-    lasting: usize,
+    script: &'a Script,
+    frame: &'a mut Frame,
+    /// The variables of the stage loops that the walk is in, outermost first.
+    pub(super) counters: Vec<&'a Variable>,
+    /// The buffer of each scratch tensor.
+    pub(super) buffers: Vec<usize>,
 }
 
-/// A scratch tensor as last allocated, and the most bytes that its buffer ever took.
-#[derive(Clone, Default)]
-struct Slot<'a> {
-    name: Option<&'a str>,
-    elements: Option<Elements>,
-    bytes: usize,
+impl Frame {
+    pub fn new(script: &Script, binding: Binding) -> Self {
+        let values = script.terms.evaluate(|symbol| binding.value_of(&script.interface, symbol));
+        Self { binding, values }
+    }
 }
 
+/// For walking.
 impl<'a> Scope<'a> {
-    pub fn new(entry: &'a Entry, binding: &'a Binding) -> Self {
-        let allocations = entry.all_steps().into_iter().flat_map(|step| match step {
-            Step::Allocate(allocation) => vec![allocation],
-            Step::Stage(stage) => stage.variants.iter().flat_map(|it| &it.scratch).collect(),
-            _ => Vec::new(),
-        });
-        let names =
-            allocations.filter(|it| it.lifetime == Lifetime::Call).map(|it| &*it.tensor.name);
-        let scratch =
-            names.unique().map(|it| Slot { name: Some(it), ..Slot::default() }).collect_vec();
-        let (interface, lasting) = (&entry.interface, scratch.len());
-        Self { interface, binding, variables: BTreeMap::new(), scratch, lasting }
+    pub(super) fn new(script: &'a Script, frame: &'a mut Frame) -> Self {
+        Self { script, frame, counters: Vec::new(), buffers: (0..script.buffers).collect() }
     }
 
-    /// Gives the bytes that the tensor takes.
-    pub fn allocate(&mut self, allocation: &'a Allocation) -> Result<usize> {
+    /// The number of the buffer that a scratch tensor is in.
+    pub fn buffer(&self, tensor: usize) -> usize {
+        self.buffers[tensor]
+    }
+
+    /// The value of a term that the walk has checked, as it has those of a launch.
+    pub fn value(&self, term: Term) -> i64 {
+        self.get(term, Width::I64).expect("the walk has evaluated it")
+    }
+
+    pub(super) fn get(&self, term: Term, width: Width) -> Option<i64> {
+        self.frame.values.get(term, width)
+    }
+
+    pub(super) fn assign(&mut self, variable: &Variable, number: i64) {
+        self.script.terms.assign(&mut self.frame.values, variable, number);
+    }
+
+    pub(super) fn is_constant(&self, parameter: usize) -> bool {
+        self.frame.binding.constants[parameter]
+    }
+
+    /// A condition with no value does not hold.
+    pub(super) fn all_hold(&self, conditions: &[Term]) -> bool {
+        conditions.iter().all(|&it| self.get(it, Width::I64).is_some_and(|it| it != 0))
+    }
+
+    pub(super) fn demand(&self, term: Term, width: Width, purpose: &str) -> Result<i64> {
+        let explained = || self.evaluate(&self.script.terms.formula(term), width, purpose);
+        self.get(term, width).map_or_else(explained, Ok)
+    }
+
+    pub(super) fn too_wide(&self, term: Term) -> Error {
+        let (formula, value) = (self.script.terms.formula(term), self.value(term));
+        error!(Argument, "`{formula}` is {value}, which overflows an i32")
+    }
+
+    pub(super) fn size(&self, scratch: &Temporary) -> Result<usize> {
+        let are_sound = scratch.extents.iter().all(|&it| self.get(it, Width::I32) >= Some(0));
+        let bytes = self.get(scratch.bytes, Width::I64).filter(|_| are_sound);
+        bytes.and_then(|it| it.try_into().ok()).map_or_else(|| self.bytes(&scratch.allocation), Ok)
+    }
+}
+
+/// For messages and reports, which look up names.
+impl Scope<'_> {
+    /// The variables of the stage loops that the walk is in.
+    pub fn variables(&self) -> BTreeMap<String, i64> {
+        self.counters.iter().map(|it| (it.name.clone(), self.value(it.term))).collect()
+    }
+
+    pub fn bytes(&self, allocation: &Allocation) -> Result<usize> {
         let Scratch { name, element, extents } = &allocation.tensor;
         let extent = |formula| evaluate_extent(name, formula, &|symbol| self.value_of(symbol));
-        let extents = extents.iter().map(extent).collect::<Result<Vec<_>>>()?;
-        let view = View::packed(element.scalar, [&extents[..], &[element.lanes.into()]].concat())
+        let extents = extents.iter().map(extent).chain([Ok(element.lanes.into())]);
+        let view = View::packed(element.scalar, extents.collect::<Result<_>>()?)
             .map_err(|error| error.about(format_args!("scratch `{name}`")))?;
-        let elements =
-            Elements { strides: view.strides[..extents.len()].into(), extents, offset: 0 };
-        let bytes = view.len() * element.scalar.size();
-        let holding = |name| self.scratch.iter().position(|slot| slot.name == name);
-        let at =
-            holding(Some(name.as_str())).or_else(|| holding(None)).unwrap_or(self.scratch.len());
-        self.scratch.resize_with(self.scratch.len().max(at + 1), Slot::default);
-        let most = bytes.max(self.scratch[at].bytes);
-        self.scratch[at] = Slot { name: Some(name), elements: Some(elements), bytes: most };
-        Ok(bytes)
+        Ok(view.len() * element.scalar.size())
     }
 
-    /// Frees the buffers of the tensors whose lifetime is one variant.
-    pub(super) fn end_variant(&mut self) {
-        self.scratch[self.lasting..].iter_mut().for_each(|slot| slot.name = None);
-    }
-
-    pub(super) fn swap(&mut self, [a, b]: &'a [String; 2]) -> Result<()> {
-        let (first, second) = (self.slot(a)?, self.slot(b)?);
-        (self.scratch[first].name, self.scratch[second].name) =
-            (Some(b.as_str()), Some(a.as_str()));
-        Ok(())
-    }
-
-    /// The number of the buffer that holds a scratch tensor.
-    pub(super) fn slot(&self, name: &str) -> Result<usize> {
-        match self.scratch.iter().position(|it| it.name == Some(name) && it.elements.is_some()) {
-            Some(slot) => Ok(slot),
-            None => bail!(Program, "the signature uses `{name}`, which it does not allocate"),
-        }
-    }
-
-    /// The bytes that each buffer needs.
-    pub fn scratch_bytes(&self) -> Vec<usize> {
-        self.scratch.iter().map(|slot| slot.bytes).collect()
-    }
-
-    /// The first condition that does not hold, as one with no value does not.
+    /// The first condition that does not hold, if all that can be kept is.
     pub fn unmet<'v>(&self, variant: &'v Variant) -> Option<&'v Formula> {
-        variant.conditions.iter().find(|condition| {
+        let is_constant = |name: &String| {
+            position(&self.script.interface, name).is_some_and(|at| self.is_constant(at))
+        };
+        let kept = variant.scratch.iter().flat_map(|scratch| &scratch.kept);
+        let unkept = kept.filter(|kept| !kept.from.iter().all(is_constant));
+        variant.conditions.iter().chain(unkept.flat_map(|kept| &kept.otherwise)).find(|condition| {
             !condition.evaluate(Width::I64, &|it| self.value_of(it)).is_ok_and(|it| it != 0)
         })
     }
@@ -109,18 +121,9 @@ impl<'a> Scope<'a> {
     pub fn local_bytes(&self, dispatch: &Dispatch) -> Result<u64> {
         let mut sizes = dispatch.arguments.iter().filter_map(Argument::local_bytes);
         sizes.try_fold(dispatch.local_bytes, |total, size| {
-            Ok(total.saturating_add(self.local_size(size)? as u64))
+            let size = self.evaluate(size, Width::I64, "a size of local memory")?;
+            Ok(total.saturating_add(size as u64))
         })
-    }
-
-    pub(super) fn local_size(&self, bytes: &Formula) -> Result<usize> {
-        Ok(self.evaluate(bytes, Width::I64, "a size of local memory")? as usize)
-    }
-
-    pub(super) fn evaluate(&self, formula: &Formula, width: Width, purpose: &str) -> Result<i64> {
-        formula
-            .evaluate(width, &|symbol| self.value_of(symbol))
-            .map_err(|cause| error!(Argument, "in {purpose}, {cause}{}", self.explain(formula)))
     }
 
     /// As [`explain`].
@@ -128,31 +131,44 @@ impl<'a> Scope<'a> {
         explain(formula, &|symbol| self.value_of(symbol))
     }
 
-    pub fn value_of(&self, symbol: &Symbol) -> Option<i64> {
+    fn evaluate(&self, formula: &Formula, width: Width, purpose: &str) -> Result<i64> {
+        formula
+            .evaluate(width, &|symbol| self.value_of(symbol))
+            .map_err(|cause| error!(Argument, "in {purpose}, {cause}{}", self.explain(formula)))
+    }
+
+    fn value_of(&self, symbol: &Symbol) -> Option<i64> {
+        let is_named = |it: &&&Variable| matches!(symbol, Symbol::Name(name) if *name == it.name);
+        match self.counters.iter().rfind(is_named) {
+            Some(counter) => self.get(counter.term, Width::I64),
+            None => self.frame.binding.value_of(&self.script.interface, symbol),
+        }
+    }
+}
+
+impl Binding {
+    /// The value of a symbol that the arguments settle.
+    pub fn value_of(&self, interface: &Interface, symbol: &Symbol) -> Option<i64> {
+        let elements = |name| -> Option<&Elements> {
+            let Bound::Tensor { elements, .. } = &self.arguments[position(interface, name)?] else {
+                return None;
+            };
+            Some(elements)
+        };
         match symbol {
-            Symbol::Name(name) => {
-                self.variables.get(name.as_str()).or_else(|| self.binding.names.get(name)).copied()
-            }
+            Symbol::Name(name) => self.names.get(name).copied(),
             Symbol::Stride { stride, of } => {
-                Some(*self.elements(of)?.strides.iter().nth_back(*stride)? as i64)
+                Some(*elements(of)?.strides.iter().nth_back(*stride)? as i64)
             }
-            Symbol::Offset { offset_of } => Some(self.elements(offset_of)?.offset as i64),
+            Symbol::Offset { offset_of } => Some(elements(offset_of)?.offset as i64),
             Symbol::Alignment { alignment_of } => {
-                let given = self.parameter(alignment_of).map(|at| self.binding.alignments[at]);
+                let given = position(interface, alignment_of).map(|at| self.alignments[at]);
                 Some(given.unwrap_or(Symbol::FULL_ALIGNMENT) as i64)
             }
         }
     }
+}
 
-    fn elements(&self, name: &str) -> Option<&Elements> {
-        match self.parameter(name).map(|position| &self.binding.arguments[position]) {
-            Some(Bound::Tensor { elements, .. }) => Some(elements),
-            Some(_) => None,
-            None => self.scratch[self.slot(name).ok()?].elements.as_ref(),
-        }
-    }
-
-    fn parameter(&self, name: &str) -> Option<usize> {
-        self.interface.parameters.iter().position(|parameter| parameter.name == name)
-    }
+fn position(interface: &Interface, name: &str) -> Option<usize> {
+    interface.parameters.iter().position(|parameter| parameter.name == name)
 }

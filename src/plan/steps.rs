@@ -1,40 +1,65 @@
 //! From a bound entry point's steps to the dispatches that run it.
 
-use super::survey::parameter_passed;
-use super::{Binding, Scope};
+use super::script::{Action, Candidate, Choice, Exit, Loop, Operand, Recipe, Temporary, Work};
+use super::{Binding, Frame, Scope, Script};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::signature::{Condition, Dispatch, Entry, Source, Stage, Step, Variant};
-use crate::types::{Formula, Scalar, Width};
+use crate::signature::{Dispatch, Entry, Log, Stage, Variant};
+use crate::types::Width;
 
-/// Chooses a variant for each stage, and shows `visitor` each dispatch that has work to do.
-///
-/// Returns the bytes that each [`Operand::Scratch`] needs. A stage loop can make any number of
-/// dispatches, so they are not collected; walking again gives the same ones.
-///
-/// A rehearsal cannot read a flag, so it takes both arms. From then on it cannot tell which turns
-/// of a loop will run, and starts no second one. A real run checks and provides for those itself.
+/// More loops than there can be.
+const EVERY_LOOP: u32 = u32::MAX;
+
+/// As [`Script::walk`], for an entry point that is walked once. Returns the bytes that each scratch
+/// buffer needs.
 pub fn walk(entry: &Entry, binding: &Binding, visitor: &mut impl Visitor) -> Result<Vec<usize>> {
-    let scope = Scope::new(entry, binding);
-    let mut walk = Walk { entry, stages: entry.stages(), scope, is_guessing: false };
-    walk.steps(&entry.steps, visitor)?;
-    Ok(walk.scope.scratch_bytes())
+    let script = Script::new(entry)?;
+    script.walk(&mut Frame::new(&script, binding.clone()), visitor)
 }
 
-/// The device's part in a [`walk`].
+impl Script {
+    /// Chooses a variant for each stage, and shows `visitor` each dispatch that has work to do.
+    /// Returns the bytes that each scratch buffer needs for the tensors that are not kept.
+    ///
+    /// A rehearsal cannot read a flag, so it takes both arms. From then on it cannot tell which turns
+    /// of a loop will run, and starts no second one. A real run checks and provides for those itself.
+    pub fn walk(&self, frame: &mut Frame, visitor: &mut impl Visitor) -> Result<Vec<usize>> {
+        let mut walk = Walk {
+            scope: Scope::new(self, frame),
+            visitor,
+            bytes: vec![0; self.buffers],
+            keeping: vec![Keeping::No; self.buffers],
+            exit: None,
+            unread: Vec::new(),
+            is_guessing: false,
+        };
+        walk.actions(&self.actions)?;
+        Ok(walk.bytes)
+    }
+}
+
+/// The device's part in a [`walk`]. Scratch is named by the number of its buffer.
 pub trait Visitor {
     /// Sees a stage, by its position in [`Entry::stages`], before its variant is chosen.
     fn enter(&mut self, _stage: usize, _scope: &Scope<'_>) -> Result<()> {
         Ok(())
     }
 
-    /// Checks that the device can run a dispatch. An [`ErrorKind::Unsupported`] or an
-    /// [`ErrorKind::Driver`] passes the stage on to its next variant.
-    fn admit(&mut self, _variant: &Variant, _dispatch: &Dispatch) -> Result<()> {
+    /// Says what can be done for a scratch tensor that is made only from constants.
+    fn keep(&mut self, _form: Form<'_>) -> Keeping {
+        Keeping::Empty
+    }
+
+    /// Gives memory to a tensor: as the last [`Self::keep`] for the buffer said, or else the pool's.
+    fn provide(&mut self, _buffer: usize, _bytes: usize, _is_kept: bool) -> Result<()> {
         Ok(())
     }
 
-    /// As [`Self::admit`], for all the local memory that a dispatch takes at these sizes.
-    fn admit_local_memory(&mut self, _bytes: u64) -> Result<()> {
+    /// Hears that all that fills a tensor which was [`Keeping::Empty`] has been launched.
+    fn complete(&mut self, _buffer: usize) {}
+
+    /// Checks that the device can run a dispatch, before any of its variant's is launched. An
+    /// [`ErrorKind::Unsupported`] or an [`ErrorKind::Driver`] passes the stage on to its next variant.
+    fn admit(&mut self, _launch: &Launch<'_>) -> Result<()> {
         Ok(())
     }
 
@@ -47,76 +72,96 @@ pub trait Visitor {
         Err(failure.clone())
     }
 
-    /// Comes before a variant's launches, once its scratch tensors are in the scope.
-    fn provide(&mut self, _scope: &Scope<'_>) -> Result<()> {
-        Ok(())
-    }
-
     /// Whether nothing is being run, so that no flag can be read.
     fn is_rehearsing(&self) -> bool {
         true
     }
 
-    /// Waits, and reads the flag in a scratch buffer. After a fault there is none to be had.
-    fn read(&mut self, _scratch: usize) -> Result<Option<bool>> {
+    /// Whether it must see only launches that do something, so that each flag is read at once.
+    fn is_watching(&self) -> bool {
+        false
+    }
+
+    /// Copies a flag to a position in a log, without waiting.
+    fn log(&mut self, _flag: usize, _log: usize, _position: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Waits, and reads the first flags in a buffer. After a fault there are none to be had.
+    fn read(&mut self, _buffer: usize, _count: usize) -> Result<Option<Vec<i32>>> {
         Ok(None)
     }
 }
 
-/// A dispatch with its formulas evaluated.
-#[derive(Clone, Debug, PartialEq)]
+/// A dispatch whose formulas all have values.
 pub struct Launch<'a> {
     /// Positions in [`Entry::stages`] and in that stage's variants.
     pub stage: usize,
     pub variant: usize,
+    pub within: &'a Variant,
     pub dispatch: &'a Dispatch,
-    pub operands: Vec<Operand>,
-    /// Innermost first, and never zero.
-    pub global: Vec<usize>,
+    pub work: &'a Work,
+    pub scope: &'a Scope<'a>,
+    /// Innermost first, padded with ones, and never zero.
+    pub global: [usize; 3],
 }
 
-/// The value of one physical argument.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Operand {
-    /// The argument for the parameter at this position.
-    Parameter(usize),
-    /// One of the temporary buffers.
-    Scratch(usize),
-    I32(i32),
-    I64(i64),
-    /// This many bytes of local memory.
-    Local(usize),
-    FaultRecord,
-    /// A buffer of these values.
-    Packed(Vec<Self>),
-    /// A buffer whose contents are in the dispatch, and never change.
-    Table,
+/// A scratch tensor that could be kept, and whose key has a value.
+pub struct Form<'a> {
+    pub buffer: usize,
+    pub bytes: usize,
+    pub recipe: &'a Recipe,
+    pub scope: &'a Scope<'a>,
 }
 
-struct Walk<'a> {
-    entry: &'a Entry,
-    stages: Vec<&'a Stage>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keeping {
+    /// It is ordinary scratch.
+    No,
+    /// It is kept once it has been filled.
+    Empty,
+    Filled,
+}
+
+struct Walk<'a, V> {
     scope: Scope<'a>,
+    visitor: &'a mut V,
+    /// These two are by buffer. A tensor that can be kept is never swapped.
+    bytes: Vec<usize>,
+    keeping: Vec<Keeping>,
+    /// That of the loop in hand.
+    exit: Option<&'a Exit>,
+    /// For each flag in its log, where the scratch tensors then were.
+    unread: Vec<Vec<usize>>,
     /// Whether this is a rehearsal that has met a flag.
     is_guessing: bool,
 }
 
-impl<'a> Walk<'a> {
-    /// Gives the number of loops that remain to be left, as do the three below.
-    fn steps(&mut self, steps: &'a [Step], visitor: &mut impl Visitor) -> Result<u32> {
-        for step in steps {
-            let leaving = match step {
-                Step::Allocate(scratch) => self.scope.allocate(scratch).map(|_| 0)?,
-                Step::Swap { tensors } => self.scope.swap(tensors).map(|()| 0)?,
-                Step::Stage(stage) => self.stage(stage, visitor).map(|()| 0)?,
-                Step::Repeat { variable, start, end, steps } => {
-                    self.repeat(variable, [start, end], steps, visitor)?
+impl<'a, V: Visitor> Walk<'a, V> {
+    /// Gives the number of loops that remain to be left, as do the four below.
+    fn actions(&mut self, actions: &'a [Action]) -> Result<u32> {
+        for action in actions {
+            let leaving = match action {
+                Action::Allocate(scratch) => {
+                    self.consider(scratch)?;
+                    self.provide(scratch).map(|()| 0)?
                 }
-                Step::Loop { steps } => self.until_broken(steps, visitor)?,
-                Step::Break { loops } => *loops,
-                Step::If { condition, then, otherwise } => {
-                    self.branch(condition, [then, otherwise], visitor)?
+                Action::Stage(choice) => {
+                    self.stage(choice).map_err(|error| error.at(&choice.stage.location))?;
+                    0
                 }
+                &Action::Swap([a, b]) => {
+                    self.scope.buffers.swap(a, b);
+                    0
+                }
+                Action::Loop(turns) => self.turns(turns)?,
+                Action::Break(loops) => *loops,
+                Action::If(condition, arms) => {
+                    let value = self.scope.demand(*condition, Width::I64, "a condition")?;
+                    self.actions(&arms[usize::from(value == 0)])?
+                }
+                Action::IfFlag(flag, arms) => self.branch(*flag, arms)?,
+                Action::Log { flag, log, stay } => self.log(*flag, *log, stay)?,
             };
             if leaving > 0 {
                 return Ok(leaving);
@@ -125,93 +170,136 @@ impl<'a> Walk<'a> {
         Ok(0)
     }
 
-    fn repeat(
-        &mut self,
-        variable: &'a str,
-        [start, end]: [&Formula; 2],
-        steps: &'a [Step],
-        visitor: &mut impl Visitor,
-    ) -> Result<u32> {
-        let bound = |formula| self.scope.evaluate(formula, Width::I32, "a stage loop's range");
-        let (range, outer) = (bound(start)?..bound(end)?, self.scope.variables.clone());
-        let mut leaving = 0;
-        for value in range {
-            self.scope.variables.insert(variable, value);
-            leaving = self.steps(steps, visitor)?;
+    fn turns(&mut self, Loop { counter, exit, body }: &'a Loop) -> Result<u32> {
+        let bound = |term| self.scope.demand(term, Width::I32, "a stage loop's range");
+        let range = match counter {
+            &Some((_, [start, end])) => bound(start)?..bound(end)?,
+            None if self.visitor.is_rehearsing() => 0..1,
+            None => 0..i64::MAX,
+        };
+        let (depth, mut leaving) = (self.scope.counters.len(), 0);
+        self.scope.counters.extend(counter.as_ref().map(|(variable, _)| variable));
+        self.exit = exit.as_ref().or(self.exit);
+        exit.iter().for_each(|exit| self.scope.assign(&exit.length, 0));
+        for (done, value) in (1..).zip(range.clone()) {
+            counter.iter().for_each(|(variable, _)| self.scope.assign(variable, value));
+            let mut outcome = self.actions(body);
+            // Each wait covers as many turns as went before it, so few are enqueued in vain.
+            let is_due = || 2 * self.unread.len() > done || self.unread.len() >= Log::CAPACITY;
+            if let Some(exit) = exit
+                && (!matches!(outcome, Ok(0)) || value + 1 == range.end || is_due())
+                && let loops @ 1.. = self.catch_up(exit)?
+            {
+                // Whatever came after the exit did not happen, an error included.
+                outcome = Ok(loops);
+            }
+            leaving = outcome?;
             if leaving > 0 || self.is_guessing {
                 break;
             }
         }
-        self.scope.variables = outer;
+        self.scope.counters.truncate(depth);
         Ok(leaving.saturating_sub(1))
     }
 
-    fn until_broken(&mut self, steps: &'a [Step], visitor: &mut impl Visitor) -> Result<u32> {
-        loop {
-            let leaving = self.steps(steps, visitor)?;
-            if leaving > 0 || visitor.is_rehearsing() {
-                return Ok(leaving.saturating_sub(1));
-            }
+    fn branch(&mut self, flag: usize, arms: &'a [Vec<Action>; 2]) -> Result<u32> {
+        if self.visitor.is_rehearsing() {
+            self.is_guessing = true;
+            return Ok(self.actions(&arms[0])?.min(self.actions(&arms[1])?));
+        }
+        let flags = self.visitor.read(self.scope.buffer(flag), 1)?;
+        flags.map_or(Ok(EVERY_LOOP), |flags| self.actions(&arms[usize::from(flags[0] == 0)]))
+    }
+
+    fn log(&mut self, flag: usize, log: usize, stay: &'a [Action]) -> Result<u32> {
+        if self.visitor.is_rehearsing() {
+            self.is_guessing = true;
+            return self.actions(stay).map(|loops| loops.min(1));
+        }
+        self.visitor.log(self.scope.buffer(flag), log, self.unread.len())?;
+        self.unread.push(self.scope.buffers.clone());
+        let exit = self.exit.expect("a log is a step of its loop");
+        self.scope.assign(&exit.length, self.unread.len() as i64);
+        match if self.visitor.is_watching() { self.catch_up(exit)? } else { 0 } {
+            0 => self.actions(stay),
+            loops => Ok(loops),
         }
     }
 
-    fn branch(
-        &mut self,
-        condition: &Condition,
-        [then, otherwise]: [&'a [Step]; 2],
-        visitor: &mut impl Visitor,
-    ) -> Result<u32> {
-        let holds = match condition {
-            Condition::Formula(it) => {
-                Some(self.scope.evaluate(it, Width::I64, "a condition")? != 0)
-            }
-            Condition::Flag { flag } => {
-                let scratch = self.scope.slot(flag)?;
-                if visitor.is_rehearsing() {
-                    self.is_guessing = true;
-                    return Ok(self.steps(then, visitor)?.min(self.steps(otherwise, visitor)?));
-                }
-                visitor.read(scratch)?
-            }
-        };
-        holds
-            .map_or(Ok(u32::MAX), |holds| self.steps(if holds { then } else { otherwise }, visitor))
+    /// Reads the log. If the exit was taken, no launch since has done anything, and so only the
+    /// swaps need undoing.
+    fn catch_up(&mut self, exit: &Exit) -> Result<u32> {
+        let unread = std::mem::take(&mut self.unread);
+        if unread.is_empty() {
+            return Ok(0);
+        }
+        self.scope.assign(&exit.length, 0);
+        let Some(flags) = self.visitor.read(exit.log, unread.len())? else { return Ok(EVERY_LOOP) };
+        let taken = unread.into_iter().zip(flags).find(|(_, flag)| (*flag != 0) == exit.when);
+        Ok(taken.map_or(0, |(buffers, _)| {
+            self.scope.buffers = buffers;
+            exit.loops
+        }))
     }
 
-    fn stage(&mut self, stage: &'a Stage, visitor: &mut impl Visitor) -> Result<()> {
-        let here = |error: Error| error.at(&stage.location);
-        for size in &stage.sizes {
-            self.scope.evaluate(size, Width::I32, "a stage's size").map_err(here)?;
+    /// Finds out whether a tensor is kept. If not, gives whether its variant can do without that.
+    fn consider(&mut self, scratch: &Temporary) -> Result<bool> {
+        let (scope, buffer) = (&self.scope, scratch.tensor);
+        self.keeping[buffer] = Keeping::No;
+        let Some(recipe) = &scratch.recipe else { return Ok(true) };
+        if recipe.from.iter().all(|&parameter| scope.is_constant(parameter))
+            && recipe.key.iter().all(|&term| scope.get(term, Width::I64).is_some())
+        {
+            let bytes = scope.size(scratch)?;
+            self.keeping[buffer] = self.visitor.keep(Form { buffer, bytes, recipe, scope });
         }
-        let position = self.stages.iter().take_while(|&&it| !std::ptr::eq(it, stage)).count();
-        visitor.enter(position, &self.scope).map_err(here)?;
+        Ok(self.keeping[buffer] != Keeping::No || scope.all_hold(&recipe.otherwise))
+    }
+
+    fn provide(&mut self, scratch: &Temporary) -> Result<()> {
+        let (buffer, bytes) = (self.scope.buffer(scratch.tensor), self.scope.size(scratch)?);
+        let is_kept = self.keeping[scratch.tensor] != Keeping::No;
+        self.visitor.provide(buffer, bytes, is_kept)?;
+        if !is_kept {
+            self.bytes[buffer] = self.bytes[buffer].max(bytes);
+        }
+        Ok(())
+    }
+
+    fn stage(&mut self, choice: &Choice) -> Result<()> {
+        let Choice { stage, position, sizes, candidates, completes } = choice;
+        for &size in sizes {
+            self.scope.demand(size, Width::I32, "a stage's size")?;
+        }
+        self.visitor.enter(*position, &self.scope)?;
         // A driver's failure says more than the refusals of the variants after it.
         let (mut failure, mut refusal, mut is_news) = (None, None, false);
-        for (choice, variant) in stage.variants.iter().enumerate() {
-            if self.scope.unmet(variant).is_some() {
+        for (number, candidate) in candidates.iter().enumerate() {
+            if !self.suits(candidate)? {
                 continue;
             }
             if let Some(failure) = failure.as_ref().filter(|_| std::mem::take(&mut is_news)) {
-                visitor.fall_back(failure, variant).map_err(here)?;
+                self.visitor.fall_back(failure, &stage.variants[number])?;
             }
-            let planned = self.variant([position, choice], variant, visitor);
-            self.scope.end_variant();
             let mut is_committed = false;
-            let outcome = planned.and_then(|launches| {
-                visitor.provide(&self.scope)?;
-                launches.into_iter().try_for_each(|launch| {
-                    let has_effects = launch.dispatch.has_effects;
-                    visitor.launch(launch).map(|()| is_committed |= has_effects)
-                })
-            });
-            let Err(error) = outcome else { return Ok(()) };
+            let Err(error) = self.variant(choice, number, &mut is_committed) else {
+                let own = candidate.scratch.iter().map(|scratch| &scratch.tensor);
+                let filled = own.chain(completes).filter(|&&it| self.keeping[it] == Keeping::Empty);
+                filled.for_each(|&buffer| self.visitor.complete(buffer));
+                return Ok(());
+            };
             match error.kind() {
                 ErrorKind::Unsupported if !is_committed => refusal = Some(error),
                 ErrorKind::Driver if !is_committed => (failure, is_news) = (Some(error), true),
-                _ => return Err(here(error)),
+                _ => return Err(error),
             }
         }
-        Err(here(failure.or(refusal).unwrap_or_else(|| self.misfit(stage))))
+        Err(failure.or(refusal).unwrap_or_else(|| self.misfit(stage)))
+    }
+
+    fn suits(&mut self, Candidate { conditions, scratch, .. }: &Candidate) -> Result<bool> {
+        let hold = self.scope.all_hold(conditions);
+        scratch.iter().try_fold(hold, |suits, scratch| Ok(suits && self.consider(scratch)?))
     }
 
     /// Only a stage that has been cut down to a demanded variant can end with a condition.
@@ -226,53 +314,47 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn variant(
-        &mut self,
-        [stage, choice]: [usize; 2],
-        variant: &'a Variant,
-        visitor: &mut impl Visitor,
-    ) -> Result<Vec<Launch<'a>>> {
-        variant.scratch.iter().try_for_each(|scratch| self.scope.allocate(scratch).map(drop))?;
-        let mut launches = Vec::new();
-        for dispatch in &variant.dispatches {
-            let Some(global) = self.scope.global(dispatch)? else { continue };
-            visitor.admit(variant, dispatch)?;
-            visitor.admit_local_memory(self.scope.local_bytes(dispatch)?)?;
-            let operands = dispatch.arguments.iter().map(|it| match it.local_bytes() {
-                Some(bytes) => self.scope.local_size(bytes).map(Operand::Local),
-                None => self.operand(&it.source),
-            });
-            let operands = operands.collect::<Result<_>>()?;
-            launches.push(Launch { stage, variant: choice, dispatch, operands, global });
+    fn variant(&mut self, choice: &Choice, variant: usize, is_committed: &mut bool) -> Result<()> {
+        let (within, candidate) = (&choice.stage.variants[variant], &choice.candidates[variant]);
+        candidate.scratch.iter().try_for_each(|scratch| self.provide(scratch))?;
+        let (scope, stage) = (&self.scope, choice.position);
+        for are_admitted in [false, true] {
+            for (dispatch, work) in within.dispatches.iter().zip(&candidate.work) {
+                let is_done = work.fills.is_some_and(|it| self.keeping[it] == Keeping::Filled);
+                let Some(global) = grid(scope, work)?.filter(|_| !is_done) else { continue };
+                let launch = Launch { stage, variant, within, dispatch, work, scope, global };
+                if are_admitted {
+                    self.visitor.launch(launch)?;
+                    *is_committed |= dispatch.has_effects;
+                } else {
+                    check(scope, &work.operands)?;
+                    self.visitor.admit(&launch)?;
+                }
+            }
         }
-        Ok(launches)
+        Ok(())
     }
+}
 
-    fn operand(&self, source: &Source) -> Result<Operand> {
-        if let Some(position) = parameter_passed(source, &self.entry.interface) {
-            return Ok(Operand::Parameter(position));
-        }
-        Ok(match source {
-            Source::Named { name } => Operand::Scratch(self.scope.slot(name)?),
-            Source::Formula { formula, scalar: Scalar::I32 } => {
-                let value = self.scope.evaluate(formula, Width::I64, "a kernel argument")?;
-                let too_wide =
-                    |_| error!(Argument, "`{formula}` is {value}, which overflows an i32");
-                Operand::I32(value.try_into().map_err(too_wide)?)
-            }
-            Source::Formula { formula, .. } => {
-                Operand::I64(self.scope.evaluate(formula, Width::I64, "a kernel argument")?)
-            }
-            Source::Texels { name, .. } => {
-                return Err(error!(Unsupported, "`{name}` cannot be read as an image"));
-            }
-            Source::FaultRecord => Operand::FaultRecord,
-            Source::Packed { values } => Operand::Packed(
-                values.iter().map(|value| self.operand(value)).collect::<Result<_>>()?,
-            ),
-            Source::Table { .. } => Operand::Table,
-        })
+/// The work-items of a dispatch, unless it has none.
+fn grid(scope: &Scope<'_>, work: &Work) -> Result<Option<[usize; 3]>> {
+    let mut global = [1; 3];
+    for (size, &term) in global.iter_mut().zip(&work.global) {
+        *size = scope.demand(term, Width::I64, "a launch size")?.max(0) as usize;
     }
+    Ok(Some(global).filter(|global| !global.contains(&0)))
+}
+
+/// Sees that each has a value that fits its type.
+fn check(scope: &Scope<'_>, operands: &[Operand]) -> Result<()> {
+    let argument = |term| scope.demand(term, Width::I64, "a kernel argument");
+    operands.iter().try_for_each(|operand| match *operand {
+        Operand::I32(term) if i32::try_from(argument(term)?).is_err() => Err(scope.too_wide(term)),
+        Operand::I64(term) => argument(term).map(drop),
+        Operand::Local(term) => scope.demand(term, Width::I64, "a size of local memory").map(drop),
+        Operand::Packed(ref values) => check(scope, values),
+        _ => Ok(()),
+    })
 }
 
 #[cfg(test)]
@@ -280,8 +362,8 @@ mod tests {
     use super::*;
     use crate::diagnostic::Location;
     use crate::error::bail;
-    use crate::signature::{EntryKind, Interface};
-    use crate::types::Operator;
+    use crate::signature::{EntryKind, Interface, Step};
+    use crate::types::{Formula, Operator};
     use pretty_assertions::assert_eq;
 
     /// A device that allows work-groups of up to `most` items.
@@ -291,15 +373,15 @@ mod tests {
     }
 
     impl Visitor for Recorder {
-        fn admit(&mut self, _: &Variant, dispatch: &Dispatch) -> Result<()> {
-            match dispatch.local.as_deref() {
+        fn admit(&mut self, launch: &Launch<'_>) -> Result<()> {
+            match launch.dispatch.local.as_deref() {
                 Some(&[size]) if size > self.most => bail!(Unsupported, "{size} is too many"),
                 _ => Ok(()),
             }
         }
 
         fn launch(&mut self, launch: Launch<'_>) -> Result<()> {
-            self.launched.push((launch.dispatch.function.clone(), launch.global));
+            self.launched.push((launch.dispatch.function.clone(), launch.global[..1].into()));
             Ok(())
         }
     }

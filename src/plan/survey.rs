@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::signature::{Condition, Entry, Interface, ParameterKind, Source, Step};
+use crate::signature::{Allocation, Condition, Entry, Interface, ParameterKind, Source, Step};
 use crate::types::{Formula, Symbol};
 
 /// The names whose values a plan depends on. Any other parameter is only handed to the kernels,
@@ -33,7 +33,7 @@ pub(super) fn parameter_passed(source: &Source, interface: &Interface) -> Option
 
 fn gather<'a>(step: &'a Step, interface: &Interface, formulas: &mut Vec<&'a Formula>) {
     match step {
-        Step::Allocate(scratch) => formulas.extend(&scratch.tensor.extents),
+        Step::Allocate(scratch) => formulas.extend(scratch.formulas()),
         Step::Repeat { start, end, .. } => formulas.extend([start, end]),
         Step::If { condition: Condition::Formula(formula), .. } => formulas.push(formula),
         Step::If { .. } | Step::Swap { .. } | Step::Loop { .. } | Step::Break { .. } => {}
@@ -41,7 +41,7 @@ fn gather<'a>(step: &'a Step, interface: &Interface, formulas: &mut Vec<&'a Form
             formulas.extend(&stage.sizes);
             for variant in &stage.variants {
                 formulas.extend(&variant.conditions);
-                formulas.extend(variant.scratch.iter().flat_map(|it| &it.tensor.extents));
+                formulas.extend(variant.scratch.iter().flat_map(Allocation::formulas));
             }
             for dispatch in stage.variants.iter().flat_map(|variant| &variant.dispatches) {
                 formulas.extend(&dispatch.global);

@@ -5,7 +5,7 @@ use std::fmt;
 use super::{DeviceTensor, Image, Kernel};
 use crate::error::{Result, bail};
 use crate::plan::Given;
-use crate::signature::{Parameter, ParameterKind};
+use crate::signature::{Entry, Parameter, ParameterKind};
 use crate::tensor::{Element, read_bits};
 use crate::types::{Constant, Direction, Layout, Sampler, Type};
 
@@ -78,7 +78,25 @@ impl Argument<'_> {
     }
 }
 
-impl Kind<'_> {
+impl<'a> Kind<'a> {
+    pub fn tensor(&self) -> Option<&'a DeviceTensor> {
+        if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
+
+    pub fn is_constant(&self) -> bool {
+        self.tensor().is_some_and(DeviceTensor::is_constant)
+    }
+
+    pub fn allocation(&self) -> Option<usize> {
+        if let Given::Array(_, place) = self.given() { Some(place.allocation) } else { None }
+    }
+
+    /// Whether a launch writes some part of the memory that this lies in.
+    pub fn is_beside_output(&self, entry: &Entry, arguments: &[Kind<'_>]) -> bool {
+        let mut pairs = entry.interface.parameters.iter().zip(arguments);
+        pairs.any(|(it, kind)| it.direction.is_written() && kind.allocation() == self.allocation())
+    }
+
     pub fn given(&self) -> Given<'_> {
         match self {
             Self::Nothing => Given::Nothing,

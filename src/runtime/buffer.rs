@@ -13,6 +13,7 @@ use ocl::ffi;
 
 use super::driver::{self, Handle, check, create, failed_to, retain};
 use super::storage::Storage;
+use super::texels::Overlays;
 use super::{Device, unique_id};
 use crate::error::{Result, bail};
 use crate::plan::Place;
@@ -35,11 +36,14 @@ struct Memory {
     host: Option<HostMemory>,
     /// Whether the caller has had the OpenCL buffer, and so may write it at any time.
     is_exposed: AtomicBool,
+    is_constant: AtomicBool,
     device: Device,
 }
 
 /// An OpenCL buffer.
 pub(super) struct Buffer {
+    /// They are released before the buffer that they show.
+    pub overlays: Overlays,
     pub mem: Handle<Mem>,
     pub id: u64,
     pub bytes: usize,
@@ -169,7 +173,8 @@ impl Device {
         capacity: usize,
         view: Arc<View>,
     ) -> DeviceTensor {
-        let memory = Memory { buffer, host, is_exposed: false.into(), device: self.clone() };
+        let (is_exposed, is_constant) = Default::default();
+        let memory = Memory { buffer, host, is_exposed, is_constant, device: self.clone() };
         Tensor::from_parts(DeviceMemory(Arc::new(memory)), capacity, view)
     }
 }
@@ -186,6 +191,21 @@ impl DeviceTensor {
         &self.buffer().mem
     }
 
+    /// Says that the tensor's whole buffer, and so each view of it, will not change. Launches then
+    /// make any packed form of it once, and keep that for as long as the buffer lasts, within
+    /// [a limit](Device::set_kept_limit).
+    ///
+    /// If [`Self::write`] or a launch on this `Device` changes it even so, its forms are made again.
+    /// After any other change, such as a command on [`Self::as_mem`], call this again.
+    pub fn mark_constant(&self) {
+        self.memory().0.is_constant.store(true, Ordering::SeqCst);
+        self.device().state().kept.forget(self.buffer());
+    }
+
+    pub(super) fn is_constant(&self) -> bool {
+        self.memory().0.is_constant.load(Ordering::SeqCst)
+    }
+
     /// Waits as [`Device::wait`] does, and gives a packed copy on the host.
     pub fn read(&self) -> Result<Tensor> {
         let copy = self.read_reach()?;
@@ -196,7 +216,7 @@ impl DeviceTensor {
     /// As [`Self::read`], but the last reference to memory from [`Device::share`] gives that memory
     /// back, with this tensor's strides and no copy.
     pub fn into_host(self) -> Result<Tensor> {
-        let Memory { buffer, host: Some(host), is_exposed, device } = &*self.memory().0 else {
+        let Memory { buffer, host: Some(host), is_exposed, device, .. } = &*self.memory().0 else {
             return self.read();
         };
         if Arc::strong_count(&self.memory().0) > 1 || is_exposed.load(Ordering::SeqCst) {
@@ -236,11 +256,12 @@ impl DeviceTensor {
         }
         let (queue, start) = (self.device().queue(), self.view().byte_reach().start);
         let values = values.to_packed()?;
+        // No launch may come in between, to make a form of the old values or to write in the gaps.
+        let mut state = self.device().state();
+        state.kept.forget(self.buffer());
         if self.is_packed() {
             return self.buffer().write(queue, start, values.as_bytes()?);
         }
-        // The gaps are written back as they were, so no launch may come in between.
-        let _no_launches = self.device().state();
         let (mut reach, size) = (self.read_reach()?, self.scalar().size());
         let view = reach.view().clone();
         let bytes = reach.buffer_mut();
@@ -261,6 +282,14 @@ impl DeviceTensor {
         self.buffer().read(self.device().queue(), start, copy.buffer_mut())?;
         copy.normalise_bools();
         Ok(copy)
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if *self.is_constant.get_mut() {
+            self.device.state().kept.forget(&self.buffer);
+        }
     }
 }
 
@@ -307,7 +336,8 @@ impl Buffer {
     fn own(mem: Handle<Mem>, bytes: usize) -> Self {
         let (place, storage) =
             (Place { allocation: mem.as_ptr().addr(), start: 0 }, Storage::default());
-        Self { mem, id: unique_id(), bytes, place, storage, flags: cl::MEM_READ_WRITE }
+        let (overlays, flags) = (Overlays::default(), cl::MEM_READ_WRITE);
+        Self { overlays, mem, id: unique_id(), bytes, place, storage, flags }
     }
 
     pub fn read(&self, queue: &CommandQueue, start: usize, bytes: &mut [u8]) -> Result<()> {
@@ -315,22 +345,20 @@ impl Buffer {
         unsafe { self.enqueue_read(queue, true, start, bytes.len(), bytes.as_mut_ptr()) }
     }
 
-    /// The first `i32` of each buffer, for the price of one wait.
-    pub fn first_words<const N: usize>(
-        queue: &CommandQueue,
-        buffers: [&Self; N],
-    ) -> Result<[i32; N]> {
+    /// So many of the first `i32`s of each buffer, for the price of one wait.
+    pub fn first_words(queue: &CommandQueue, reads: &[(&Self, usize)]) -> Result<Vec<i32>> {
         // After a failure the driver may yet write the words, so they are then never freed.
-        let mut words = ManuallyDrop::new(Box::new([0i32; N]));
-        let first = words.as_mut_ptr();
-        for (position, buffer) in buffers.into_iter().enumerate() {
+        let mut words = ManuallyDrop::new(vec![0i32; reads.iter().map(|it| it.1).sum()]);
+        let mut next = words.as_mut_ptr();
+        for (position, &(buffer, count)) in reads.iter().enumerate() {
+            let is_last = position + 1 == reads.len();
             // SAFETY: the queue is in order, so the wait for the last read is a wait for all.
             unsafe {
-                let (is_last, word) = (position + 1 == N, first.add(position).cast());
-                buffer.enqueue_read(queue, is_last, 0, size_of::<i32>(), word)?;
+                buffer.enqueue_read(queue, is_last, 0, count * size_of::<i32>(), next.cast())?;
+                next = next.add(count);
             }
         }
-        Ok(*ManuallyDrop::into_inner(words))
+        Ok(ManuallyDrop::into_inner(words))
     }
 
     /// # Safety
@@ -354,13 +382,19 @@ impl Buffer {
         .map_err(failed_to("read a buffer"))
     }
 
-    /// Copies some of its bytes to the start of another, without waiting.
-    pub fn copy(&self, queue: &CommandQueue, bytes: Range<usize>, to: &Self) -> Result<()> {
+    /// Copies some of its bytes to the position `at` of another, without waiting.
+    pub fn copy(
+        &self,
+        queue: &CommandQueue,
+        bytes: Range<usize>,
+        to: &Self,
+        at: usize,
+    ) -> Result<()> {
         let (queue, from, to) = (queue.as_ptr(), self.mem.as_ptr(), to.mem.as_ptr());
         let (start, size) = (bytes.start, bytes.len());
         // SAFETY: the buffers are live, and the driver checks the range against both.
         check(unsafe {
-            ffi::clEnqueueCopyBuffer(queue, from, to, start, 0, size, 0, null(), null_mut())
+            ffi::clEnqueueCopyBuffer(queue, from, to, start, at, size, 0, null(), null_mut())
         })
         .map_err(failed_to("copy a buffer"))
     }

@@ -13,6 +13,8 @@ use super::buffer::Buffer;
 use super::build::Unsaved;
 use super::driver::{self, Handle, Outcome, Status, check, create, failed_to, retain};
 use super::faults::Faults;
+use super::kept::Kept;
+use super::pool::Pool;
 use super::{DeviceInfo, lock, print_warning};
 use crate::error::{Result, bail};
 use crate::types::Sampler;
@@ -41,7 +43,8 @@ struct Open {
 /// What launches share. Holding it is the right to enqueue kernels.
 #[derive(Default)]
 pub(super) struct State {
-    pub scratch: Vec<Buffer>,
+    pub scratch: Pool,
+    pub kept: Kept,
     /// Where a map reads the inputs that its result overwrites.
     pub snapshot: Option<Buffer>,
     pub samplers: HashMap<Sampler, Handle<cl::Sampler>>,
@@ -155,16 +158,19 @@ impl Device {
     /// A fault goes to the next thread that waits or reads, and also to the thread that launched
     /// the kernel, so that neither takes its outputs for good ones.
     pub fn wait(&self) -> Result<()> {
-        self.finish()?;
+        // What failed may have been filling a form.
+        self.finish().inspect_err(|_| self.state().kept.clear())?;
         let unsaved = std::mem::take(&mut *lock(&self.0.unsaved));
         unsaved.into_iter().for_each(Unsaved::save);
         self.state().faults.report(self.queue())
     }
 
-    /// Frees the temporary buffers that launches have left for later ones to reuse.
+    /// Frees the temporary buffers that launches have left for later ones to reuse, and the forms
+    /// that they have made of constants.
     pub fn release_scratch(&self) {
         let state = &mut *self.state();
-        (state.scratch, state.snapshot) = (Vec::new(), None);
+        (state.scratch, state.snapshot) = (Pool::default(), None);
+        state.kept.clear();
     }
 
     /// Only waits, leaving faults for [`Self::wait`].

@@ -13,14 +13,18 @@ use super::program::Loaded;
 use super::route::Route;
 use super::{Device, DeviceInfo};
 use crate::error::{Error, Result, error};
-use crate::signature::{Dispatch, DriverOption, Source};
+use crate::plan::{Launch, Operand, Script};
+use crate::signature::{Dispatch, DriverOption, Entry, Source};
 use crate::tensor::write_bits;
 use crate::types::{Constant, Type};
 
+/// Those of a [`Script`] that some launch has wanted.
+pub struct Functions(Vec<Option<Slot>>);
+
 /// What has become of one of a signature's functions.
 pub struct Slot {
-    pub name: String,
-    /// An error if every route failed, which is not worth finding out twice.
+    /// An error if the device cannot run it or every route failed, which is not worth finding out
+    /// twice.
     pub built: Result<Function>,
     untried: Vec<Route>,
 }
@@ -43,20 +47,46 @@ enum Held {
     Contents(Vec<u8>, #[expect(dead_code, reason = "kernels do not keep buffers alive")] Buffer),
 }
 
-/// The work-items of a dispatch, innermost first.
-#[derive(Clone, Copy)]
-pub struct Grid {
-    pub dimensions: u32,
-    pub global: [usize; 3],
-    pub local: Option<[usize; 3]>,
+impl Functions {
+    pub fn new(script: &Script) -> Self {
+        Self((0..script.functions).map(|_| None).collect())
+    }
+
+    /// Checks that the device can run a dispatch, and builds its function if this is the first.
+    pub fn admit(&mut self, loaded: &Loaded, entry: &Entry, launch: &Launch<'_>) -> Result<()> {
+        let (Launch { within, dispatch, work, scope, .. }, info) = (launch, loaded.device.info());
+        let slot = match &mut self.0[work.function] {
+            Some(slot) => slot,
+            absent => absent.insert({
+                let fits = info.check_needs(&entry.interface.name, &within.needs).and_then(|()| {
+                    info.check_group(dispatch, info.max_group_size, dispatch.local_bytes)
+                });
+                match fits {
+                    Ok(()) => Slot::new(loaded, dispatch, &within.options)?,
+                    Err(refusal) => Slot { built: Err(refusal), untried: Vec::new() },
+                }
+            }),
+        };
+        slot.built.as_ref().map_err(Error::clone)?;
+        let local_bytes = work.operands.iter().fold(dispatch.local_bytes, |total, it| match *it {
+            Operand::Local(bytes) => total.saturating_add(scope.value(bytes) as u64),
+            _ => total,
+        });
+        info.check_local_memory(local_bytes)
+    }
+
+    pub fn admitted(&mut self, launch: &Launch<'_>) -> &mut Slot {
+        self.0[launch.work.function].as_mut().expect("it was admitted")
+    }
 }
 
 impl Slot {
-    pub fn new(loaded: &Loaded, dispatch: &Dispatch, options: &[DriverOption]) -> Result<Self> {
+    fn new(loaded: &Loaded, dispatch: &Dispatch, options: &[DriverOption]) -> Result<Self> {
         let mut untried = loaded.routes(&dispatch.function, options)?;
         let attempt = |route| Function::new(loaded, dispatch, options, route);
         let built = loaded.first_that_works(&mut untried, options, None, attempt);
-        Ok(Self { name: dispatch.function.clone(), built, untried })
+        let built = built.and_then(|function| function.check_group(dispatch).map(|()| function));
+        Ok(Self { built, untried })
     }
 
     /// Answers a failed launch by building the function another way. The old one stays if there is
@@ -110,7 +140,7 @@ impl Function {
         Ok(function)
     }
 
-    pub fn check_group(&self, dispatch: &Dispatch) -> Result<()> {
+    fn check_group(&self, dispatch: &Dispatch) -> Result<()> {
         let info = self.device.info();
         let most = self.max_group_size.min(info.max_group_size);
         info.check_group(dispatch, most, self.local_bytes.max(dispatch.local_bytes))
@@ -166,7 +196,10 @@ impl Function {
     /// # Safety
     /// Every argument has been set as the signature describes, so that the kernel's checks and its
     /// variant's conditions keep it within its buffers.
-    pub unsafe fn enqueue(&self, Grid { dimensions, global, local }: &Grid) -> Result<()> {
+    pub unsafe fn enqueue(&self, Launch { dispatch, global, .. }: &Launch<'_>) -> Result<()> {
+        let padded =
+            |sizes: &Vec<u32>| [0, 1, 2].map(|i| sizes.get(i).map_or(1, |&it| it as usize));
+        let local = dispatch.local.as_ref().map(padded);
         let (queue, kernel) = (self.device.queue().as_ptr(), self.kernel.as_ptr());
         let (global, local) = (global.as_ptr(), local.as_ref().map_or(null(), |it| it.as_ptr()));
         // SAFETY: as the caller promises.
@@ -174,7 +207,7 @@ impl Function {
             ffi::clEnqueueNDRangeKernel(
                 queue,
                 kernel,
-                *dimensions,
+                dispatch.global.len() as u32,
                 null(),
                 global,
                 local,

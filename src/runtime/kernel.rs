@@ -1,5 +1,6 @@
 //! Launching an entry point.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -7,9 +8,8 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 
 use super::argument::{Kind, Written};
-use super::enqueue::Enqueuer;
-use super::function::Slot;
-use super::prepared::{Command, Prepared};
+use super::enqueue::{Enqueuer, Observer, Operands};
+use super::prepared::{Prepared, Resolved};
 use super::program::Loaded;
 use super::{Argument, Device, Outputs, lock, storage};
 use crate::error::{Error, Result, error};
@@ -44,7 +44,7 @@ struct Shared {
 /// What earlier launches have left for later ones.
 #[derive(Default)]
 struct Warm {
-    functions: Vec<Slot>,
+    resolved: Option<Resolved>,
     /// The most recently used comes first.
     plans: Vec<Prepared>,
 }
@@ -132,7 +132,7 @@ impl<'a> Call<'a> {
     /// Wrong arguments and a failed `require` are errors now, before anything runs; a fault is one
     /// at the next [`Device::wait`] or read.
     pub fn launch(&self) -> Result<Outputs> {
-        self.run(|_| {})
+        self.run(None)
     }
 
     /// Launches, waiting for each dispatch in turn, and gives the time of each stage that had work.
@@ -142,23 +142,21 @@ impl<'a> Call<'a> {
 
         let (mut times, mut start) = (Vec::<StageTime>::new(), Instant::now());
         let mut finished = Ok(());
-        let outputs = self.run(|enqueued| {
+        let outputs = self.run(Some(&mut |enqueued| {
             if finished.is_ok() {
                 finished = device.finish();
             }
-            if let Some(command) = enqueued {
-                let (elapsed, stage) = (start.elapsed(), stages[command.stage]);
-                let variant = &stage.variants[command.variant].name;
-                match times
-                    .iter_mut()
-                    .find(|it| it.stage == command.stage && it.variant == *variant)
+            if let Some(launch) = enqueued {
+                let (elapsed, stage) = (start.elapsed(), stages[launch.stage]);
+                let variant = &launch.within.name;
+                match times.iter_mut().find(|it| it.stage == launch.stage && it.variant == *variant)
                 {
                     Some(time) => {
                         time.dispatches += 1;
                         time.elapsed += elapsed;
                     }
                     None => times.push(StageTime {
-                        stage: command.stage,
+                        stage: launch.stage,
                         label: stage.label.clone(),
                         line: stage.location.line,
                         variant: variant.clone(),
@@ -168,14 +166,13 @@ impl<'a> Call<'a> {
                 }
             }
             start = Instant::now();
-        })?;
+        }))?;
         finished?;
         device.wait()?;
         Ok((outputs, times))
     }
 
-    /// Calls `observe` with `None` when all is ready, and then with each command once enqueued.
-    fn run(&self, mut observe: impl FnMut(Option<&Command>)) -> Result<Outputs> {
+    fn run(&self, observer: Option<&mut Observer<'_>>) -> Result<Outputs> {
         let Self { kernel, arguments, mistake } = self;
         if let Some(mistake) = mistake {
             return Err(mistake.clone());
@@ -190,42 +187,46 @@ impl<'a> Call<'a> {
             }
         }
         if structs.is_empty() {
-            return self.enqueue(&mut observe);
+            return self.enqueue(observer);
         }
         let mut arguments = arguments.clone();
         structs.iter().for_each(|(position, tensor)| arguments[*position] = Kind::Tensor(tensor));
-        Call { kernel, arguments, mistake: None }.enqueue(&mut observe)
+        Call { kernel, arguments, mistake: None }.enqueue(observer)
     }
 
-    fn enqueue(&self, observe: &mut dyn FnMut(Option<&Command>)) -> Result<Outputs> {
+    fn enqueue(&self, mut observer: Option<&mut Observer<'_>>) -> Result<Outputs> {
         let Self { kernel, arguments, .. } = self;
         let (Shared { warm, loaded, sites, .. }, entry) = (&*kernel.0, kernel.entry());
-        let Warm { functions, plans } = &mut *lock(warm);
+        let Warm { resolved, plans } = &mut *lock(warm);
+        let resolved = match resolved {
+            Some(resolved) => resolved,
+            absent => absent.insert(Resolved::new(entry)?),
+        };
         match plans.iter().position(|plan| plan.serves(arguments)) {
             Some(position) => plans[..=position].rotate_right(1),
             None => {
-                plans.insert(0, Prepared::new(loaded, entry, arguments, functions)?);
+                plans.insert(0, Prepared::new(loaded, entry, arguments, resolved)?);
                 plans.truncate(PLANS_KEPT);
             }
         }
         storage::check(&entry.interface.parameters, arguments)?;
         let outputs = self.outputs(&plans[0])?;
+        let Prepared { frame, scratch_bytes, overwritten, .. } = &mut plans[0];
 
-        let state = &mut *kernel.device().state();
-        let mut enqueuer = Enqueuer {
+        let mut operands = Operands {
             loaded,
-            state,
-            arguments,
-            outputs: &outputs,
+            entry,
+            state: &mut kernel.device().state(),
+            arguments: &outputs.among(arguments),
             sites,
+            overwritten,
             can_fault: false,
-            overwritten: &plans[0].overwritten,
-            observe: &mut |command| observe(command),
+            forms: Vec::new(),
         };
-        enqueuer.provide(&plans[0].scratch_bytes)?;
-        enqueuer.take_snapshot()?;
-        (enqueuer.observe)(None);
-        plans[0].run(entry, functions, &mut enqueuer)?;
+        operands.begin(scratch_bytes)?;
+        observer.iter_mut().for_each(|observe| observe(None));
+        let functions = &mut resolved.functions;
+        resolved.script.walk(frame, &mut Enqueuer { functions, operands, observer })?;
         Ok(outputs)
     }
 
@@ -251,12 +252,17 @@ impl<'a> Call<'a> {
 }
 
 impl Outputs {
-    /// What was written at this position, or else the argument that was given.
-    pub(super) fn or<'a>(&'a self, given: &Kind<'a>, position: usize) -> Kind<'a> {
-        match self.written.iter().find(|(written, _)| *written == position) {
-            Some((_, Written::Tensor(tensor))) => Kind::Tensor(tensor),
-            Some((_, Written::Image(image))) => Kind::Image(image),
-            None => *given,
+    /// The arguments, with the outputs in their places.
+    fn among<'a>(&'a self, given: &'a [Kind<'a>]) -> Cow<'a, [Kind<'a>]> {
+        let mut arguments = Cow::Borrowed(given);
+        for (position, written) in &self.written {
+            if given[*position].allocation().is_none() {
+                arguments.to_mut()[*position] = match written {
+                    Written::Tensor(tensor) => Kind::Tensor(tensor),
+                    Written::Image(image) => Kind::Image(image),
+                };
+            }
         }
+        arguments
     }
 }

@@ -19,12 +19,15 @@ mod image;
 mod info;
 #[cfg(feature = "cli")]
 mod inspect;
+mod kept;
 mod kernel;
 mod loader;
+mod pool;
 mod prepared;
 mod program;
 mod route;
 mod storage;
+mod texels;
 mod typed;
 
 pub use argument::{Argument, Outputs};

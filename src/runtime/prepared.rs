@@ -1,27 +1,22 @@
-//! A launch that has been planned and built, and can be repeated for arguments of the same shapes.
+//! Arguments that have been checked and rehearsed, which serve for any others of the same shapes.
 
 use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::argument::Kind;
-use super::enqueue::Enqueuer;
-use super::function::{Grid, Slot};
+use super::function::Functions;
+use super::kept::Key;
 use super::program::Loaded;
-use crate::error::{Error, Result, bail};
-use crate::plan::{self, Binding, Given, Launch, Operand, Scope, Visitor};
-use crate::signature::{Dispatch, Entry, Step, Variant};
+use crate::error::{Error, Result};
+use crate::plan::{self, Form, Frame, Given, Keeping, Launch, Script, Visitor};
+use crate::signature::{Entry, Variant};
 use crate::types::{Layout, Sampler, Type, View};
-
-/// Beyond this many, the commands of a stage loop are worked out afresh as they are enqueued.
-const MOST_KEPT: usize = 4096;
 
 pub struct Prepared {
     /// One for each parameter.
     traits: Vec<Traits>,
-    binding: Binding,
-    /// Absent if there are too many, or if they depend on data.
-    commands: Option<Vec<Command>>,
+    pub frame: Frame,
     /// The view of each output that must be allocated, by the position of its parameter.
     pub allocate: Vec<Option<Arc<View>>>,
     pub scratch_bytes: Vec<usize>,
@@ -29,15 +24,12 @@ pub struct Prepared {
     pub overwritten: Vec<usize>,
 }
 
-/// One kernel to enqueue.
-pub struct Command {
-    /// Positions in [`Entry::stages`] and in that stage's variants.
-    pub stage: usize,
-    pub variant: usize,
-    /// A position among the kernel's functions.
-    pub function: usize,
-    pub operands: Vec<Operand>,
-    pub grid: Grid,
+/// An entry point, as a kernel holds it.
+pub struct Resolved {
+    pub script: Script,
+    pub functions: Functions,
+    /// For each parameter, whether a plan depends on its value.
+    decides: Vec<bool>,
 }
 
 /// All that a plan depends on in one argument.
@@ -52,7 +44,16 @@ enum Traits {
         view: View,
         start: usize,
         sharer: usize,
+        is_constant: bool,
     },
+}
+
+impl Resolved {
+    pub fn new(entry: &Entry) -> Result<Self> {
+        let (script, decisive) = (Script::new(entry)?, plan::decisive_names(entry));
+        let decides = entry.interface.parameters.iter().map(|it| decisive.contains(&*it.name));
+        Ok(Self { functions: Functions::new(&script), script, decides: decides.collect() })
+    }
 }
 
 impl Prepared {
@@ -61,168 +62,89 @@ impl Prepared {
         loaded: &Loaded,
         entry: &Entry,
         arguments: &[Kind<'_>],
-        functions: &mut Vec<Slot>,
+        Resolved { script, functions, decides }: &mut Resolved,
     ) -> Result<Self> {
         let given = arguments.iter().map(Kind::given).collect_vec();
-        let (binding, overwritten) = plan::bind_in_place(&entry.interface, &given)?;
-        let is_open = |step| matches!(step, &Step::Loop { .. });
-        let is_foreseeable = !entry.waits() && !entry.all_steps().into_iter().any(is_open);
-        let mut commands = is_foreseeable.then(Vec::new);
-        let mut builder = Builder { loaded, entry, functions, pass: Pass::Rehearse(&mut commands) };
-        let scratch_bytes = plan::walk(entry, &binding, &mut builder)?;
-        scratch_bytes.iter().try_for_each(|&bytes| loaded.device.check_size(bytes))?;
-
-        let decisive = plan::decisive_names(entry);
-        let traits =
-            entry.interface.parameters.iter().zip(&given).map(|(parameter, given)| match *given {
-                Given::Nothing => Traits::Nothing,
-                Given::Layout(layout) => Traits::Layout(layout.clone()),
-                Given::Value(value) => {
-                    let decides = decisive.contains(parameter.name.as_str());
-                    Traits::Value(value.ty(), decides.then_some(value.lanes()[0]))
-                }
-                Given::Sampler(sampler) => Traits::Sampler(sampler),
-                Given::Array(view, place) => {
-                    let sharer = first_in(place.allocation, arguments);
-                    Traits::Array { view: view.clone(), start: place.start, sharer }
-                }
-            });
+        let (mut binding, overwritten) = plan::bind_in_place(&entry.interface, &given)?;
+        let traits = arguments.iter().zip(decides).map(|(kind, decides)| match kind.given() {
+            Given::Nothing => Traits::Nothing,
+            Given::Layout(layout) => Traits::Layout(layout.clone()),
+            Given::Value(value) => Traits::Value(value.ty(), decides.then_some(value.lanes()[0])),
+            Given::Sampler(sampler) => Traits::Sampler(sampler),
+            Given::Array(view, place) => Traits::Array {
+                view: view.clone(),
+                start: place.start,
+                sharer: first_in(place.allocation, arguments),
+                is_constant: kind.is_constant(),
+            },
+        });
+        let traits = traits.collect();
+        let stays = |kind: &Kind| kind.is_constant() && !kind.is_beside_output(entry, arguments);
+        binding.constants = arguments.iter().map(stays).collect();
         let allocate = binding.arguments.iter().map(|it| it.allocate().cloned().map(Arc::new));
-        let (traits, allocate) = (traits.collect(), allocate.collect());
-        Ok(Self { traits, binding, commands, allocate, scratch_bytes, overwritten })
+        let allocate = allocate.collect();
+
+        let mut frame = Frame::new(script, binding);
+        let scratch_bytes =
+            script.walk(&mut frame, &mut Rehearsal { loaded, entry, arguments, functions })?;
+        Ok(Self { traits, frame, allocate, scratch_bytes, overwritten })
     }
 
     /// Whether planning for these arguments would give the same result.
     pub fn serves(&self, arguments: &[Kind<'_>]) -> bool {
-        self.traits.iter().zip(arguments).all(|(traits, kind)| match (traits, kind.given()) {
-            (Traits::Nothing, Given::Nothing) => true,
-            (Traits::Layout(layout), Given::Layout(given)) => layout == given,
-            (Traits::Value(ty, bits), Given::Value(given)) => {
-                *ty == given.ty() && bits.is_none_or(|bits| bits == given.lanes()[0])
-            }
-            (Traits::Sampler(sampler), Given::Sampler(given)) => *sampler == given,
-            (Traits::Array { view, start, sharer }, Given::Array(given, place)) => {
-                view == given
-                    && *start == place.start
-                    && *sharer == first_in(place.allocation, arguments)
-            }
-            _ => false,
-        })
-    }
-
-    /// Enqueues each command in order.
-    pub fn run(
-        &self,
-        entry: &Entry,
-        functions: &mut Vec<Slot>,
-        enqueuer: &mut Enqueuer<'_>,
-    ) -> Result<()> {
-        let (mut done, mut failure) = (0, None);
-        if let Some(kept) = &self.commands {
-            let outcome =
-                kept.iter().try_for_each(|it| enqueuer.enqueue(functions, it).map(|()| done += 1));
-            let Err(error) = outcome else { return Ok(()) };
-            failure = Some(error);
-        }
-        // Only a walk can find another variant. It makes the kept commands again, up to the failure.
-        let (loaded, pass) = (enqueuer.loaded, Pass::Launch { enqueuer, done, failure });
-        plan::walk(entry, &self.binding, &mut Builder { loaded, entry, functions, pass }).map(drop)
+        let pairs = || self.traits.iter().zip(arguments);
+        // Values are the quickest to compare, and the likeliest to differ.
+        let has_changed = |pair| matches!(pair, (&Traits::Value(_, Some(bits)), &Kind::Value(ref given)) if bits != given.lanes()[0]);
+        !pairs().any(has_changed)
+            && pairs().all(|(traits, kind)| match (traits, kind.given()) {
+                (Traits::Nothing, Given::Nothing) => true,
+                (Traits::Layout(layout), Given::Layout(given)) => layout == given,
+                (Traits::Value(ty, _), Given::Value(given)) => *ty == given.ty(),
+                (Traits::Sampler(sampler), Given::Sampler(given)) => *sampler == given,
+                (
+                    Traits::Array { view, start, sharer, is_constant },
+                    Given::Array(given, place),
+                ) => {
+                    view == given
+                        && *start == place.start
+                        && *is_constant == kind.is_constant()
+                        && *sharer == first_in(place.allocation, arguments)
+                }
+                _ => false,
+            })
     }
 }
 
 fn first_in(allocation: usize, arguments: &[Kind<'_>]) -> usize {
-    let is_elsewhere =
-        |kind: &&Kind| !matches!(kind.given(), Given::Array(_, at) if at.allocation == allocation);
-    arguments.iter().take_while(is_elsewhere).count()
+    arguments.iter().take_while(|kind| kind.allocation() != Some(allocation)).count()
 }
 
-struct Builder<'a, 'e> {
+struct Rehearsal<'a> {
     loaded: &'a Loaded,
     entry: &'a Entry,
-    functions: &'a mut Vec<Slot>,
-    pass: Pass<'a, 'e>,
+    arguments: &'a [Kind<'a>],
+    functions: &'a mut Functions,
 }
 
-enum Pass<'a, 'e> {
-    /// Keeps the commands, unless there are too many.
-    Rehearse(&'a mut Option<Vec<Command>>),
-    /// The first `done` commands are enqueued already, and the next has met any `failure`.
-    Launch { enqueuer: &'a mut Enqueuer<'e>, done: usize, failure: Option<Error> },
-}
-
-impl Builder<'_, '_> {
-    fn slot(&self, dispatch: &Dispatch) -> Option<usize> {
-        self.functions.iter().position(|it| it.name == dispatch.function)
-    }
-}
-
-impl Visitor for Builder<'_, '_> {
-    fn admit(&mut self, variant: &Variant, dispatch: &Dispatch) -> Result<()> {
-        if let Some(slot) = self.slot(dispatch) {
-            return self.functions[slot]
-                .built
-                .as_ref()
-                .map_err(Error::clone)?
-                .check_group(dispatch);
-        }
-        let info = self.loaded.device.info();
-        info.check_needs(&self.entry.interface.name, &variant.needs)?;
-        info.check_group(dispatch, info.max_group_size, dispatch.local_bytes)?;
-        self.functions.push(Slot::new(self.loaded, dispatch, &variant.options)?);
-        self.admit(variant, dispatch)
+impl Visitor for Rehearsal<'_> {
+    fn keep(&mut self, form: Form<'_>) -> Keeping {
+        let (key, device) = (Key::new(self.loaded, &form, self.arguments), &self.loaded.device);
+        device.state().kept.look_up(device, &key, form.bytes).0
     }
 
-    fn admit_local_memory(&mut self, bytes: u64) -> Result<()> {
-        self.loaded.device.info().check_local_memory(bytes)
+    fn provide(&mut self, _: usize, bytes: usize, _: bool) -> Result<()> {
+        self.loaded.device.check_size(bytes)
+    }
+
+    fn admit(&mut self, launch: &Launch<'_>) -> Result<()> {
+        self.functions.admit(self.loaded, self.entry, launch)
+    }
+
+    fn launch(&mut self, _: Launch<'_>) -> Result<()> {
+        Ok(())
     }
 
     fn fall_back(&mut self, failure: &Error, next: &Variant) -> Result<()> {
-        self.loaded.fall_back(failure, &format!("the variant `{}`", next.name))
-    }
-
-    fn provide(&mut self, scope: &Scope<'_>) -> Result<()> {
-        match &mut self.pass {
-            Pass::Rehearse(_) => Ok(()),
-            Pass::Launch { enqueuer, .. } => enqueuer.provide(&scope.scratch_bytes()),
-        }
-    }
-
-    fn is_rehearsing(&self) -> bool {
-        matches!(self.pass, Pass::Rehearse(_))
-    }
-
-    fn read(&mut self, scratch: usize) -> Result<Option<bool>> {
-        match &mut self.pass {
-            Pass::Rehearse(_) => Ok(None),
-            Pass::Launch { enqueuer, .. } => enqueuer.read_flag(scratch),
-        }
-    }
-
-    fn launch(&mut self, launch: Launch<'_>) -> Result<()> {
-        let Launch { stage, variant, dispatch, operands, global } = launch;
-        if !(1..=3).contains(&global.len()) {
-            bail!(Program, "`{}` is launched in {} dimensions", dispatch.function, global.len());
-        }
-        let local = |sizes: &Vec<u32>| [0, 1, 2].map(|i| sizes.get(i).map_or(1, |&it| it as usize));
-        let grid = Grid {
-            dimensions: global.len() as u32,
-            global: [0, 1, 2].map(|i| global.get(i).copied().unwrap_or(1)),
-            local: dispatch.local.as_ref().map(local),
-        };
-        let function = self.slot(dispatch).expect("it was admitted");
-        let command = Command { stage, variant, function, operands, grid };
-        match &mut self.pass {
-            Pass::Rehearse(commands) => {
-                commands.take_if(|kept| kept.len() == MOST_KEPT);
-                if let Some(kept) = commands {
-                    kept.push(command);
-                }
-            }
-            Pass::Launch { done: done @ 1.., .. } => *done -= 1,
-            Pass::Launch { enqueuer, failure, .. } => {
-                failure.take().map_or_else(|| enqueuer.enqueue(self.functions, &command), Err)?;
-            }
-        }
-        Ok(())
+        self.loaded.fall_back_to_variant(failure, next)
     }
 }

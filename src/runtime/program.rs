@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::build::{Built, Code, binary_before_launch, build};
 use super::route::Route;
-use super::{Cache, Device, DeviceInfo, Kernel, print_warning};
+use super::{Cache, Device, DeviceInfo, Kernel, print_warning, unique_id};
 use crate::bundle::{Build, Bundle};
 use crate::error::{ErrorKind, Result, bail, error};
 use crate::signature::{Dispatch, DriverOption, Variant};
@@ -62,6 +62,7 @@ pub enum Via {
 
 /// What the kernels of one program share.
 pub(super) struct Loaded {
+    pub id: u64,
     pub device: Device,
     pub build: Build,
     pub options: LoadOptions,
@@ -162,7 +163,7 @@ impl Device {
                         variants.peek(),
                     ) {
                         (Err(failure), Some(next)) if failure.kind() == ErrorKind::Driver => {
-                            loaded.fall_back(&failure, &format!("the variant `{}`", next.name))?;
+                            loaded.fall_back_to_variant(&failure, next)?;
                         }
                         (built, _) => binaries.extend(built?),
                     }
@@ -194,7 +195,7 @@ impl fmt::Debug for Program {
 
 impl Loaded {
     fn new(device: &Device, build: Build, options: LoadOptions) -> Self {
-        Self { device: device.clone(), build, options, warnings: Mutex::default() }
+        Self { id: unique_id(), device: device.clone(), build, options, warnings: Mutex::default() }
     }
 
     fn binary(&self, dispatch: &Dispatch, options: &[DriverOption]) -> Result<Vec<u8>> {
@@ -203,6 +204,12 @@ impl Loaded {
         let program =
             self.first_that_works(&mut self.routes(function, options)?, options, None, build)?;
         binary_before_launch(&self.device, &program, local.as_deref())
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        self.device.state().kept.forget_program(self.id);
     }
 }
 

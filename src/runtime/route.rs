@@ -6,7 +6,7 @@ use super::build::{Built, Code, build, build_cached};
 use super::program::Loaded;
 use super::{DeviceInfo, Via, lock};
 use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::signature::DriverOption;
+use crate::signature::{DriverOption, Variant};
 
 /// In the order that they are tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +112,10 @@ impl Loaded {
             (self.options.warn)(&warning);
         }
         Ok(())
+    }
+
+    pub fn fall_back_to_variant(&self, failure: &Error, next: &Variant) -> Result<()> {
+        self.fall_back(failure, &format!("the variant `{}`", next.name))
     }
 
     fn spirv_of(&self, function: &str) -> Result<&[u8]> {

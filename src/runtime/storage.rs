@@ -3,6 +3,8 @@
 //! A driver may keep a copy of each buffer. So OpenCL leaves it undefined to write one while using
 //! another that overlaps it, even if no element is touched through both.
 
+use std::ops::Range;
+
 use super::argument::Kind;
 use super::buffer::Buffer;
 use crate::error::{Result, bail};
@@ -15,6 +17,27 @@ pub struct Storage {
     pub origin: Option<usize>,
     /// The address of the host's memory that it uses.
     pub host: Option<usize>,
+}
+
+/// Enough of a buffer to tell whether another may be made of the same memory.
+pub struct Footprint {
+    allocation: usize,
+    host: Option<Range<usize>>,
+}
+
+impl Buffer {
+    pub fn footprint(&self) -> Footprint {
+        let host = self.storage.host.map(|start| start..start + self.bytes);
+        Footprint { allocation: self.place.allocation, host }
+    }
+}
+
+impl Footprint {
+    pub fn meets(&self, other: &Self) -> bool {
+        let hosts = self.host.as_ref().zip(other.host.as_ref());
+        self.allocation == other.allocation
+            || hosts.is_some_and(|(a, b)| a.start < b.end && b.start < a.end)
+    }
 }
 
 /// Refuses a written tensor whose buffer overlaps another that the launch takes.

@@ -25,7 +25,7 @@ pub use interface::{
 pub use policy::{Demands, Limits};
 pub use record::{Field, FieldType, Record};
 pub use step::{
-    Allocation, Argument, Condition, Dispatch, Kept, Lifetime, Scratch, Source, Stage, Step,
+    Allocation, Argument, Condition, Dispatch, Kept, Lifetime, Log, Scratch, Source, Stage, Step,
     Variant,
 };
 

@@ -46,12 +46,59 @@ pub enum Step {
 pub enum Condition {
     /// Whether the first element of a scratch tensor of `i32` is not zero. The host waits to read
     /// it, and ends the call if there has been a fault, which could leave it set for ever.
-    Flag { flag: String },
+    Flag {
+        flag: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        log: Option<Log>,
+    },
     /// It is an error if this cannot be evaluated in 64 bits.
     Formula(Formula),
 }
 
+/// Lets a host enqueue further turns of a loop before it has read the flag that ends it.
+///
+/// The host copies the flag to the end of the log, and takes the arm that stays in the loop. The
+/// loop's kernels do nothing if the last flag in the log would have left it. When the host reads the
+/// log, it undoes the swaps since the first such flag, and empties it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Log {
+    /// A scratch tensor of [`Self::CAPACITY`] `i32`s.
+    pub tensor: String,
+    /// The name that formulas in the loop have for the number of flags in it.
+    pub length: String,
+}
+
+impl Log {
+    pub const CAPACITY: usize = 32;
+}
+
+/// A branch with a [`Log`].
+pub struct LoggedExit<'a> {
+    pub flag: &'a str,
+    pub log: &'a Log,
+    /// The value of the flag that leaves so many `loops`.
+    pub when: bool,
+    pub loops: u32,
+    pub stay: &'a [Step],
+}
+
 impl Step {
+    /// Such a branch is a step of a loop itself, and one of its arms is only a break. The loop has
+    /// no other flag, and no loop within it.
+    pub fn as_logged_exit(&self) -> Option<LoggedExit<'_>> {
+        let Self::If { condition: Condition::Flag { flag, log: Some(log) }, then, otherwise } =
+            self
+        else {
+            return None;
+        };
+        match (&then[..], &otherwise[..]) {
+            (&[Self::Break { loops }], stay) => Some((true, loops, stay)),
+            (stay, &[Self::Break { loops }]) => Some((false, loops, stay)),
+            _ => None,
+        }
+        .map(|(when, loops, stay)| LoggedExit { flag, log, when, loops, stay })
+    }
+
     /// Whether it, or a step within it, reads a flag.
     pub fn waits(&self) -> bool {
         let reads_flag = |it| matches!(it, &Self::If { condition: Condition::Flag { .. }, .. });
@@ -120,6 +167,13 @@ pub enum Lifetime {
     Call,
     /// Until the last dispatch of the variant that lists it. Other variants then reuse its memory.
     Variant,
+}
+
+impl Allocation {
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        let kept = self.kept.iter().flat_map(|kept| kept.key.iter().chain(&kept.otherwise));
+        self.tensor.extents.iter().chain(kept)
+    }
 }
 
 impl Scratch {

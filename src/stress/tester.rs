@@ -309,12 +309,10 @@ struct Survey<'s> {
 impl Survey<'_> {
     /// Has a variant built, as far as the device admits it, whether or not the walk came to it.
     fn offer(&mut self, variant: &Variant) {
-        variant.dispatches.iter().try_for_each(|dispatch| self.admit(variant, dispatch)).ok();
+        variant.dispatches.iter().try_for_each(|dispatch| self.look_up(variant, dispatch)).ok();
     }
-}
 
-impl Visitor for Survey<'_> {
-    fn admit(&mut self, variant: &Variant, dispatch: &Dispatch) -> Result<()> {
+    fn look_up(&mut self, variant: &Variant, dispatch: &Dispatch) -> Result<()> {
         if let Some(info) = self.device.map(Device::info) {
             info.check_needs(&dispatch.function, &variant.needs)?;
             info.check_group(dispatch, info.max_group_size, dispatch.local_bytes)?;
@@ -322,6 +320,12 @@ impl Visitor for Survey<'_> {
         // The runtime looks a kernel up to admit it, even if the rest of its variant is refused.
         self.launched.insert(dispatch.function.clone());
         Ok(())
+    }
+}
+
+impl Visitor for Survey<'_> {
+    fn admit(&mut self, launch: &Launch<'_>) -> Result<()> {
+        self.look_up(launch.within, launch.dispatch)
     }
 
     fn launch(&mut self, launch: Launch<'_>) -> Result<()> {

@@ -216,7 +216,7 @@ impl Tables {
             Step::Break { loops } => Row { subject: *loops as usize, ..Row::new("BREAK") },
             Step::If { condition, then, otherwise } => {
                 let (subject, formulas) = match condition {
-                    Condition::Flag { flag } => (self.operand(flag), Rows::default()),
+                    Condition::Flag { flag, .. } => (self.operand(flag), Rows::default()),
                     Condition::Formula(formula) => (0, self.list([formula])),
                 };
                 let arms = [then, otherwise]

@@ -23,7 +23,8 @@ pub fn run(flags: &LaunchFlags, variant: &VariantFlag, json: bool) -> Result<(),
         return Err(Failure::Usage("--dry-run needs Quern source or a bundle".into()));
     };
     let interface = subject.interface();
-    let binding = inputs::bind(interface, &flags.read_inputs(&subject, Data::Unused)?)?;
+    let mut binding = inputs::bind(interface, &flags.read_inputs(&subject, Data::Unused)?)?;
+    binding.constants = flags.inputs.constants(interface)?;
     let mut signature = subject.bundle(profile, Via::Source)?.build_for(profile).signature.clone();
     let (profile, entry) = (signature.profile, subject.entry_in(&mut signature)?);
     variant.demand(entry)?;
@@ -106,7 +107,7 @@ impl Visitor for Observer<'_> {
                 label,
                 line: location.line,
                 passes: (position < self.foreseeable).then_some(0),
-                variables: scope.variables.iter().map(|(&name, &it)| (name.into(), it)).collect(),
+                variables: scope.variables(),
                 variants: variants.iter().enumerate().map(describe).collect(),
             }
         });
@@ -123,23 +124,14 @@ impl<'a> VariantReport<'a> {
     fn new(variant: &'a Variant, runs: bool, scope: &Scope<'_>) -> Self {
         let fails = scope.unmet(variant).map(|it| format!("`{it}`{}", scope.explain(it)));
         // Only the variant that runs must have sizes, and the walk itself reports if it has none.
-        let (scratch_bytes, launches) = Self::sizes(variant, scope.clone()).unwrap_or_default();
+        let (scratch_bytes, launches) = Self::sizes(variant, scope).unwrap_or_default();
         let needs = variant.needs.iter().map(|need| need.what.as_str()).collect();
         Self { name: &variant.name, runs, fails, needs, scratch_bytes, launches }
     }
 
-    fn sizes<'s>(
-        variant: &'a Variant,
-        mut scope: Scope<'s>,
-    ) -> Result<(usize, Vec<LaunchReport<'a>>)>
-    where
-        'a: 's,
-    {
-        let bytes = variant
-            .scratch
-            .iter()
-            .map(|it| scope.allocate(it))
-            .fold_ok(0, usize::saturating_add)?;
+    fn sizes(variant: &'a Variant, scope: &Scope<'_>) -> Result<(usize, Vec<LaunchReport<'a>>)> {
+        let bytes =
+            variant.scratch.iter().map(|it| scope.bytes(it)).fold_ok(0, usize::saturating_add)?;
         let mut launches = Vec::new();
         for dispatch in &variant.dispatches {
             let Some(global) = scope.global(dispatch)? else { continue };

@@ -25,6 +25,9 @@ pub struct InputFlags {
     /// The layout that an input is in, or that an output is wanted in
     #[arg(long = "layout", value_name = "NAME=NCHW")]
     layouts: Vec<String>,
+    /// Say that an input tensor never changes, so that any packed form of it is made once and kept
+    #[arg(long = "constant", value_name = "NAME", value_delimiter = ',')]
+    constants: Vec<String>,
     /// Convert data of another element type, as `as` does
     #[arg(long)]
     pub cast: bool,
@@ -92,6 +95,25 @@ impl InputFlags {
         });
         expect_none_missing(missing.map(|(it, _)| format!("{}: {}", it.name, it.ty())))?;
         Ok(inputs)
+    }
+
+    /// For each parameter, whether `--constant` names it.
+    pub fn constants(&self, interface: &Interface) -> Result<Vec<bool>> {
+        let can_be = |it: &&Parameter| {
+            matches!(it.kind, ParameterKind::Tensor { .. } | ParameterKind::Element { .. })
+                && it.direction == Direction::In
+        };
+        let names = interface.parameters.iter().filter(can_be).map(|it| &it.name).collect_vec();
+        if let Some(wrong) = self.constants.iter().find(|name| !names.contains(name)) {
+            let (entry, listed) =
+                (&interface.name, names.iter().map(|it| format!("`{it}`")).join(", "));
+            let listed = if names.is_empty() { "none" } else { &listed };
+            bail!(
+                Argument,
+                "--constant takes a tensor that is only read, found `{wrong}`; `{entry}` has {listed}"
+            );
+        }
+        Ok(interface.parameters.iter().map(|it| self.constants.contains(&it.name)).collect())
     }
 
     /// An input that costs no memory: the shape of a tensor string that has no data of its own, or

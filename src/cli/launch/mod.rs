@@ -107,7 +107,8 @@ impl Session {
             }
         };
         let saved = flags.results.destinations(subject.interface())?;
-        let workload = Workload::new(subject.interface(), inputs, &saved)?;
+        let mut workload = Workload::new(subject.interface(), inputs, &saved)?;
+        workload.binding.constants = flags.inputs.constants(subject.interface())?;
         let judge = flags.results.judge(&workload, saved, &flags.inputs)?;
 
         let is_source = matches!(subject, Subject::Source { .. });

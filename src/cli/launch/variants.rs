@@ -14,7 +14,7 @@ use crate::compile::LONG_SUMS;
 use crate::error::{ErrorKind, Result};
 use crate::plan::{self, Binding, Launch, Scope, Visitor};
 use crate::runtime::{Device, Kernel};
-use crate::signature::{Entry, Stage};
+use crate::signature::{Entry, Stage, Variant};
 
 const ALL: &str = "all";
 
@@ -54,6 +54,7 @@ impl VariantFlag {
         for stage in entry.stages_mut() {
             if stage.variants.iter().any(|variant| variant.name == *name) {
                 stage.variants.retain(|variant| wanted.contains(&variant.name));
+                stage.variants.iter_mut().for_each(run_even_if_not_kept);
             }
         }
         Ok(())
@@ -122,6 +123,10 @@ impl Session {
     }
 }
 
+fn run_even_if_not_kept(variant: &mut Variant) {
+    variant.scratch.iter_mut().flat_map(|it| &mut it.kept).for_each(|kept| kept.otherwise.clear());
+}
+
 fn names(entry: &Entry) -> Vec<String> {
     let variants = entry.stages().into_iter().flat_map(|stage| &stage.variants);
     variants.map(|variant| variant.name.clone()).unique().collect()
@@ -131,6 +136,7 @@ fn names(entry: &Entry) -> Vec<String> {
 fn favour(entry: &mut Entry, name: &str, binding: &Binding) -> Result<bool> {
     for stage in entry.stages_mut() {
         stage.variants.sort_by_key(|variant| variant.name != name);
+        stage.variants.iter_mut().filter(|it| it.name == name).for_each(run_even_if_not_kept);
     }
     let mut survey = Survey { name, stages: entry.stages(), always: BTreeMap::new(), runs: false };
     plan::walk(entry, binding, &mut survey)?;

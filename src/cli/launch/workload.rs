@@ -112,6 +112,9 @@ impl Workload {
                 _ if parameter.direction == Direction::Out => {
                     device.allocate(tensor.view().clone()).map(Array::Tensor)
                 }
+                _ if self.binding.constants[position] => {
+                    device.upload(tensor).inspect(DeviceTensor::mark_constant).map(Array::Tensor)
+                }
                 _ => device.upload(tensor).map(Array::Tensor),
             };
             let name = &parameter.name;

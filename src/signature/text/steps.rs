@@ -60,7 +60,7 @@ impl Writer<'_> {
 
     fn branch(&self, condition: &Condition) -> String {
         match condition {
-            Condition::Flag { flag } => format!("if {flag}, which waits for the device"),
+            Condition::Flag { flag, .. } => format!("if {flag}, which waits for the device"),
             Condition::Formula(it) => format!("if {}", variant::condition(it, self.facts)),
         }
     }

@@ -167,7 +167,7 @@ impl Splitter<'_> {
         let holds = builder.convert(value, Scalar::I32);
         builder.assign(flag, holds);
         builder.finish().instructions.into_iter().for_each(|it| push_serial(parts, it));
-        Condition::Flag { flag: self.function[flag].name.clone() }
+        Condition::Flag { flag: self.function[flag].name.clone(), log: None }
     }
 
     /// Makes a scratch tensor of each private object that more than one stage uses.
