@@ -10,9 +10,11 @@ mod variant;
 
 use itertools::Itertools;
 
-use super::{EntryKind, Field, FieldType, Interface, Parameter, ParameterKind, Record, Signature};
+use super::{
+    EntryKind, Field, FieldType, Interface, Parameter, ParameterKind, Record, Signature, map_extent,
+};
 use crate::output::Outline;
-use crate::types::{Formula, Layout, Symbol, Type};
+use crate::types::{Formula, Layout, MAX_RANK, Symbol, Type};
 use simplify::Facts;
 
 /// The value of each symbol that the arguments of one call settle.
@@ -37,7 +39,8 @@ pub fn describe<'s>(signatures: impl IntoIterator<Item = &'s Signature>, style: 
             write_interface(text, interface, &facts);
             for signature in &signatures {
                 if let Some(entry) = signature.entries.get(position) {
-                    let writer = steps::Writer { facts: &facts, is_verbose: style.is_verbose };
+                    let writer =
+                        steps::Writer { interface, facts: &facts, is_verbose: style.is_verbose };
                     writer.schedule(text, signature.profile, entry);
                 }
             }
@@ -106,8 +109,12 @@ fn write_interface(text: &mut Outline, interface: &Interface, facts: &Facts) {
             }
         });
     }
+    // A map's shape is padded with outer extents of 1.
+    let is_padding =
+        |(name, value): &(String, i64)| *value == 1 && (1..MAX_RANK).map(map_extent).contains(name);
+    let extents = facts.extents().filter_map(|it| Some((it.to_string(), facts.value(it)?)));
     let extents =
-        facts.extents().filter_map(|it| Some(format!("{it} = {}", facts.value(it)?))).join(", ");
+        extents.skip_while(is_padding).map(|(it, value)| format!("{it} = {value}")).join(", ");
     if !extents.is_empty() {
         text.line(format!("where {extents}"));
     }

@@ -6,13 +6,14 @@ use super::simplify::Facts;
 use super::term::Term;
 use super::variant::{self, Fit};
 use crate::output::Outline;
-use crate::signature::{Condition, Entry, FaultSite, Source, Stage, Step};
-use crate::types::{Formula, Profile};
+use crate::signature::{Condition, Entry, FaultSite, Interface, Source, Stage, Step};
+use crate::types::{Formula, Profile, Symbol};
 
 /// The places that can fault which are named, unless all are wanted.
 const MOST_PLACES: usize = 4;
 
 pub struct Writer<'a> {
+    pub interface: &'a Interface,
     pub facts: &'a Facts<'a>,
     pub is_verbose: bool,
 }
@@ -74,7 +75,7 @@ impl Writer<'_> {
         let chosen = candidates.iter().exactly_one().ok().filter(|_| self.facts.has_values());
 
         text.under(format!("stage {label} at {location}{}", location.trail()), |text| {
-            text.list("uses", uses(stage));
+            text.list("uses", uses(stage, self.interface));
             if self.is_verbose {
                 for variant in variants {
                     let is_chosen = chosen.is_some_and(|chosen| chosen.name == variant.name);
@@ -110,15 +111,24 @@ impl Writer<'_> {
     }
 }
 
-/// The parameters and the entry point's scratch tensors that any variant is given.
-fn uses(stage: &Stage) -> impl Iterator<Item = &String> {
-    let names = stage.variants.iter().rev().flat_map(|variant| {
+/// The parameters that any variant is given, and then the entry point's scratch tensors.
+fn uses<'a>(stage: &'a Stage, Interface { parameters, .. }: &'a Interface) -> Vec<&'a String> {
+    let (mut named, mut symbols) = (Vec::new(), Vec::new());
+    for variant in &stage.variants {
         let arguments = variant.dispatches.iter().flat_map(|dispatch| &dispatch.arguments);
-        let names = arguments.flat_map(|it| it.source.parts()).filter_map(|source| match source {
-            Source::Named { name } | Source::Texels { name, .. } => Some(name),
-            _ => None,
-        });
-        names.filter(|&name| variant.scratch.iter().all(|own| own.tensor.name != *name))
-    });
-    names.unique()
+        let is_own = |name| variant.scratch.iter().any(|own| &own.tensor.name == name);
+        for source in arguments.flat_map(|argument| argument.source.parts()) {
+            match source {
+                Source::Named { name } | Source::Texels { name, .. } if !is_own(name) => {
+                    named.push(name)
+                }
+                Source::Formula { formula, .. } => symbols.extend(formula.symbols()),
+                _ => {}
+            }
+        }
+    }
+    let is_used =
+        |name: &&String| named.contains(name) || symbols.contains(&&Symbol::Name((*name).clone()));
+    let parameters = parameters.iter().map(|parameter| &parameter.name).filter(is_used);
+    parameters.chain(named.iter().copied()).unique().collect()
 }

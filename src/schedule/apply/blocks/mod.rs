@@ -37,6 +37,12 @@ pub fn bind(mut nest: Nest, schedule: &Schedule, how: &Blocks, trace: Trace) -> 
     let parts = grid.iter().map(|(axis, tiling)| tiling.blocks(axis.count())).collect_vec();
     let live = mem::take(&mut nest.live);
     let mut function = nest.into_function(|builder, axes, mut body| {
+        for ((axis, _), count) in grid.iter().zip(&parts) {
+            let name =
+                format!("{}_blocks", builder[axis.index].name.as_deref().unwrap_or_default());
+            let count = builder.launch(Type::I32, count.clone());
+            builder.named(count, name);
+        }
         let item = builder.work_item("get_global_id", 0);
         let blocks = grid.iter().zip(digits(builder, item, &parts));
         let blocks =
