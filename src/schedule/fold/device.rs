@@ -8,7 +8,7 @@ use std::mem;
 
 use super::code::{Code, is_long};
 use super::walk::Walk;
-use super::{Kernels, operand, with_previous};
+use super::{Kernels, chain, operand, with_previous};
 use crate::ir::{Builder, Object, ObjectData, ObjectKind};
 use crate::schedule::apply::share_bounds;
 use crate::schedule::decisions::Split;
@@ -40,7 +40,7 @@ impl Folding {
         Some(Self { kernels: Kernels { function, prelude, span: stage.span, context }, code })
     }
 
-    /// One for long ranges and, if the launch can tell, a single dispatch for the others.
+    /// Those for long ranges and, if the launch can tell, a single dispatch for the others.
     pub fn fast_variants(mut self) -> Vec<Variant> {
         let (hardware, mut conditions) = (self.kernels.context.hardware(), Vec::new());
         // A group needs neighbouring elements for its work-items, however short the first range is.
@@ -55,9 +55,15 @@ impl Folding {
         let (shares, assumptions) = (self.shares(walk), self.kernels.assumptions());
         let least = self.least_share(walk);
         let is_split = self.count().map_or(1.into(), |count| count.apply(Operator::Gt, least));
+        let chained = match (walk, self.count()) {
+            (Walk::Lanes(lanes), Some(count)) => {
+                chain::variant(self.kernels.clone(), &self.code, lanes, count)
+            }
+            _ => None,
+        };
         let whole = (is_split != 1.into()).then(|| self.clone().variant("fast", walk, 1.into()));
         let split = Variant { preferences: vec![is_split], ..self.variant("split", walk, shares) };
-        let variants = [split].into_iter().chain(whole);
+        let variants = chained.into_iter().chain([split]).chain(whole);
         let variants =
             variants.map(|it| Variant { assumptions, conditions: conditions.clone(), ..it });
         variants.filter(Variant::can_run).collect()

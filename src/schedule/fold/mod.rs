@@ -2,8 +2,11 @@
 //!
 //! [`code`] takes a fold's loop apart, and a [`Walk`] puts it together again for a stretch of the
 //! range: serially, in [`lanes`], or in a [`group`]. [`device`] cuts a fold among stages into such
-//! stretches, and [`rows`] takes one for each iteration of a `forall`.
+//! stretches, and [`rows`] takes one for each iteration of a `forall`. [`chain`] spares a CPU's long
+//! scans their second pass.
 
+mod board;
+mod chain;
 mod code;
 mod device;
 mod group;
