@@ -25,7 +25,7 @@ use crate::bundle::Bundle;
 use crate::compile::{self, Checked, Forms, Options, Tuning};
 use crate::error::{Error, Result, bail, error};
 use crate::output::replace;
-use crate::types::FloatMode;
+use crate::types::{FloatMode, MatrixUnits};
 
 /// Compiles `NAME.qn` to `$OUT_DIR/NAME.rs`, with the default options.
 pub fn compile(file: impl AsRef<Path>) -> Result<()> {
@@ -73,6 +73,13 @@ impl Compiler {
     /// Sets how freely floating-point arithmetic may be rearranged, as `--float` does.
     pub fn float(mut self, mode: FloatMode) -> Self {
         self.options.float = mode;
+        self
+    }
+
+    /// Adds variants for the matrix units of NVIDIA's and Intel's GPUs, as `--matrix-units` does.
+    /// They have not yet been run on that hardware.
+    pub fn matrix_units(mut self, is_on: bool) -> Self {
+        self.options.matrix_units = if is_on { MatrixUnits::Native } else { MatrixUnits::Off };
         self
     }
 

@@ -243,6 +243,11 @@ fn through_llvm(
     kind: Emit,
 ) -> Result<Vec<u8>, Failure> {
     use crate::backend::llvm;
+    if let Some(family) = kernels.iter().find_map(|kernel| kernel.matrix_family()) {
+        return Err(Failure::Usage(format!(
+            "only OpenCL C can use {family}: leave out `--matrix-units`, or emit OpenCL C"
+        )));
+    }
     Ok(match kind {
         Emit::Ll => llvm::ir(kernels, signature.float).into(),
         Emit::Bc => llvm::bitcode(kernels, signature.float),

@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use super::Failure;
 use crate::compile::{Options, Tuning};
 use crate::ir::Trace;
-use crate::types::{FloatMode, Profile, Target};
+use crate::types::{FloatMode, MatrixUnits, Profile, Target};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Compiling")]
@@ -35,6 +35,10 @@ pub struct CompileFlags {
     /// The same, for any CPU or any GPU
     #[arg(long, value_parser = choice(TARGETS), conflicts_with = "profiles")]
     target: Option<Target>,
+    /// Add variants that multiply on a GPU's matrix units, or on a portable stand-in for them
+    #[arg(long, value_name = "HOW", value_parser = choice(MATRIX_UNITS))]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "native")]
+    matrix_units: Option<MatrixUnits>,
     /// Add variants in which an extent or an `i32` parameter is a constant
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment::<i32>)]
     specialize: Vec<(String, i32)>,
@@ -51,6 +55,8 @@ pub struct CompileFlags {
 
 const FLOAT_MODES: &[(&str, FloatMode)] =
     &[("default", FloatMode::Default), ("strict", FloatMode::Strict), ("fast", FloatMode::Fast)];
+const MATRIX_UNITS: &[(&str, MatrixUnits)] =
+    &[("native", MatrixUnits::Native), ("portable", MatrixUnits::Portable)];
 const LEVELS: &[(&str, bool)] = &[("0", false), ("1", true)];
 const TARGETS: &[(&str, Target)] = &[("cpu", Target::Cpu), ("gpu", Target::Gpu)];
 
@@ -85,6 +91,7 @@ impl CompileFlags {
             unchecked: self.unchecked,
             unscheduled: !self.schedule,
             profile: self.all_profiles().first().copied().unwrap_or_default(),
+            matrix_units: self.matrix_units.unwrap_or_default(),
             specialize: self.specialize.clone(),
             tuning: self.tuning.clone().unwrap_or_default(),
             trace: Trace { prints: self.print_passes },

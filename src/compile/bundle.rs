@@ -8,8 +8,9 @@ use itertools::Itertools;
 use super::{Checked, Lowered, Options};
 use crate::bundle::{Build, Bundle};
 use crate::diagnostic::{FileId, Location};
+use crate::schedule::has_matrix_units;
 use crate::signature::Signature;
-use crate::types::Profile;
+use crate::types::{MatrixUnits, Profile};
 
 /// The forms of code that a bundle gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,13 +22,17 @@ pub enum Forms {
 
 impl Options {
     /// A bundle of what `build` makes of these options for each profile. With none, it is for any
-    /// CPU and any GPU.
+    /// CPU and any GPU, and for the GPUs whose matrix units were asked for.
     pub fn bundle<E>(
         &self,
         profiles: &[Profile],
         build: impl Fn(&Self) -> Result<Build, E>,
     ) -> Result<Bundle, E> {
-        let profiles = if profiles.is_empty() { &[Profile::Cpu, Profile::Gpu] } else { profiles };
+        let with_units = Profile::ALL
+            .into_iter()
+            .filter(|&it| self.matrix_units != MatrixUnits::Off && has_matrix_units(it));
+        let usual = [Profile::Cpu, Profile::Gpu].into_iter().chain(with_units).collect_vec();
+        let profiles = if profiles.is_empty() { &usual } else { profiles };
         let builds =
             profiles.iter().unique().map(|&profile| build(&Self { profile, ..self.clone() }));
         let tuning =
@@ -68,7 +73,8 @@ impl Lowered {
         match forms {
             #[cfg(feature = "llvm")]
             Forms::All => {
-                let modules = super::parallel::map(self.kernels.iter().collect(), |kernel| {
+                let kernels = self.kernels.iter().filter(|it| it.matrix_family().is_none());
+                let modules = super::parallel::map(kernels.collect(), |kernel| {
                     let alone = std::slice::from_ref(kernel);
                     let module = crate::backend::llvm::spirv(alone, self.signature.float);
                     (kernel.function.name.clone(), module)

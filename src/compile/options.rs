@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ir::{Module, Trace};
 use crate::signature::ParameterKind;
-use crate::types::{FloatMode, Formula, Profile, Type};
+use crate::types::{FloatMode, Formula, MatrixUnits, Profile, Type};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -19,6 +19,7 @@ pub struct Options {
     /// Gives each iteration its own work-item, and nothing more.
     pub unscheduled: bool,
     pub profile: Profile,
+    pub matrix_units: MatrixUnits,
     /// Extents and `i32` parameters that an extra variant of each stage takes as constants.
     pub specialize: Vec<(String, i32)>,
     pub tuning: super::Tuning,

@@ -37,8 +37,8 @@ pub fn variants(
     given: &[Formula],
     options: &Options,
 ) -> Result<Vec<Variant>, Diagnostic> {
-    let &Options { profile, float, trace, .. } = options;
-    let (context, mut variants) = (Context { profile, float, trace }, Vec::new());
+    let &Options { profile, float, matrix_units, trace, .. } = options;
+    let (context, mut variants) = (Context { profile, float, matrix_units, trace }, Vec::new());
     for case in cases(interface, number, options) {
         check_tuning(&stage, case.tuning)?;
         let mut stage = stage.clone();

@@ -6,6 +6,7 @@ use super::{BinaryOp, Combiner, Comparison, Fold, Object, Renaming, Tuple, Unary
 use crate::builtin::{Builtin, Declaration};
 use crate::diagnostic::Span;
 use crate::signature::Fault;
+use crate::types::{MatrixFamily, MatrixFormat};
 
 /// Instructions run in order. A `break`, `continue` or `return` can only come last.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -70,6 +71,7 @@ pub enum Op {
     /// The low bits of the address of a place in a tensor, as a `u32`.
     Address(Access),
     Accumulate(Accumulation),
+    MatrixStep(Box<MatrixStep>),
     /// Between stages, exchanges the contents of two tensors of the same type and extents.
     Swap([Object; 2]),
 
@@ -167,6 +169,19 @@ pub struct Accumulation {
     pub combiner: &'static Combiner,
     pub variables: Tuple<Object>,
     pub values: Tuple<Value>,
+}
+
+/// One instruction of a matrix unit, which a whole sub-group runs together: adds a product of two
+/// matrices to a third. Each work-item has a fragment of each, in the instruction's own order.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct MatrixStep {
+    pub family: MatrixFamily,
+    /// Of the left matrix, then the right.
+    pub formats: [MatrixFormat; 2],
+    /// Unsigned registers, with the elements packed in them.
+    pub fragments: [Vec<Value>; 2],
+    /// Variables of 32 bits.
+    pub sums: Vec<Object>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

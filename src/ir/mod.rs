@@ -40,8 +40,8 @@ pub use copy::Renaming;
 pub use fold::Fold;
 pub use function::{Function, Origin, Value, ValueData};
 pub use instruction::{
-    Access, Accumulation, Block, Edge, Fence, For, ForKind, Hint, Index, Instruction, Lane, Op,
-    Operand, Waiver,
+    Access, Accumulation, Block, Edge, Fence, For, ForKind, Hint, Index, Instruction, Lane,
+    MatrixStep, Op, Operand, Waiver,
 };
 pub use object::{Field, Object, ObjectData, ObjectKind};
 pub use operator::{BinaryOp, Comparison, UnaryOp};

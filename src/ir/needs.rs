@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Function, Kernel, Object, ObjectKind, Op, Operand};
 use crate::builtin::{AddressSpace, CType, Declaration, Effect};
 use crate::signature::Demands;
-use crate::types::{ImageKind, Scalar, Type, extension};
+use crate::types::{ImageKind, MatrixFamily, Scalar, Type, extension};
 
 impl Function {
     /// The room that its parameters take, with each aligned, on a device with 64-bit addresses.
@@ -87,6 +87,14 @@ impl Kernel {
         self.calls().flat_map(|call| call.extensions()).chain(of_types).chain(of_images).collect()
     }
 
+    /// The matrix units that it runs on. Only OpenCL C can name their instructions.
+    pub fn matrix_family(&self) -> Option<MatrixFamily> {
+        self.function.body.walk().find_map(|instruction| match &instruction.op {
+            Op::MatrixStep(step) => Some(step.family),
+            _ => None,
+        })
+    }
+
     pub fn demands(&self) -> Demands {
         let count = |wanted: fn(&ObjectKind) -> bool| {
             self.objects().into_iter().filter(|&it| wanted(&self.function[it].kind)).count()
@@ -99,6 +107,7 @@ impl Kernel {
             .collect();
         Demands {
             long_integers: self.has_long_integers(),
+            matrix_family: self.matrix_family(),
             argument_bytes: self.function.argument_bytes(),
             read_images: count(|it| matches!(it, ObjectKind::Image(_, way) if !way.is_written())),
             written_images: count(|it| matches!(it, ObjectKind::Image(_, way) if way.is_written())),

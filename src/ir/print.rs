@@ -155,6 +155,14 @@ impl<'f> Printer<'f> {
             }
             Op::Address(access) => format!("address {}", self.access(access)),
             Op::Accumulate(step) => self.accumulation(step),
+            Op::MatrixStep(step) => {
+                let sums = step.sums.iter().map(|&it| self.object(it)).join(", ");
+                let [left, right] = [0, 1].map(|side| {
+                    let registers = step.fragments[side].iter().map(|&it| self.value(it));
+                    format!("{}({})", step.formats[side], { registers }.join(", "))
+                });
+                format!("{sums} matrix+= {left} * {right}")
+            }
             Op::Swap(pair) => self.call("swap", &pair.map(Operand::Object)),
             Op::Builtin(builtin, operands) => self.call(builtin.name(), operands),
             Op::Native(native, operands) => {

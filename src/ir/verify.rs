@@ -224,6 +224,13 @@ impl<'f> Verifier<'f> {
                     self.has_type(*value, function[*variable].element)?;
                 }
             }
+            Op::MatrixStep(step) => {
+                let is_word = |ty: Type| !ty.is_vector() && ty.scalar.size() == 4;
+                let mut sums = step.sums.iter().map(|&sum| &function[sum]);
+                ensure!(sums.all(|it| it.is_variable() && is_word(it.element)), "a sum is no word");
+                let mut registers = step.fragments.iter().flatten().map(|&it| function.ty(it));
+                ensure!(registers.all(|it| it.scalar.is_unsigned()), "a fragment is not bits");
+            }
             Op::Swap(pair) => {
                 let [a, b] = pair.map(|object| &function[object]);
                 ensure!(

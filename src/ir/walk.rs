@@ -37,6 +37,7 @@ macro_rules! parts {
                     place(access).chain([value]).collect()
                 }
                 Op::Accumulate(step) => step.values.$iter().collect(),
+                Op::MatrixStep(step) => step.fragments.$iter().flatten().collect(),
                 Op::Builtin(_, operands) | Op::Native(_, operands) => {
                     let values = operands.$iter().flat_map(|operand| match operand {
                         Operand::Value(value) => Parts::from_iter([value]),
@@ -65,6 +66,7 @@ macro_rules! parts {
                 | Op::Store(Access { object, .. }, _) => smallvec![object],
                 Op::Swap(pair) => pair.$iter().collect(),
                 Op::Accumulate(step) => step.variables.$iter().collect(),
+                Op::MatrixStep(step) => step.sums.$iter().collect(),
                 Op::For(For { kind: ForKind::Fold(fold), .. }) => {
                     fold.so_far.$iter().chain(fold.next.$iter()).collect()
                 }

@@ -1,11 +1,14 @@
 //! A schedule as plain data. Each loop is named by its index.
 
+use itertools::Itertools;
+
+use super::matrix_unit::MatrixUnit;
 use super::nest::Nest;
 use super::survey::reuse::Movable;
 use super::{Settings, product};
 use crate::ir::{Object, Value};
 use crate::transform::layout::Assumptions;
-use crate::types::{Formula, Operator};
+use crate::types::{Formula, MatrixFormat, Operator};
 
 #[derive(Clone)]
 pub struct Schedule {
@@ -22,6 +25,7 @@ pub struct Schedule {
     pub inner: Vec<Tiling>,
     pub binding: Binding,
     pub staged: Vec<Staging>,
+    pub multiplication: Option<Multiplication>,
     pub privatised: Vec<Privatisation>,
     pub stores: Stores,
     /// The same choices as hints, for the tuner to vary.
@@ -117,8 +121,44 @@ pub enum Staging {
     /// In scratch memory, with all that these loads read beyond their tensor's edges.
     Padded { loads: Vec<Value> },
     /// In local memory, for the tiles of two loops. Neighbouring work-items compute runs of `lanes`
-    /// along the first.
-    Local { value: Value, along: Value, across: Value, lanes: u8 },
+    /// along the first, each in `lines` neighbouring iterations of the second.
+    Local { value: Value, along: Value, across: Value, lanes: u8, lines: u8 },
+}
+
+/// The level of a tile at which a sub-group multiplies whole fragments. Its work-items are the
+/// lowest of those along each side, and the staged values are the factors, still narrow.
+#[derive(Clone, Debug)]
+pub struct Multiplication {
+    pub unit: &'static MatrixUnit,
+    /// Whether portable code does the unit's work.
+    pub is_stand_in: bool,
+    /// The loops along the columns and the rows.
+    pub sides: [Value; 2],
+    /// All that the staged loops do, in the order of their steps.
+    pub products: Vec<Product>,
+}
+
+/// A sum of products.
+#[derive(Clone, Debug)]
+pub struct Product {
+    /// The loop that it is over.
+    pub depth: Value,
+    /// What is read along the columns, and along the rows.
+    pub factors: [Factor; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Factor {
+    pub value: Value,
+    pub format: MatrixFormat,
+}
+
+impl Multiplication {
+    /// The factors of a staged loop along one side.
+    pub fn factors(&self, depth: Value, side: usize) -> impl Iterator<Item = Factor> {
+        let own = self.products.iter().filter(move |it| it.depth == depth);
+        own.map(move |it| it.factors[side]).unique()
+    }
 }
 
 /// A tensor that is only added to, and of which each group keeps its own part to add once.
@@ -151,6 +191,7 @@ impl Schedule {
             inner: Vec::new(),
             binding,
             staged: Vec::new(),
+            multiplication: None,
             privatised: Vec::new(),
             stores: Stores::Cached,
             settings: Settings::default(),
@@ -204,6 +245,11 @@ impl Tiling {
         self.items().apply(Operator::Mul, i64::from(self.cells()))
     }
 
+    /// The same, for a tile that is staged.
+    pub fn fixed_size(&self) -> u32 {
+        self.size().as_constant().expect("a staged tile has a fixed size") as u32
+    }
+
     /// The iterations of an axis that one group runs.
     pub fn block(&self) -> Formula {
         self.serial.clone().unwrap_or(1.into()).apply(Operator::Mul, self.size())
@@ -221,6 +267,23 @@ impl Schedule {
     pub fn count(&self, nest: &Nest, of: Value) -> Option<Formula> {
         let counts = self.members(of).into_iter().map(|index| Some(nest.range(index)?.count()));
         counts.collect::<Option<Vec<_>>>().map(product)
+    }
+
+    /// How often each sum of `f32` is rounded, given its terms. A matrix unit adds many at once.
+    pub fn roundings(&self, terms: Vec<Formula>) -> Vec<Formula> {
+        let Some(Multiplication { unit, is_stand_in: false, products, .. }) = &self.multiplication
+        else {
+            return terms;
+        };
+        let formats = products.iter().map(|it| it.factors[0].format);
+        let formats = formats.filter(|it| !it.is_integer()).collect_vec();
+        if formats.len() != terms.len() {
+            return terms;
+        }
+        let steps = terms.into_iter().zip(formats).map(|(terms, format)| {
+            terms.apply(Operator::CeilDiv, i64::from(unit.depth_bytes() / format.bytes()))
+        });
+        steps.collect()
     }
 
     /// The groups that the axes make, before any split.

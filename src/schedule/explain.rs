@@ -2,7 +2,9 @@
 
 use itertools::Itertools;
 
-use super::decisions::{Binding, Blocks, Groups, Schedule, Staging, Stores, Tiling};
+use super::decisions::{
+    Binding, Blocks, Groups, Multiplication, Schedule, Staging, Stores, Tiling,
+};
 use super::nest::Nest;
 use crate::ir::Value;
 
@@ -120,6 +122,7 @@ impl Schedule {
         let jammed = sizes(&jammed.collect_vec(), &|it| it.cells().to_string());
         lines
             .extend((!jammed.is_empty()).then(|| format!("each work-item runs {jammed} together")));
+        lines.extend(self.multiplication.iter().map(multiplication));
         lines.extend(groups.is_wide.then(|| "neighbouring elements move in aligned runs".into()));
         lines.into_iter().unique().collect()
     }
@@ -128,6 +131,17 @@ impl Schedule {
     fn names(&self, nest: &Nest, of: Value) -> String {
         format!("`{}`", self.members(of).into_iter().map(|index| nest.name(index)).format(", "))
     }
+}
+
+fn multiplication(Multiplication { unit, is_stand_in, products, .. }: &Multiplication) -> String {
+    let [columns, rows] = [0, 1].map(|side| unit.items()[side] * unit.cells()[side]);
+    let steps = products.iter().map(|product| {
+        let [right, left] = product.factors.map(|it| it.format);
+        let depth = unit.depth_bytes() / left.bytes();
+        format!("{rows}×{depth} of `{left}` by {depth}×{columns} of `{right}`")
+    });
+    let how = if *is_stand_in { "a stand-in for " } else { "" };
+    format!("each sub-group multiplies {} on {how}{}", steps.unique().join(" and "), unit.family)
 }
 
 fn step(tiling: &Tiling) -> String {

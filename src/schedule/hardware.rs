@@ -1,5 +1,6 @@
 //! What the rules know of each profile's devices.
 
+use super::matrix_unit::{INTEL_8, INTEL_16, MatrixUnit, NVIDIA};
 use crate::types::Profile;
 
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +25,8 @@ pub struct Hardware {
     pub needs_wide_loads: bool,
     /// Whether 32-bit offsets save registers and instructions.
     pub has_narrow_offsets: bool,
+    /// Those that some devices of the family have.
+    pub matrix_units: &'static [MatrixUnit],
 }
 
 const CPU: Hardware = Hardware {
@@ -39,6 +42,7 @@ const CPU: Hardware = Hardware {
     cache_bytes: 160 << 10,
     needs_wide_loads: false,
     has_narrow_offsets: false,
+    matrix_units: &[],
 };
 
 const GPU: Hardware = Hardware {
@@ -53,6 +57,7 @@ const GPU: Hardware = Hardware {
     cache_bytes: 0,
     needs_wide_loads: false,
     has_narrow_offsets: true,
+    matrix_units: &[],
 };
 
 const PHONE: Hardware = Hardware {
@@ -64,6 +69,10 @@ const PHONE: Hardware = Hardware {
     needs_wide_loads: true,
     ..GPU
 };
+
+pub fn has_matrix_units(profile: Profile) -> bool {
+    !Hardware::of(profile).matrix_units.is_empty()
+}
 
 impl Hardware {
     pub fn of(profile: Profile) -> Self {
@@ -77,11 +86,15 @@ impl Hardware {
             },
             Profile::Neon => Self { vector_bytes: 32, accumulator_bytes: 24 * 16, ..CPU },
             Profile::Gpu => GPU,
-            Profile::Nvidia => Self { accumulator_bytes: 128 * 4, ..GPU },
+            Profile::Nvidia => Self { accumulator_bytes: 128 * 4, matrix_units: &[NVIDIA], ..GPU },
             Profile::Amd => Self { sub_group: 64, ..GPU },
-            Profile::IntelGpu => {
-                Self { units: 32, sub_group: 16, accumulator_bytes: 32 * 4, ..GPU }
-            }
+            Profile::IntelGpu => Self {
+                units: 32,
+                sub_group: 16,
+                accumulator_bytes: 32 * 4,
+                matrix_units: &[INTEL_16, INTEL_8],
+                ..GPU
+            },
             Profile::Adreno => Self { group: 128, sub_group: 64, ..PHONE },
             // A thread with more than 32 registers halves the threads that a core holds.
             Profile::Mali => Self { accumulator_bytes: 16 * 4, ..PHONE },

@@ -15,6 +15,7 @@ mod explain;
 mod fold;
 mod hardware;
 mod jam;
+mod matrix_unit;
 mod nest;
 mod normalise;
 mod rules;
@@ -24,6 +25,7 @@ mod survey;
 mod validate;
 mod vectorise;
 
+pub use hardware::has_matrix_units;
 pub use settings::{Settings, check_hints, validate_hints};
 
 use std::mem;
@@ -34,7 +36,7 @@ use crate::signature::Scratch;
 use crate::transform::layout::Assumptions;
 use crate::transform::stage::{Stage, StageKind, size};
 use crate::transform::zero_local_memory;
-use crate::types::{FloatMode, Formula, Operator, Profile};
+use crate::types::{FloatMode, Formula, MatrixUnits, Operator, Profile};
 use fold::Folding;
 use hardware::Hardware;
 use nest::Nest;
@@ -46,6 +48,7 @@ use survey::sums;
 pub struct Context {
     pub profile: Profile,
     pub float: FloatMode,
+    pub matrix_units: MatrixUnits,
     pub trace: Trace,
 }
 
@@ -130,7 +133,8 @@ pub fn schedule_plainly(stage: Stage, context: Context) -> Variant {
 fn follow(parts: Vec<Proposal>, context: Context) -> Variant {
     let (mut variant, mut applied) = (Variant::default(), apply::Applied::new(context));
     let lengths = parts.iter().map(|(nest, schedule)| {
-        sums::lengths(&nest.function, &nest.body, &nest.axes).filter(|_| schedule.split.is_none())
+        let terms = sums::lengths(&nest.function, &nest.body, &nest.axes);
+        terms.filter(|_| schedule.split.is_none()).map(|terms| schedule.roundings(terms))
     });
     variant.sum_lengths = lengths.collect::<Option<Vec<_>>>().map(|all| all.concat());
     for (nest, schedule) in parts {

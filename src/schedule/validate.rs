@@ -24,6 +24,7 @@ impl Schedule {
             (self.inner.iter().all(|it| nest.inner(it.of).is_some()), "inner tilings are of loops"),
             (self.fused.iter().flatten().all_unique(), "a loop is fused once"),
             (tilings().all(|it| it.cells() > 0 && it.granule > 0), "no tile is empty"),
+            (self.multiplication.is_none() || !is_local.is_empty(), "factors are staged"),
             (suits_binding, "the levels are those that the binding has"),
         ];
         rules.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err(rule))

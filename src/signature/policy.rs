@@ -4,7 +4,7 @@ use ocl::ffi;
 
 use super::DeviceTest::{self, All, Any, AtLeast, Contains, Equals, HasBits, HasWord};
 use super::{DriverOption, Interface, Need, ParameterKind, Query};
-use crate::types::{FloatMode, Profile, extension};
+use crate::types::{FloatMode, MatrixFamily, Profile, extension};
 
 /// What one kernel may take, on every device of a profile.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +41,7 @@ impl Limits {
 #[derive(Clone, Copy, Debug)]
 pub struct Demands {
     pub long_integers: bool,
+    pub matrix_family: Option<MatrixFamily>,
     pub argument_bytes: usize,
     pub read_images: usize,
     pub written_images: usize,
@@ -69,7 +70,8 @@ impl Demands {
             what: format!("{count} {what} in one kernel"),
             test: AtLeast(query, count as u64),
         });
-        self.long_integers.then(Need::long_integers).into_iter().chain(beyond)
+        let units = self.matrix_family.map(Need::matrix_units);
+        self.long_integers.then(Need::long_integers).into_iter().chain(units).chain(beyond)
     }
 }
 
@@ -142,6 +144,23 @@ impl Need {
     pub fn long_integers() -> Self {
         let test = Any(vec![!is_embedded(), lists("cles_khr_int64")]);
         Self { what: "64-bit integers".into(), test }
+    }
+
+    fn matrix_units(family: MatrixFamily) -> Self {
+        const COMPUTE_CAPABILITY_MAJOR_NV: Query = 0x4000;
+        // The wrong size of sub-group is undefined, and not every host can ask for the list of
+        // them. So each is known by an extension that only its own devices have.
+        let intel =
+            |sign| All(vec![lists("cl_intel_subgroup_matrix_multiply_accumulate"), lists(sign)]);
+        let test = match family {
+            MatrixFamily::Nvidia => All(vec![
+                lists("cl_nv_device_attribute_query"),
+                AtLeast(COMPUTE_CAPABILITY_MAJOR_NV, 8),
+            ]),
+            MatrixFamily::Intel8 => intel("cl_intel_subgroup_split_matrix_multiply_accumulate"),
+            MatrixFamily::Intel16 => intel("cl_intel_subgroup_2d_block_io"),
+        };
+        Self { what: family.to_string(), test }
     }
 
     /// What the parameters need, whichever code runs.

@@ -22,7 +22,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::compile::Options;
-use crate::types::{FloatMode, Profile};
+use crate::types::{FloatMode, MatrixUnits, Profile};
 
 /// One program: that of a seed, without some of its parts.
 #[derive(Clone, Serialize, Deserialize)]
@@ -62,7 +62,8 @@ impl Case {
         let Options { profile, unscheduled, float, .. } = self.options();
         let float = if float == FloatMode::Strict { " --float strict" } else { "" };
         let level = u8::from(!unscheduled);
-        format!("// --profile {profile} --any-size -O{level}{float}\n{}", self.program().text)
+        let flags = format!("--any-size --matrix-units=portable -O{level}{float}");
+        format!("// --profile {profile} {flags}\n{}", self.program().text)
     }
 
     fn program(&self) -> program::Source {
@@ -80,6 +81,7 @@ impl Case {
             },
             unscheduled: self.seed.is_multiple_of(7) && !program::is_of_a_family(self.seed),
             float: if self.seed % 11 == 1 { FloatMode::Strict } else { FloatMode::Default },
+            matrix_units: MatrixUnits::Portable,
             at_any_size: true,
             ..Options::default()
         }

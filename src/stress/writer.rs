@@ -185,7 +185,7 @@ pub fn number(random: &mut Rng, scalar: Scalar) -> i128 {
 pub fn literal(ty: Type, number: i128) -> String {
     let lane = match ty.scalar {
         Scalar::Bool => (number != 0).to_string(),
-        Scalar::F16 => format!("{number}.0f16"),
+        Scalar::F16 | Scalar::BF16 => format!("{number}.0{}", ty.scalar),
         Scalar::F32 => format!("{number}.0"),
         Scalar::F64 => format!("{number}.0f64"),
         Scalar::I32 => number.to_string(),

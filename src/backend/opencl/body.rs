@@ -9,10 +9,10 @@ use std::mem;
 
 use foldhash::HashMap;
 
-use super::literal;
 use super::masks::{Masks, is_mask};
 use super::syntax::{Expr, Statement};
 use super::usage::{Usage, usage};
+use super::{literal, matrix};
 use crate::backend::names::Namer;
 use crate::builtin::Effect;
 use crate::ir::{
@@ -241,9 +241,9 @@ impl<'f> Writer<'f> {
         let is_shared = |&object: &Object| {
             function[object].is_writable() && function[object].kind != ObjectKind::Private
         };
-        // A load before a loop is there to be in flight during it.
-        let has_loop = instruction.walk().any(|inner| inner.as_for().is_some());
-        let is_early = |&object: &Object| has_loop && function[object].is_global();
+        // A load before a loop, or a matrix unit's work, is there to be in flight during it.
+        let is_long = instruction.walk().any(|it| matches!(it.op, Op::For(_) | Op::MatrixStep(_)));
+        let is_early = |&object: &Object| is_long && function[object].is_global();
         let changes = |object| {
             written.contains(object) || synchronises && is_shared(object) || is_early(object)
         };
@@ -296,6 +296,12 @@ impl<'f> Writer<'f> {
                 let arguments = vec![self.address(access).cast(pointer), self.take(*value)];
                 self.settle_before(instruction);
                 self.simple(Expr::Call("QUERN_STREAM".into(), arguments).to_string());
+            }
+            (Op::MatrixStep(step), _) => {
+                let mut arguments: Vec<_> = step.sums.iter().map(|&sum| self.object(sum)).collect();
+                arguments.extend(step.fragments.iter().flatten().map(|&it| self.take(it)));
+                self.settle_before(instruction);
+                self.simple(Expr::Call(matrix::name(step), arguments).to_string());
             }
             (Op::Native(declaration, operands), result)
                 if result.is_none() || !declaration.effect().only_gives_a_value() =>

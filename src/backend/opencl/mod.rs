@@ -7,6 +7,7 @@ mod body;
 mod lanes;
 mod literal;
 mod masks;
+mod matrix;
 mod operation;
 mod syntax;
 mod usage;
@@ -56,6 +57,7 @@ fn write_kernel(out: &mut String, kernel: &Kernel, float: FloatMode) -> fmt::Res
     if function.body.walk().any(|instruction| matches!(instruction.op, Op::NonTemporalStore(..))) {
         out.write_str(STREAM)?;
     }
+    matrix::write_preamble(out, function)?;
     if let Some(bits) = kernel.register_bits {
         writeln!(out, "#ifdef __clang__\n__attribute__((min_vector_width({bits})))\n#endif")?;
     }

@@ -9,6 +9,7 @@ mod control;
 mod convolution;
 mod folds;
 mod histogram;
+mod matrices;
 mod private;
 mod records;
 mod rows;
@@ -25,9 +26,10 @@ use sketch::Sketch;
 type Family = fn(&mut Sketch) -> String;
 
 /// Each family, and how often it comes up.
-const FAMILIES: [(Family, usize); 11] = [
+const FAMILIES: [(Family, usize); 12] = [
     (contraction::write, 7),
     (convolution::write, 3),
+    (matrices::write, 3),
     (rows::write, 6),
     (stencil::write, 4),
     (histogram::write, 1),

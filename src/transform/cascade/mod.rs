@@ -60,7 +60,15 @@ fn find(builder: &mut Builder, block: Block, around: &[Object]) -> Block {
 pub fn open_sums(function: &Function, repeat: &For) -> Vec<Object> {
     let steps = open_reductions(&repeat.body).into_iter();
     let sums = steps.filter(|step| step.combiner == Combiner::SUM).map(|step| step.variables[0]);
+    let outer = repeat.body.free_objects();
+    let of_units = repeat.body.walk().flat_map(|it| matrix_sums(&it.op)).copied();
+    let sums = sums.chain(of_units.filter(|sum| outer.contains(sum))).unique();
     sums.filter(|&sum| function[sum].element.scalar == Scalar::F32).collect()
+}
+
+/// A matrix unit rounds each of these once in a step, so that counts as one term.
+fn matrix_sums(op: &Op) -> &[Object] {
+    if let Op::MatrixStep(step) = op { &step.sums } else { &[] }
 }
 
 /// The most terms that some code can add to any one of the sums.
@@ -72,16 +80,15 @@ fn terms<'i>(
     let mut counts = HashMap::<Object, u32>::default();
     let mut pending = code.into_iter().map(|instruction| (instruction, 1u32)).collect_vec();
     while let Some((Instruction { op, .. }, mut times)) = pending.pop() {
-        match op {
-            Op::Accumulate(step) => {
-                let count = counts.entry(step.variables[0]).or_default();
-                *count = count.saturating_add(times);
-            }
-            Op::For(repeat) => {
-                let most = if repeat.kind == ForKind::Short { SHORT } else { u32::MAX };
-                times = times.saturating_mul(function.trip_count(repeat).unwrap_or(most));
-            }
-            _ => {}
+        let stepped =
+            if let Op::Accumulate(step) = op { &step.variables[..1] } else { matrix_sums(op) };
+        for &sum in stepped {
+            let count = counts.entry(sum).or_default();
+            *count = count.saturating_add(times);
+        }
+        if let Op::For(repeat) = op {
+            let most = if repeat.kind == ForKind::Short { SHORT } else { u32::MAX };
+            times = times.saturating_mul(function.trip_count(repeat).unwrap_or(most));
         }
         let within = op.blocks().into_iter().flat_map(|block| &block.instructions);
         pending.extend(within.map(|instruction| (instruction, times)));

@@ -8,6 +8,7 @@ use std::mem;
 use foldhash::HashSet;
 
 use super::join::Joins;
+use super::multiply::Stretches;
 use super::staging::Tile;
 use super::taint::Taint;
 use super::window::{Cells, Team, Window};
@@ -30,6 +31,7 @@ pub struct Cooperation<'s> {
     is_shared: bool,
     taint: Taint,
     joins: Joins,
+    stretches: Stretches,
 }
 
 /// What holds at some place in the body.
@@ -47,7 +49,8 @@ struct Scope {
 }
 
 impl<'s> Cooperation<'s> {
-    /// Appends the body for all of a work-item's cells, and gives the reductions left to be joined.
+    /// Appends the body for all of a work-item's cells. Gives the reductions left to be joined, and
+    /// the stretches left to be multiplied.
     pub fn run(
         builder: &mut Builder,
         schedule: &'s Schedule,
@@ -55,7 +58,7 @@ impl<'s> Cooperation<'s> {
         team: Team,
         sides: &[Cells<'s>],
         body: Block,
-    ) -> Joins {
+    ) -> (Joins, Stretches) {
         let mut this = Self {
             taint: Taint::of(builder, &body, &|it| is_entered(schedule, it)),
             tile: Tile {
@@ -67,10 +70,11 @@ impl<'s> Cooperation<'s> {
             is_shared: schedule.inner.iter().any(Tiling::is_shared),
             team,
             joins: Joins::default(),
+            stretches: Stretches::default(),
         };
         let exists = builder.bool(true);
         this.cells(builder, sides, exists, body);
-        this.joins
+        (this.joins, this.stretches)
     }
 
     fn cells(&mut self, builder: &mut Builder, sides: &[Cells], exists: Value, mut body: Block) {
@@ -142,7 +146,7 @@ impl<'s> Cooperation<'s> {
                 let staged = self.tile.stage_loop(builder, tiling, repeat);
                 let body = builder
                     .block(|builder| _ = self.block(builder, body, &inner, Hazards::default()));
-                return staged.run(builder, &self.tile, body);
+                return staged.run(builder, &self.tile, body, &mut self.stretches);
             }
             Some(tiling) => self.share(builder, tiling, For { body, ..repeat }, &inner),
             None => {

@@ -45,7 +45,7 @@ fn reduce(builder: &mut Builder, mut repeat: For, team: Team, group: u32) {
         _ => builder.run(Op::For(repeat)),
     }
 
-    let own = builder.work_item("get_local_id", 0);
+    let own = team.id;
     let trees = shares.into_iter().map(|share| {
         let tree = Tree::declare(builder, share, group);
         let values = share.read(builder);

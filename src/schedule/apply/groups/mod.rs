@@ -4,9 +4,13 @@
 //! Only memory moves in vectors, which [`widen`] sees to last.
 
 mod cooperate;
+mod fragments;
 mod join;
 mod multiples;
+mod multiply;
+mod operand;
 mod staging;
+mod stand_in;
 mod taint;
 mod widen;
 mod window;
@@ -27,7 +31,9 @@ use crate::schedule::{Dispatch, fits, product};
 use crate::transform::simplify;
 use crate::types::{Formula, Operator, Type};
 use cooperate::Cooperation;
+use fragments::Fragments;
 use join::Joins;
+use multiply::Stretches;
 use window::{Cells, Team, Window};
 
 /// Adds what the code relies on to `conditions`.
@@ -51,7 +57,8 @@ pub fn bind(
     let ranges = schedule.inner.iter().filter_map(|tiling| nest.range(tiling.of));
     conditions.extend(ranges.map(|range| range.count()).filter(|it| it.operations() > 0).map(fits));
 
-    let (live, mut joins) = (mem::take(&mut nest.live), Joins::default());
+    let live = mem::take(&mut nest.live);
+    let (mut joins, mut stretches) = (Joins::default(), Stretches::default());
     let has_turns = schedule.axes.iter().any(|it| it.serial != Some(1.into()));
     let mut function = nest.into_function(|builder, axes, body| {
         let parts = dimensions.iter().enumerate().rev().flat_map(|(dimension, blocks)| {
@@ -65,7 +72,8 @@ pub fn bind(
             let tile = builder.block(|builder| match how.tail {
                 Tail::Branch => branch(builder, &sides, body),
                 Tail::Clamp => {
-                    joins = Cooperation::run(builder, schedule, how.size, inner, &sides, body)
+                    (joins, stretches) =
+                        Cooperation::run(builder, schedule, how.size, inner, &sides, body)
                 }
             });
             let corners = sides.iter().map(|side| side.window.corners(builder)).collect_vec();
@@ -77,6 +85,9 @@ pub fn bind(
         });
     });
     trace.after("bind", || &function);
+    if let Some(fragments) = Fragments::of(schedule) {
+        trace.run("multiply", &mut function, |function| stretches.expand(function, &fragments));
+    }
     trace.run("join", &mut function, |function| joins.expand(function, how.size));
     trace.run("simplify", &mut function, simplify);
     conditions.extend(trace.run("widen", &mut function, |it| widen::widen(it, how.is_wide)));
@@ -95,11 +106,14 @@ fn teams(builder: &mut Builder, schedule: &Schedule, how: &Groups) -> (Vec<Team>
     let mut levels = schedule.axes.iter().rev().map(|it| it.group_bits.clone()).collect_vec();
     let position = if how.is_inner_fastest { 0 } else { levels.len() };
     levels.insert(position, inner);
-    let mut below = Formula::from(0);
+    let (mut below, mut id) = (Formula::from(0), builder.work_item("get_local_id", 0));
+    if let Some(fragments) = Fragments::of(schedule) {
+        id = fragments.number(builder, id);
+    }
     let teams = levels.into_iter().map(|bits| {
         let above = tidy(below.clone().apply(Operator::Add, bits.clone()));
         let is_highest = above == i64::from(how.size.ilog2()).into();
-        Team::new(builder, mem::replace(&mut below, above), bits, is_highest)
+        Team::new(builder, id, mem::replace(&mut below, above), bits, is_highest)
     });
     let mut teams = teams.collect_vec();
     let inner = teams.remove(position);

@@ -21,7 +21,7 @@ use crate::transform::stage::size;
 use crate::types::{Formula, Operator, Scalar};
 
 /// The widest run, in bytes.
-const WIDEST: i64 = 16;
+pub const WIDEST: i64 = 16;
 
 /// Always merges in local memory, and with `in_tensors` also there. Gives what that relies on.
 pub fn widen(function: &mut Function, in_tensors: bool) -> Vec<Formula> {

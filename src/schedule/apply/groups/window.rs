@@ -10,30 +10,37 @@ use crate::types::{Formula, Operator, Scalar, Type};
 /// The work-items that share a tile along one loop.
 #[derive(Clone, Copy)]
 pub struct Team {
+    /// The work-item's number in its group, of which the rank is some bits.
+    pub id: Value,
     /// This work-item's place among them.
     pub rank: Value,
-    /// The base-2 logarithms of their number, and of the distance between their local ids.
+    /// The base-2 logarithms of their number, and of the distance between their ids.
     pub bits: Value,
     pub shift: Value,
 }
 
 impl Team {
-    /// With `is_highest`, no bits of the local id are above its own.
-    pub fn new(builder: &mut Builder, shift: Formula, bits: Formula, is_highest: bool) -> Self {
+    /// With `is_highest`, no bits of the id are above its own.
+    pub fn new(
+        builder: &mut Builder,
+        id: Value,
+        shift: Formula,
+        bits: Formula,
+        is_highest: bool,
+    ) -> Self {
         let mask = Formula::from(1).apply(Operator::Shl, bits.clone()).apply(Operator::Sub, 1);
         let named = [(shift, "shift"), (bits, "bits"), (mask, "mask")];
         let [shift, bits, mask] = named.map(|(formula, name)| {
             let value = builder.launch(Type::I32, formula);
             builder.named(value, name)
         });
-        let id = builder.work_item("get_local_id", 0);
         let rank = builder.exact(BinaryOp::Shr, id, shift);
         let rank = match builder.as_integer(mask) {
             Some(0) => mask,
             _ if is_highest => rank,
             _ => builder.binary(BinaryOp::And, rank, mask),
         };
-        Self { rank, bits, shift }
+        Self { id, rank, bits, shift }
     }
 }
 

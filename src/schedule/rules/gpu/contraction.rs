@@ -22,7 +22,19 @@ pub struct Depth {
     pub operands: [Vec<Movable>; 2],
 }
 
+impl Depth {
+    /// The loop that the others are fused into.
+    pub fn end(&self) -> Value {
+        self.loops[self.loops.len() - 1]
+    }
+}
+
 impl Contraction {
+    /// The loop that each side is fused into.
+    pub fn ends(&self) -> [Value; 2] {
+        self.sides.each_ref().map(|side| side[side.len() - 1])
+    }
+
     pub fn of(survey: &Survey) -> Option<Self> {
         let (nest, movables) = (survey.nest, Movables::of(survey.nest));
         let is_free = |it: &&For| match it.kind.is_parallel() {

@@ -6,6 +6,8 @@
 mod contraction;
 mod direct;
 mod patterns;
+mod products;
+mod shape;
 mod sharing;
 mod tiles;
 

@@ -12,7 +12,7 @@ use crate::schedule::survey::affine::Definitions;
 use crate::schedule::survey::effects::written;
 use crate::schedule::survey::weight::weighted;
 use crate::transform::private::room_for;
-use crate::types::{FloatMode, Scalar};
+use crate::types::{FloatMode, MatrixUnits, Scalar};
 
 /// The most instructions that jamming may make of a body.
 const MOST_INSTRUCTIONS: usize = 6000;
@@ -21,6 +21,7 @@ pub struct Survey<'n> {
     pub nest: &'n Nest,
     pub hardware: Hardware,
     pub float: FloatMode,
+    pub matrix_units: MatrixUnits,
     /// The work-items in a group.
     pub group: u32,
     /// The axes, with the one that scatters least last.
@@ -41,7 +42,14 @@ impl<'n> Survey<'n> {
         }
         let room = room_for(&nest.function, &nest.body);
         let group = Key::Group.get(&nest.hints, None).unwrap_or(hardware.group.min(room));
-        Self { nest, hardware, float: context.float, group, axes }
+        Self {
+            nest,
+            hardware,
+            float: context.float,
+            matrix_units: context.matrix_units,
+            group,
+            axes,
+        }
     }
 
     /// What the hints say of a loop.

@@ -6,83 +6,36 @@ use num_integer::gcd;
 use super::contraction::Contraction;
 use super::direct::start;
 use super::patterns::{Survey, accesses, scatter};
+use super::products::on_matrix_units;
+use super::shape::Shape;
 use crate::analysis::variation::{Pattern, Variation};
-use crate::ir::{Op, Value};
-use crate::schedule::decisions::{Binding, Groups, Schedule, Split, Staging, Tail, Tiling};
+use crate::ir::{Block, Op, Value};
+use crate::schedule::decisions::{
+    Binding, Factor, Groups, Multiplication, Schedule, Split, Staging, Tail, Tiling,
+};
 use crate::schedule::settings::{Key, Settings};
+use crate::schedule::survey::affine::Definitions;
 use crate::schedule::survey::effects::{has_outward_effect, sets_outer_variable};
 use crate::schedule::survey::ranges::splittable;
 use crate::schedule::survey::reuse::{Movable, Movables};
 use crate::transform::accumulate::accumulators;
 use crate::types::{Formula, Operator};
 
-/// The work-items along a tile's columns and its rows, and the iterations that each takes.
-#[derive(Clone, Copy, PartialEq)]
-struct Shape {
-    items: [u32; 2],
-    cells: [u32; 2],
-    /// The iterations of the inner loop that are staged at a time.
-    depth: u32,
-}
-
-const LARGEST: Shape = Shape { items: [16, 8], cells: [8, 16], depth: 8 };
-const LARGE: Shape = Shape { items: [16, 16], cells: [8, 8], depth: 8 };
-const TALL: Shape = Shape { items: [8, 16], cells: [8, 8], depth: 8 };
-const SMALL: Shape = Shape { items: [16, 8], cells: [4, 8], depth: 8 };
-const TRANSPOSED: Shape = Shape { items: [32, 8], cells: [1, 4], depth: 1 };
-
 /// The shortest share of a split: long enough to pay for storing a tile and reading it again.
 const LEAST_SHARE: i64 = 512;
 
-/// From the largest tile, each for the extents that fill it and the device.
+/// Those for the matrix units that were asked for, and then those for any device.
 pub fn for_contraction(survey: &Survey, contraction: &Contraction) -> Vec<Schedule> {
-    let (nest, hardware) = (survey.nest, &survey.hardware);
-    let tiler = Tiler { survey, contraction };
-    let sides = contraction.sides.each_ref().map(|side| side[side.len() - 1]);
-    let large = if survey.most_cells() >= LARGEST.cells.iter().product() { LARGEST } else { LARGE };
-    let hinted_split = Key::Split.get(&nest.hints, None);
-    if let Some(shape) = large.as_hinted(survey, sides) {
-        let both = [("tiled", true), ("tiled_unaligned", false)].into_iter().filter_map(
-            |(name, is_wide)| {
-                let schedule = filling(survey, tiler.schedule(name, shape, is_wide)?, 8);
-                if hinted_split > Some(1) {
-                    tiler.split(schedule.clone()).or(Some(schedule))
-                } else {
-                    Some(schedule)
-                }
-            },
-        );
-        return both.collect();
-    }
-    let fitted = |name, shape: Shape, is_wide| {
-        tiler.schedule(name, shape.within(survey.most_cells()), is_wide)
-    };
-    let ample = |name, shape| {
-        let mut schedule = well_filled(survey, fitted(name, shape, true)?);
-        schedule.preferences.push(schedule.grid(nest).apply(Operator::Ge, hardware.groups(2)));
-        Some(schedule)
-    };
-    let split =
-        fitted("tiled_split", TALL, true).and_then(|it| tiler.split(filling(survey, it, 4)));
-    let small = |name, is_wide| {
-        let mut schedule = filling(survey, fitted(name, SMALL, is_wide)?, 4);
-        // A few long tiles lose to a split without them.
-        if let Some(depth) = tiler.split_depth(&schedule) {
-            let is_ample = schedule.grid(nest).apply(Operator::Ge, hardware.groups(1) / 2);
-            schedule
-                .preferences
-                .push(is_ample.apply(Operator::Or, depth.apply(Operator::Lt, 4 * LEAST_SHARE)));
+    let schedules = |multiplication| Tiler { survey, contraction, multiplication }.schedules();
+    let mut plain = schedules(None);
+    match on_matrix_units(survey, contraction) {
+        Ok(all) => all.into_iter().map(Some).flat_map(schedules).chain(plain).collect(),
+        Err(obstacle) => {
+            let obstacle = format!("no matrix unit is used: {obstacle}");
+            plain.iter_mut().for_each(|it| it.obstacles.push(obstacle.clone()));
+            plain
         }
-        Some(schedule)
-    };
-    let all = [
-        ample("tiled", large),
-        ample("tiled_tall", TALL),
-        split,
-        small("tiled_small", true),
-        small("tiled_unaligned", false),
-    ];
-    all.into_iter().flatten().collect()
+    }
 }
 
 /// For loads outside any loop that are contiguous down a tile but scattered across it.
@@ -98,10 +51,11 @@ pub fn for_transposition(survey: &Survey) -> Option<Schedule> {
         let loads = loads.filter_map(|load| Some(movables.get(load.result?)?.value)).collect_vec();
         (!loads.is_empty() && !nest.body.has_loop()).then_some((y, loads))
     })?;
-    let shape =
-        TRANSPOSED.as_hinted(survey, [x, y]).unwrap_or(TRANSPOSED.within(survey.most_cells()));
-    let mut schedule = tiled(survey, "tiled", shape, &[vec![x], vec![y]], false, 1);
-    let stage = |value| Staging::Local { value, along: y, across: x, lanes: 1 };
+    let shape = Shape::TRANSPOSED
+        .as_hinted(survey, [x, y])
+        .unwrap_or(Shape::TRANSPOSED.within(survey.most_cells()));
+    let mut schedule = tiled(survey, "tiled", shape, &[vec![x], vec![y]], false, [1, 1]);
+    let stage = |value| Staging::Local { value, along: y, across: x, lanes: 1, lines: 1 };
     schedule.staged.extend(loads.into_iter().map(stage));
     fits_locally(survey, &schedule, 0).then(|| filling(survey, schedule, 4))
 }
@@ -109,45 +63,92 @@ pub fn for_transposition(survey: &Survey) -> Option<Schedule> {
 struct Tiler<'s> {
     survey: &'s Survey<'s>,
     contraction: &'s Contraction,
+    multiplication: Option<Multiplication>,
 }
 
 impl Tiler<'_> {
-    fn schedule(&self, name: &str, shape: Shape, is_wide: bool) -> Option<Schedule> {
+    /// From the largest tile, each for the extents that fill it and the device.
+    fn schedules(&self) -> Vec<Schedule> {
+        let Self { survey, contraction, .. } = *self;
+        let (nest, hardware, most) = (survey.nest, &survey.hardware, survey.most_cells());
+        let fits_largest = most >= Shape::LARGEST.cells.iter().product();
+        let large = if fits_largest { Shape::LARGEST } else { Shape::LARGE };
+        let fit = |shape: Shape| match &self.multiplication {
+            Some(multiplication) => shape.for_unit(survey, multiplication.unit),
+            None => shape.within(most),
+        };
+        if let Some(shape) = fit(large).as_hinted(survey, contraction.ends()) {
+            let is_split = Key::Split.get(&nest.hints, None) > Some(1);
+            let both =
+                [("", true), ("_unaligned", false)].into_iter().filter_map(|(suffix, is_wide)| {
+                    let schedule = filling(survey, self.schedule(suffix, shape, is_wide)?, 8);
+                    is_split.then(|| self.split(schedule.clone())).flatten().or(Some(schedule))
+                });
+            return both.collect();
+        }
+        let fitted = |suffix, shape, is_wide| self.schedule(suffix, fit(shape), is_wide);
+        let ample = |suffix, shape| {
+            let mut schedule = well_filled(survey, fitted(suffix, shape, true)?);
+            schedule.preferences.push(schedule.grid(nest).apply(Operator::Ge, hardware.groups(2)));
+            Some(schedule)
+        };
+        let split =
+            fitted("_split", Shape::TALL, true).and_then(|it| self.split(filling(survey, it, 4)));
+        let small = |suffix, is_wide| {
+            let mut schedule = filling(survey, fitted(suffix, Shape::SMALL, is_wide)?, 4);
+            // A few long tiles lose to a split without them.
+            if let Some(depth) = self.split_depth(&schedule) {
+                let is_ample = schedule.grid(nest).apply(Operator::Ge, hardware.groups(1) / 2);
+                schedule
+                    .preferences
+                    .push(is_ample.apply(Operator::Or, depth.apply(Operator::Lt, 4 * LEAST_SHARE)));
+            }
+            Some(schedule)
+        };
+        let all = [
+            ample("", large),
+            ample("_tall", Shape::TALL),
+            split,
+            small("_small", true),
+            small("_unaligned", false),
+        ];
+        all.into_iter().flatten().collect()
+    }
+
+    fn schedule(&self, suffix: &str, shape: Shape, is_wide: bool) -> Option<Schedule> {
         let (survey, Contraction { sides, depths }) = (self.survey, self.contraction);
-        let (nest, function) = (survey.nest, &survey.nest.function);
-        let mut schedule = tiled(survey, name, shape, sides, is_wide, 4);
-        let ends = sides.each_ref().map(|side| side[side.len() - 1]);
+        let (nest, function, ends) = (survey.nest, &survey.nest.function, self.contraction.ends());
+        let unit = self.multiplication.as_ref().map(|it| it.unit);
+        if unit.is_some_and(|unit| !shape.suits(unit)) {
+            return None;
+        }
+        // Neighbouring work-items then read neighbouring lines, which lie in different banks.
+        let lanes = [4, unit.filter(|it| it.reads_along_depth()).map_or(4, |it| it.interleaved(1))];
+        let name = format!("{}{suffix}", unit.map_or("tiled", |unit| unit.stem));
+        let mut schedule = tiled(survey, &name, shape, sides, is_wide, lanes);
+        schedule.multiplication = self.multiplication.clone();
         for depth in depths {
-            let k = depth.loops[depth.loops.len() - 1];
+            let k = depth.end();
+            let narrowest = self.multiplication.iter().flat_map(|it| it.factors(k, 0)).next();
+            let copies = shape.depth * narrowest.map_or(1, |it| 4 / it.format.bytes());
             // Fused indices are then worked out once for each stretch.
             let is_fused = depth.loops.len() > 1;
-            let granule = if is_fused && is_wide && survey.may_divide(k, shape.depth) {
-                shape.depth
-            } else {
-                1
-            };
+            let granule =
+                if is_fused && is_wide && survey.may_divide(k, copies) { copies } else { 1 };
             schedule.fused.extend(is_fused.then(|| depth.loops.clone()));
-            schedule.inner.push(Tiling { copies: shape.depth, granule, ..Tiling::of_inner(k) });
+            schedule.inner.push(Tiling { copies, granule, ..Tiling::of_inner(k) });
             schedule
                 .preferences
                 .extend(schedule.count(nest, k).map(|it| it.apply(Operator::Ge, 8)));
-            for (side, operand) in
-                (0..2).flat_map(|side| depth.operands[side].iter().map(move |it| (side, it)))
-            {
-                let (value, own) = (operand.value, ends[side]);
-                let is_along_side = scatter(function, &operand.recipe, own)
-                    <= scatter(function, &operand.recipe, k);
-                let ([along, across], room) = match is_along_side {
-                    true => ([own, k], shape.items[side] * shape.cells[side]),
-                    false => ([k, own], if is_fused { granule } else { shape.depth }),
-                };
-                let lanes = if is_wide { gcd(self.copy_lanes(operand, along), room) } else { 1 };
-                let lanes = if !is_along_side || survey.may_divide(own, lanes) { lanes } else { 1 };
-                let mut tilings = schedule.axes.iter_mut().chain(&mut schedule.inner);
-                if let Some(tiling) = tilings.find(|it| it.of == own && is_along_side) {
-                    tiling.granule = tiling.granule.max(lanes);
+            for side in 0..2 {
+                match &self.multiplication {
+                    Some(multiplication) => multiplication.factors(k, side).for_each(|factor| {
+                        self.stage_packed(&mut schedule, shape, [ends[side], k], factor, is_wide)
+                    }),
+                    None => depth.operands[side].iter().for_each(|operand| {
+                        self.stage(&mut schedule, [ends[side], k], operand, is_wide)
+                    }),
                 }
-                schedule.staged.push(Staging::Local { value, along, across, lanes: lanes as u8 });
             }
         }
         schedule.settings.note(Key::Depth, None, Some(shape.depth.into()));
@@ -161,10 +162,79 @@ impl Tiler<'_> {
         let joined = nest.inner(ends[0]).map_or(0, |columns| {
             let variables = accumulators(&columns.body).into_iter();
             let bytes: usize = variables.map(|it| function[it].element.padded_size()).sum();
-            bytes as u32 * shape.cells[1] * shape.items[0] * shape.items[1]
+            bytes as u32 * shape.cells[1] * shape.group()
         });
         (self.has_one_writer(ends[0]) && fits_locally(survey, &schedule, joined))
             .then_some(schedule)
+    }
+
+    /// Copies an operand in runs along whichever of its side and its depth is more nearly in order.
+    fn stage(
+        &self,
+        schedule: &mut Schedule,
+        [own, k]: [Value; 2],
+        operand: &Movable,
+        is_wide: bool,
+    ) {
+        let is_along_side = self.is_along_side(&operand.recipe, [own, k]);
+        let [along, across] = if is_along_side { [own, k] } else { [k, own] };
+        let is_fused = !is_along_side && schedule.members(k).len() > 1;
+        let tiling = schedule.tiling(along).expect("both loops are tiled");
+        let room = if is_fused { tiling.granule } else { tiling.fixed_size() };
+        let mut lanes = if is_wide { gcd(self.copy_lanes(operand, along), room) } else { 1 };
+        if is_along_side && !self.require_runs(schedule, own, lanes) {
+            lanes = 1;
+        }
+        let (value, lanes) = (operand.value, lanes as u8);
+        schedule.staged.push(Staging::Local { value, along, across, lanes, lines: 1 });
+    }
+
+    /// Copies a factor in blocks that fill whole words along its depth. Where memory goes along the
+    /// side instead, a block has runs that way too, and is transposed in registers.
+    fn stage_packed(
+        &self,
+        schedule: &mut Schedule,
+        shape: Shape,
+        [own, k]: [Value; 2],
+        Factor { value, format }: Factor,
+        is_wide: bool,
+    ) {
+        let (survey, word) = (self.survey, 4 / format.bytes());
+        let [side, depth] =
+            [own, k].map(|it| schedule.tiling(it).expect("it is tiled").fixed_size());
+        let widest = u32::from(survey.lanes_for(format.bytes()));
+        let recipe = Definitions::of([&survey.nest.body]).slice(value);
+        let is_along_side = self.is_along_side(&recipe, [own, k]);
+        let unit =
+            self.multiplication.as_ref().map(|it| it.unit).filter(|it| it.reads_along_depth());
+        let (keeps_rows, is_rows) = (unit.is_some(), own == self.contraction.ends()[1]);
+        let is_deep = if is_along_side { keeps_rows } else { is_wide };
+        let down = if is_deep { gcd(widest, depth) } else { word };
+        let share = (side * depth / (shape.group() * down)).clamp(1, widest);
+        let over = if is_along_side { gcd(1 << share.ilog2(), side) } else { 1 };
+        let over = over.max(unit.map_or(1, |it| it.interleaved(is_rows.into())));
+        if is_wide && is_along_side {
+            self.require_runs(schedule, own, over);
+        } else if is_wide && schedule.members(k).len() == 1 {
+            self.require_runs(schedule, k, down);
+        }
+        let ([along, across], [lanes, lines]) = match is_along_side && !keeps_rows {
+            true => ([own, k], [over as u8, down as u8]),
+            false => ([k, own], [down as u8, over as u8]),
+        };
+        schedule.staged.push(Staging::Local { value, along, across, lanes, lines });
+    }
+
+    fn is_along_side(&self, recipe: &Block, loops: [Value; 2]) -> bool {
+        let [along, down] = loops.map(|it| scatter(&self.survey.nest.function, recipe, it));
+        along <= down
+    }
+
+    /// Has the launch show that a loop is made of whole runs, unless it cannot be.
+    fn require_runs(&self, schedule: &mut Schedule, of: Value, lanes: u32) -> bool {
+        let mut tilings = schedule.axes.iter_mut().chain(&mut schedule.inner);
+        let tiling = tilings.find(|it| it.of == of).filter(|_| self.survey.may_divide(of, lanes));
+        tiling.map(|it| it.granule = it.granule.max(lanes)).is_some()
     }
 
     /// Where columns share an iteration, only their first writes for it, and keeps what it learns.
@@ -226,17 +296,16 @@ fn tiled(
     shape: Shape,
     sides: &[Vec<Value>; 2],
     is_wide: bool,
-    lanes: u32,
+    lanes: [u32; 2],
 ) -> Schedule {
     let nest = survey.nest;
     let [mut columns, rows] = [0, 1].map(|side| {
-        let (of, lanes) = (sides[side][sides[side].len() - 1], gcd(shape.cells[side], lanes));
+        let (of, lanes) = (sides[side][sides[side].len() - 1], gcd(shape.cells[side], lanes[side]));
         let base = if nest.axis(of).is_some() { Tiling::of_axis(of) } else { Tiling::of_inner(of) };
         let group_bits = i64::from(shape.items[side].ilog2()).into();
         Tiling { group_bits, copies: shape.cells[side] / lanes, lanes: lanes as u8, ..base }
     });
-    let (size, is_inner_fastest) =
-        (shape.items[0] * shape.items[1], nest.axis(columns.of).is_none());
+    let (size, is_inner_fastest) = (shape.group(), nest.axis(columns.of).is_none());
     let mut schedule = Schedule {
         name: name.into(),
         settings: Settings::default(),
@@ -293,36 +362,17 @@ fn fits_locally(survey: &Survey, schedule: &Schedule, other: u32) -> bool {
         let &Staging::Local { value, along, across, .. } = staging else { return 0 };
         let tilings =
             [along, across].map(|it| schedule.tiling(it).expect("staged loops are tiled"));
-        let [a, b] =
-            tilings.map(|it| it.size().as_constant().expect("a tile has a fixed size") as u32);
+        let [a, b] = tilings.map(Tiling::fixed_size);
         let buffers = if tilings.iter().all(|it| it.serial.is_some()) { 1 } else { 2 };
         // Either side may get spare columns.
-        buffers * a.min(b) * (a.max(b) + 4) * survey.nest.function.ty(value).padded_size() as u32
+        let elements = match &schedule.multiplication {
+            Some(multiplication) if multiplication.unit.reads_along_depth() => a * b * 9 / 8,
+            Some(multiplication) if multiplication.sides.contains(&along) => (a + 4) * b,
+            Some(_) => a * (b + 4),
+            None => a.min(b) * (a.max(b) + 4),
+        };
+        buffers * elements * survey.nest.function.ty(value).padded_size() as u32
     });
-    bytes.sum::<u32>() + other <= survey.hardware.local_bytes
-}
-
-impl Shape {
-    /// With no more than `most` cells in a work-item.
-    fn within(mut self, most: u32) -> Self {
-        while self.cells[0] * self.cells[1] > most {
-            self.cells[usize::from(self.cells[1] >= self.cells[0])] /= 2;
-        }
-        self
-    }
-
-    /// `None` if the hints say nothing of it.
-    fn as_hinted(self, survey: &Survey, sides: [Value; 2]) -> Option<Self> {
-        let alone = |key: Key| key.get(&survey.nest.hints, None);
-        let [cells, items] =
-            [Key::Tile, Key::Items].map(|key| sides.map(|side| survey.hint(key, side)));
-        let [group, depth, split] = [Key::Group, Key::Depth, Key::Split].map(alone);
-        cells.iter().chain(&items).chain([&group, &depth, &split]).flatten().next()?;
-        let group = group.unwrap_or(self.items[0] * self.items[1]);
-        let across = items[0].or(items[1].map(|down| group / down.min(group)));
-        let across = across.unwrap_or(self.items[0]).min(group);
-        let fitted = self.within(survey.most_cells());
-        let cells = [0, 1].map(|side| cells[side].unwrap_or(fitted.cells[side]));
-        Some(Self { items: [across, group / across], cells, depth: depth.unwrap_or(self.depth) })
-    }
+    let unit = schedule.multiplication.as_ref().map(|it| it.unit);
+    bytes.sum::<u32>() + other <= unit.map_or(survey.hardware.local_bytes, |it| it.local_bytes)
 }
