@@ -24,9 +24,7 @@ def context() -> cl.Context:
 
     It is held here, since on Intel's runtime a queue does not keep its context alive.
     """
-    devices = [
-        device for platform in cl.get_platforms() for device in platform.get_devices()
-    ]
+    devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
     return cl.Context([min(devices, key=lambda it: not it.type & cl.device_type.GPU)])
 
 
@@ -62,11 +60,7 @@ def launcher(file: str, name: str, launches: Sequence[Launch]) -> Callable[[], N
 
 
 def opencl_c(file: str, workload: Workload) -> Prepared:
-    inputs, out, i = (
-        list(map(upload, workload.arrays)),
-        zeros(workload.expected.size),
-        np.int32,
-    )
+    inputs, out, i = list(map(upload, workload.arrays)), zeros(workload.expected.size), np.int32
     # The arguments after the buffers, then the global size in `plain.cl` and in `tuned_cpu.cl`.
     table: dict[str, tuple[list[int], tuple[int, ...], tuple[int, ...]]] = {
         "saxpy": ([], (1 << 24,), (4096,)),
@@ -89,16 +83,10 @@ def opencl_c(file: str, workload: Workload) -> Prepared:
     else:
         sizes, plain, tuned = table[workload.kernel]
         scalars = [
-            np.float32(value)
-            for value in workload.inputs.values()
-            if isinstance(value, str)
+            np.float32(value) for value in workload.inputs.values() if isinstance(value, str)
         ]
         arguments = (*scalars, *inputs, out, *map(i, sizes))
-        launches = [
-            (plain, None, arguments)
-            if is_plain
-            else (tuned, (1,) * len(tuned), arguments)
-        ]
+        launches = [(plain, None, arguments) if is_plain else (tuned, (1,) * len(tuned), arguments)]
     run = launcher(file, workload.kernel, launches)
     run()
     return run, download(out)
@@ -151,11 +139,7 @@ def tinygrad(workload: Workload) -> Prepared:
         return padded.avg_pool2d(5, stride=1).reshape(x.shape)
 
     def convolve(x: Any, w: Any) -> Any:
-        return (
-            x.permute(0, 3, 1, 2)
-            .conv2d(w.permute(3, 2, 0, 1), padding=1)
-            .permute(0, 2, 3, 1)
-        )
+        return x.permute(0, 3, 1, 2).conv2d(w.permute(3, 2, 0, 1), padding=1).permute(0, 2, 3, 1)
 
     formulas: dict[str, Callable[..., Any]] = {
         "saxpy": lambda x, y: 2 * x + y,
@@ -168,9 +152,7 @@ def tinygrad(workload: Workload) -> Prepared:
         "blur5x5": blur,
     }
     tensors = [Tensor(array).realize() for array in workload.arrays]
-    step = TinyJit(
-        lambda *inputs: formulas[workload.kernel](*inputs).contiguous().realize()
-    )
+    step = TinyJit(lambda *inputs: formulas[workload.kernel](*inputs).contiguous().realize())
 
     def run() -> Any:
         result = step(*tensors)
@@ -218,7 +200,4 @@ def limit_timers() -> dict[str, Timer]:
         "copy": ((512,), (1,), (source, zeros(1 << 24))),
         "multiply_add": ((64,), (1,), (np.float32(0.5), zeros(64 * 8))),
     }
-    return {
-        name: timer(launcher("limits.cl", name, [launch]))
-        for name, launch in launches.items()
-    }
+    return {name: timer(launcher("limits.cl", name, [launch])) for name, launch in launches.items()}

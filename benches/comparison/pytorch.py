@@ -34,21 +34,12 @@ def edged(x: Tensor, by: int) -> Tensor:
 
 def box(x: Tensor, size: int) -> Tensor:
     padded, (height, width) = edged(x, size // 2), x.shape
-    return sum(
-        padded[i : i + height, j : j + width] for i in range(size) for j in range(size)
-    )
+    return sum(padded[i : i + height, j : j + width] for i in range(size) for j in range(size))
 
 
 def heat(u: Tensor) -> Tensor:
     p, m = edged(u, 1), slice(1, -1)
-    around = (
-        p[:-2, m, m]
-        + p[2:, m, m]
-        + p[m, :-2, m]
-        + p[m, 2:, m]
-        + p[m, m, :-2]
-        + p[m, m, 2:]
-    )
+    around = p[:-2, m, m] + p[2:, m, m] + p[m, :-2, m] + p[m, 2:, m] + p[m, m, :-2] + p[m, m, 2:]
     return 0.4 * u + 0.1 * around
 
 
@@ -61,15 +52,11 @@ def corners(x: Tensor) -> Tensor:
 
 def grey(pixels: Tensor) -> Tensor:
     c = pixels.int()
-    return ((77 * c[..., 0] + 150 * c[..., 1] + 29 * c[..., 2] + 128) >> 8).to(
-        torch.uint8
-    )
+    return ((77 * c[..., 0] + 150 * c[..., 1] + 29 * c[..., 2] + 128) >> 8).to(torch.uint8)
 
 
 def convolve(x: Tensor, w: Tensor, groups: int = 1) -> Tensor:
-    return functional.conv2d(
-        x.permute(0, 3, 1, 2), w, padding=1, groups=groups
-    ).permute(0, 2, 3, 1)
+    return functional.conv2d(x.permute(0, 3, 1, 2), w, padding=1, groups=groups).permute(0, 2, 3, 1)
 
 
 def nearest(points: Tensor, centres: Tensor) -> Tensor:
@@ -84,17 +71,11 @@ def gravity(bodies: Tensor) -> Tensor:
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    return functional.scaled_dot_product_attention(
-        q[None], k[None], v[None], is_causal=True
-    )[0]
+    return functional.scaled_dot_product_attention(q[None], k[None], v[None], is_causal=True)[0]
 
 
 def matmul_f16(x: Tensor, w: Tensor) -> Tensor:
-    return (
-        functional.linear(x, w)
-        if ON_GPU
-        else functional.linear(x.float(), w.float()).half()
-    )
+    return functional.linear(x, w) if ON_GPU else functional.linear(x.float(), w.float()).half()
 
 
 def matvec_q4(scales: Tensor, nibbles: Tensor, x: Tensor) -> Tensor:
@@ -111,9 +92,7 @@ PEERS: dict[str, Callable[..., Tensor]] = {
     "column_sums": lambda x: x.sum(0),
     "channel_means": lambda x: x.mean((0, 2, 3)),
     "softmax": lambda x: x.softmax(1),
-    "layer_norm": lambda x, gain, bias: functional.layer_norm(
-        x, gain.shape, gain, bias
-    ),
+    "layer_norm": lambda x, gain, bias: functional.layer_norm(x, gain.shape, gain, bias),
     "histogram": lambda x: torch.bincount(x.flatten(), minlength=256),
     "embedding": lambda table, ids: functional.embedding(ids, table),
     "grey": grey,
@@ -164,12 +143,9 @@ class Problem:
 
     def __init__(self, case: Case, large: bool) -> None:
         self.case = case
-        self.inputs = [
-            random(text) for text in (case.gpu if large or ON_GPU else case.cpu).split()
-        ]
+        self.inputs = [random(text) for text in (case.gpu if large or ON_GPU else case.cpu).split()]
         wide = (
-            x.double() if torch.is_tensor(x) and x.is_floating_point() else x
-            for x in self.inputs
+            x.double() if torch.is_tensor(x) and x.is_floating_point() else x for x in self.inputs
         )
         self.expected = EXACT.get(case.kernel, PEERS[case.kernel])(*wide).double()
         self.temporary = tempfile.TemporaryDirectory()
@@ -200,13 +176,7 @@ class Problem:
 
     def quern_timer(self, flags: list[str]) -> Timer:
         folder = Path(self.temporary.name)
-        arguments = [
-            str(self.case.source),
-            "--kernel",
-            self.case.kernel,
-            *self.case.flags,
-            *flags,
-        ]
+        arguments = [str(self.case.source), "--kernel", self.case.kernel, *self.case.flags, *flags]
         for place, value in enumerate(self.inputs):
             if torch.is_tensor(value):
                 np.save(folder / f"{place}.npy", value.cpu().numpy())

@@ -6,15 +6,7 @@ from pathlib import Path
 
 from .workload import BENCHES
 
-CLASSIC_KERNELS = {
-    "saxpy",
-    "total",
-    "transpose",
-    "matvec",
-    "matmul",
-    "conv3x3",
-    "blur5x5",
-}
+CLASSIC_KERNELS = {"saxpy", "total", "transpose", "matvec", "matmul", "conv3x3", "blur5x5"}
 """These are in `classic.qn`, and the rest in `suite.qn`."""
 
 
@@ -51,11 +43,7 @@ class Settings:
     """For `quern`, with the profile among them."""
 
     def chosen(self, cases: Iterable[Case]) -> list[Case]:
-        return [
-            it
-            for it in cases
-            if self.only is None or {it.name, it.group} & set(self.only)
-        ]
+        return [it for it in cases if self.only is None or {it.name, it.group} & set(self.only)]
 
 
 def group(name: str, sizes: dict[str, tuple[str, str]]) -> list[Case]:
@@ -78,10 +66,7 @@ STREAM = {
     "channel_means": ("256x64x112x112xf32", "128x3x224x224xf32"),
     "softmax": ("131072x1024xf32", "8192x1024xf32"),
     "softmax/short": ("4194304x32xf32", "262144x32xf32"),
-    "layer_norm": (
-        "32768x4096xf32 4096xf32 4096xf32",
-        "4096x4096xf32 4096xf32 4096xf32",
-    ),
+    "layer_norm": ("32768x4096xf32 4096xf32 4096xf32", "4096x4096xf32 4096xf32 4096xf32"),
     "histogram": ("16384x16384xu8", "4096x4096xu8"),
     "embedding": ("131072x1024xf32 131072xi32", "32768x512xf32 32768xi32"),
 }
@@ -96,14 +81,8 @@ CONTRACT = {
     "matmul": ("4096x4096xf32 4096x4096xf32", "1024x1024xf32 1024x1024xf32"),
     "matmul/small": ("1000x1000xf32 1000x1000xf32", "200x200xf32 200x200xf32"),
     "matmul/deep": ("128x262144xf32 262144x128xf32", "32x131072xf32 131072x32xf32"),
-    "linear": (
-        "4096x4096xf32 4096x4096xf32 4096xf32",
-        "1024x1024xf32 1024x1024xf32 1024xf32",
-    ),
-    "linear/few": (
-        "8x8192xf32 16384x8192xf32 16384xf32",
-        "8x4096xf32 4096x4096xf32 4096xf32",
-    ),
+    "linear": ("4096x4096xf32 4096x4096xf32 4096xf32", "1024x1024xf32 1024x1024xf32 1024xf32"),
+    "linear/few": ("8x8192xf32 16384x8192xf32 16384xf32", "8x4096xf32 4096x4096xf32 4096xf32"),
     "conv3x3": ("64x56x56x64xf32 3x3x64x64xf32", "4x56x56x64xf32 3x3x64x64xf32"),
     "conv3x3/late": ("32x7x7x512xf32 3x3x512x512xf32", "1x7x7x512xf32 3x3x512x512xf32"),
     "nearest": ("262144x64xf32 1024x64xf32", "16384x64xf32 256x64xf32"),

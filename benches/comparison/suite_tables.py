@@ -43,9 +43,7 @@ def against_pytorch(settings: Settings) -> int:
 
     def measure(case: Case) -> None:
         problem = Problem(case, settings.large)
-        timers = {
-            name: problem.peer_timer(compiled) for name, compiled in peers.items()
-        }
+        timers = {name: problem.peer_timer(compiled) for name, compiled in peers.items()}
         times = side_by_side(
             {"quern": problem.quern_timer(settings.flags), **timers}, settings.rounds
         )
@@ -54,9 +52,7 @@ def against_pytorch(settings: Settings) -> int:
         cells = (f"{time:.3f}" for time in times.values())
         row(case.name, *cells, f"{speed:.2f}", ", ".join(problem.variants))
 
-    header(
-        "Workload", "ms", *(f"{name}, ms" for name in peers), "over PyTorch", "variants"
-    )
+    header("Workload", "ms", *(f"{name}, ms" for name in peers), "over PyTorch", "variants")
     failures = each(settings.chosen(SUITE), measure)
     header("Group", "geometric mean", "least")
     speeds["all"] = [speed for group in speeds.values() for speed in group]
@@ -73,9 +69,7 @@ def against_hand(settings: Settings) -> int:
 
     def measure(case: Case) -> None:
         problem = Problem(case, large=True)
-        hands = timers(
-            case.name, problem.arrays, problem.expected.shape, problem.verify
-        )
+        hands = timers(case.name, problem.arrays, problem.expected.shape, problem.verify)
         best = min(((burst(), label, burst) for label, burst in hands), default=None)
         if best is None:
             raise RuntimeError("the device refused every setting")
@@ -85,35 +79,22 @@ def against_hand(settings: Settings) -> int:
         row(case.name, f"{ours:.3f}", f"{theirs:.3f}", f"{ours / theirs:.2f}", label)
 
     header("Workload", "ms", "by hand, ms", "time over hand", "its setting")
-    return each(
-        (case for case in settings.chosen(SUITE) if case.name in TRIALS), measure
-    )
+    return each((case for case in settings.chosen(SUITE) if case.name in TRIALS), measure)
 
 
 def spellings(settings: Settings) -> int:
     """Each spelling's time over that of the plain product."""
     cases = dict.fromkeys([SPELLINGS[0], *settings.chosen(SPELLINGS)])
-    subjects = {
-        it.name: Subject(product(it, settings.large), *settings.flags) for it in cases
-    }
-    times = side_by_side(
-        {name: it.timer() for name, it in subjects.items()}, settings.rounds
-    )
+    subjects = {it.name: Subject(product(it, settings.large), *settings.flags) for it in cases}
+    times = side_by_side({name: it.timer() for name, it in subjects.items()}, settings.rounds)
     header("Spelling", "ms", "time over plain", "variants")
     for name, time in times.items():
-        row(
-            name,
-            f"{time:.2f}",
-            f"{time / times['plain']:.2f}",
-            ", ".join(subjects[name].variants),
-        )
+        row(name, f"{time:.2f}", f"{time / times['plain']:.2f}", ", ".join(subjects[name].variants))
     return 0
 
 
 def guarded_stencil(settings: Settings) -> int:
-    subjects = {
-        it: Subject(checkerboard(it), *settings.flags) for it in ("by_rules", "scalar")
-    }
+    subjects = {it: Subject(checkerboard(it), *settings.flags) for it in ("by_rules", "scalar")}
     timers = {name: subject.timer() for name, subject in subjects.items()}
     ours, scalar = side_by_side(timers, settings.rounds).values()
     header("Workload", "ms", "with `vector = false`, ms", "time over that")
@@ -132,16 +113,9 @@ def for_a_gpu(command: str, case: Case, settings: Settings, *arguments: str) -> 
 def planned(case: Case, settings: Settings) -> list[tuple[str, Any]]:
     """Each stage's label, and the variant that it would run at the GPU's sizes."""
     inputs = (f"--input={text}" for text in case.gpu.split())
-    plan = for_a_gpu(
-        "run", case, settings, "--kernel", case.kernel, *inputs, "--dry-run", "--json"
-    )
+    plan = for_a_gpu("run", case, settings, "--kernel", case.kernel, *inputs, "--dry-run", "--json")
     stages = json.loads(plan)["stages"]
-    return [
-        (stage["label"], it)
-        for stage in stages
-        for it in stage["variants"]
-        if it["runs"]
-    ]
+    return [(stage["label"], it) for stage in stages for it in stage["variants"] if it["runs"]]
 
 
 def launches(settings: Settings) -> int:
@@ -155,14 +129,7 @@ def launches(settings: Settings) -> int:
             if dispatches := variant["launches"]:
                 local = max(launch["local_bytes"] for launch in dispatches)
                 groups = ", then ".join(map(describe, dispatches))
-                row(
-                    case.name,
-                    label,
-                    variant["name"],
-                    groups,
-                    local,
-                    variant["scratch_bytes"],
-                )
+                row(case.name, label, variant["name"], groups, local, variant["scratch_bytes"])
 
     header("Workload", "stage", "variant", "groups", "local bytes", "scratch bytes")
     return each(settings.chosen(SUITE + SPELLINGS), measure)
@@ -175,9 +142,7 @@ def instructions(settings: Settings) -> int:
     def measure(case: Case) -> None:
         key = case.source, case.flags
         if key not in built:
-            parts = re.split(
-                r"(?m)^// Function: (\w+)$", for_a_gpu("build", case, settings)
-            )
+            parts = re.split(r"(?m)^// Function: (\w+)$", for_a_gpu("build", case, settings))
             built[key] = dict(zip(parts[1::2], parts[2::2], strict=True))
         for _, variant in planned(case, settings):
             for launch in variant["launches"]:
