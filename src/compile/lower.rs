@@ -255,6 +255,10 @@ impl Finisher<'_> {
         let extensions =
             self.kernels[first..].iter().flat_map(Kernel::extensions).unique().collect_vec();
         let demands = self.kernels[first..].iter().flat_map(|it| it.demands().needs(self.profile));
+        let mut options = DriverOption::for_kernels(self.float, &extensions);
+        if self.kernels[first..].iter().any(Kernel::has_dot_products) {
+            DriverOption::allow_dot_products(&mut options, self.profile.target());
+        }
         Variant {
             name,
             conditions: essential(conditions),
@@ -264,7 +268,7 @@ impl Finisher<'_> {
                 .chain(demands)
                 .unique()
                 .collect(),
-            options: DriverOption::for_kernels(self.float, &extensions),
+            options,
             scratch: scratch.into_iter().map(|it| it.in_buffer(Lifetime::Variant)).collect(),
             dispatches,
         }

@@ -207,6 +207,13 @@ impl<'f> Builder<'f> {
         self.compute(self.ty(if_true), Op::Select { condition, if_true, if_false })
     }
 
+    /// An [`Op::Dot`] that adds to nothing. Legalising joins it to the sum that it feeds.
+    pub fn dot(&mut self, words: [Value; 2], signed: [bool; 2]) -> Value {
+        let ty = self.ty(words[0]).with_scalar(Scalar::I32);
+        let addend = self.zero(ty);
+        self.compute(ty, Op::Dot { words, signed, addend })
+    }
+
     /// Converts each lane, if it is not of that type already.
     pub fn convert(&mut self, value: Value, to: Scalar) -> Value {
         let from = self.ty(value);

@@ -41,6 +41,14 @@ pub enum Op {
         if_true: Value,
         if_false: Value,
     },
+    /// The `i32` `addend` plus the four products of the bytes of two `u32`s, for each lane. It wraps,
+    /// and never saturates.
+    Dot {
+        words: [Value; 2],
+        /// Whether the bytes of each word are `i8`s, rather than `u8`s.
+        signed: [bool; 2],
+        addend: Value,
+    },
     /// The language's `as`.
     Convert(Value),
     /// The same bytes as another type of the same size. Neither is `bool`.

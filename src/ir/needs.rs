@@ -95,6 +95,10 @@ impl Kernel {
         })
     }
 
+    pub fn has_dot_products(&self) -> bool {
+        self.function.body.walk().any(|instruction| matches!(instruction.op, Op::Dot { .. }))
+    }
+
     pub fn demands(&self) -> Demands {
         let count = |wanted: fn(&ObjectKind) -> bool| {
             self.objects().into_iter().filter(|&it| wanted(&self.function[it].kind)).count()

@@ -130,6 +130,16 @@ impl<'f> Printer<'f> {
                 let [condition, a, b] = [condition, if_true, if_false].map(|&it| self.value(it));
                 format!("{condition} ? {a} : {b}")
             }
+            Op::Dot { words, signed, addend } => {
+                let [a, b] = [0, 1].map(|side| {
+                    format!(
+                        "{} {}",
+                        if signed[side] { "i8" } else { "u8" },
+                        self.value(words[side])
+                    )
+                });
+                format!("{} + dot({a}, {b})", self.value(*addend))
+            }
             Op::Convert(a) => format!("convert {}", self.value(*a)),
             Op::Bitcast(a) => format!("bitcast {}", self.value(*a)),
             Op::Lanes(lanes) => self.lanes(lanes),

@@ -171,6 +171,11 @@ impl<'f> Verifier<'f> {
                 }
                 self.has_type(*if_true, ty).and(self.has_type(*if_false, ty))?;
             }
+            Op::Dot { words, addend, .. } => {
+                ensure!(ty.scalar == Scalar::I32, "a dot product cannot give {ty}");
+                words.iter().try_for_each(|&it| self.has_type(it, ty.with_scalar(Scalar::U32)))?;
+                self.has_type(*addend, ty)?;
+            }
             Op::Convert(a) => ensure!(type_of(a).lanes == ty.lanes, "the lanes differ in number"),
             Op::Bitcast(a) => {
                 ensure!(!is_bool && type_of(a).scalar != Scalar::Bool, "`bool` has no bits");

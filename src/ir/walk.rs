@@ -28,6 +28,7 @@ macro_rules! parts {
                 Op::Copy(a) | Op::Unary(_, a) | Op::Convert(a) | Op::Bitcast(a) => smallvec![a],
                 Op::Binary(_, a, b) | Op::Exact(_, a, b) | Op::Compare(_, a, b) => smallvec![a, b],
                 Op::Select { condition, if_true, if_false } => smallvec![condition, if_true, if_false],
+                Op::Dot { words: [a, b], addend, .. } => smallvec![a, b, addend],
                 Op::Lanes(lanes) => lanes.$iter().map(|lane| &$($mut)? lane.of).collect(),
                 Op::Extract { vector, lane } => index(lane).chain([vector]).collect(),
                 Op::Insert { vector, lane, value } => index(lane).chain([vector, value]).collect(),
@@ -166,6 +167,7 @@ impl Op {
             | Op::Exact(..)
             | Op::Compare(..)
             | Op::Select { .. }
+            | Op::Dot { .. }
             | Op::Convert(_)
             | Op::Bitcast(_)
             | Op::Lanes(_)

@@ -6,7 +6,7 @@ use super::decisions::{
     Binding, Blocks, Groups, Multiplication, Schedule, Staging, Stores, Tiling,
 };
 use super::nest::Nest;
-use crate::ir::Value;
+use crate::ir::{Op, Value};
 
 impl Schedule {
     pub fn explain(&self, nest: &Nest) -> Vec<String> {
@@ -25,6 +25,8 @@ impl Schedule {
         let temporaries = temporaries.unique().map(|name| format!("`{name}`")).join(", ");
         if !temporaries.is_empty() {
             lines.push(format!("only the iterations under way have memory for {temporaries}"));
+        if nest.body.walk().any(|instruction| matches!(instruction.op, Op::Dot { .. })) {
+            lines.push("products of bytes are summed four at a time, as dot products".into());
         }
         lines.extend(self.split.iter().map(|split| {
             let (name, shares) = (self.names(nest, split.of), split.shares.as_constant());

@@ -4,7 +4,7 @@ use ocl::ffi;
 
 use super::DeviceTest::{self, All, Any, AtLeast, Contains, Equals, HasBits, HasWord};
 use super::{DriverOption, Interface, Need, ParameterKind, Query};
-use crate::types::{FloatMode, MatrixFamily, Profile, extension};
+use crate::types::{FloatMode, MatrixFamily, Profile, Target, extension};
 
 /// What one kernel may take, on every device of a profile.
 #[derive(Clone, Copy, Debug)]
@@ -197,6 +197,28 @@ impl DriverOption {
         options.push(Self { retry_only: true, ..Self::for_source("-Drestrict=") });
         options.extend(Self::for_floats(float));
         options
+    }
+
+    /// Adds the macros by which a kernel's dot products of bytes know what the device has.
+    pub fn allow_dot_products(options: &mut Vec<Self>, target: Target) {
+        const COMPUTE_CAPABILITY_MAJOR_NV: Query = 0x4000;
+        let define = |text, when| Self { when, ..Self::for_source(text) };
+        if target == Target::Cpu {
+            // No query tells, but each of AMD's processors that has AVX-512 has VNNI.
+            let is_amd = Contains(ffi::CL_DEVICE_NAME, "AMD".into());
+            return options
+                .push(define("-DQUERN_VNNI", All(vec![is_amd, Profile::Avx512.devices()])));
+        }
+        // Drivers declare the extension's functions only for their newest language.
+        let is_new = Contains(ffi::CL_DEVICE_VERSION, "OpenCL 3.".into());
+        let has_extension = All(vec![lists("cl_khr_integer_dot_product"), is_new]);
+        for language in options.iter_mut().filter(|it| it.text.starts_with("-cl-std=")) {
+            language.when = All(vec![language.when.clone(), !has_extension.clone()]);
+        }
+        let has_dp4a =
+            vec![lists("cl_nv_device_attribute_query"), AtLeast(COMPUTE_CAPABILITY_MAJOR_NV, 7)];
+        options.push(define("-cl-std=CL3.0 -DQUERN_KHR_DOT", has_extension));
+        options.push(define("-DQUERN_DP4A", All(has_dp4a)));
     }
 
     pub fn for_floats(float: FloatMode) -> Option<Self> {

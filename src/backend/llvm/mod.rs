@@ -7,6 +7,7 @@
 
 mod body;
 mod calls;
+mod dot;
 mod freeze;
 mod handles;
 mod instructions;

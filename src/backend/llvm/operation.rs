@@ -47,6 +47,7 @@ impl<'c> Writer<'c, '_> {
                 };
                 self.select(condition, if_true, if_false, name)
             }
+            Op::Dot { words, signed, addend } => self.dot(words, signed, addend, name),
             Op::Convert(a) => {
                 let opcode = conversion(self.function.ty(a).scalar, ty.scalar);
                 builder.build_cast(opcode, self.value(a)?, self.ty(ty), name)
@@ -190,7 +191,7 @@ impl<'c> Writer<'c, '_> {
         }
     }
 
-    fn number(&self, lane: u8) -> IntValue<'c> {
+    pub fn number(&self, lane: u8) -> IntValue<'c> {
         self.context.i32_type().const_int(lane.into(), false)
     }
 }

@@ -4,6 +4,7 @@
 //! and tables within its own body, so it builds alone as well as with the rest.
 
 mod body;
+mod dot;
 mod lanes;
 mod literal;
 mod masks;
@@ -58,6 +59,7 @@ fn write_kernel(out: &mut String, kernel: &Kernel, float: FloatMode) -> fmt::Res
         out.write_str(STREAM)?;
     }
     matrix::write_preamble(out, function)?;
+    dot::define_all(out, function)?;
     if let Some(bits) = kernel.register_bits {
         writeln!(out, "#ifdef __clang__\n__attribute__((min_vector_width({bits})))\n#endif")?;
     }

@@ -4,6 +4,7 @@
 //! result nor the overload that a call chooses.
 
 use super::body::Writer;
+use super::dot::Dot;
 use super::lanes::{self, Part};
 use super::literal;
 use super::masks::is_mask;
@@ -44,6 +45,13 @@ impl Writer<'_> {
                 narrowed(
                     condition.choose(self.take_as(if_true, ty), self.take_as(if_false, ty)),
                     ty,
+                )
+            }
+            Op::Dot { words: [a, b], signed, addend } => {
+                let operands = if signed[0] { [b, a, addend] } else { [a, b, addend] };
+                Expr::Call(
+                    Dot::new(ty.lanes, signed).name(),
+                    operands.map(|it| self.take(it)).into(),
                 )
             }
             Op::Convert(a) | Op::Bitcast(a) => {

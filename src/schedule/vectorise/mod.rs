@@ -290,6 +290,7 @@ pub fn is_lanewise(function: &Function, instruction: &Instruction) -> bool {
         | Op::Exact(..)
         | Op::Compare(..)
         | Op::Select { .. }
+        | Op::Dot { .. }
         | Op::Convert(_) => true,
         Op::Bitcast(value) => instruction.result.map(lanes) == Some(lanes(*value)),
         Op::Builtin(builtin, operands) => {

@@ -1,4 +1,4 @@
-//! Joins each float product to the sum or difference that it feeds.
+//! Joins each float product, and each dot product, to the sum or difference that it feeds.
 //!
 //! Left to themselves, drivers fuse only within one expression of OpenCL C, and never from SPIR-V.
 
@@ -9,8 +9,7 @@ use super::{compute, replace};
 use crate::ir::{BinaryOp, Function, Op, UnaryOp};
 
 pub fn contract(function: &mut Function) {
-    let mut uses = vec![0; function.values().len()];
-    function.body.uses().for_each(|value| uses[value.index()] += 1);
+    let uses = count_uses(function);
     // A product that something else needs must be rounded anyway, and the author's own `let` is
     // kept, as it is in C.
     let mut products = HashMap::default();
@@ -31,4 +30,34 @@ pub fn contract(function: &mut Function) {
         Some(compute(b, "mad", &arguments))
     });
     tidy(function);
+}
+
+/// No driver can see into a dot product, which is a built-in or assembly.
+pub fn contract_dots(function: &mut Function) {
+    if !function.body.walk().any(|instruction| matches!(instruction.op, Op::Dot { .. })) {
+        return;
+    }
+    let (uses, mut dots) = (count_uses(function), HashMap::default());
+    replace(function, |b, op, result| match *op {
+        Op::Dot { words, signed, addend } => {
+            if uses[result.index()] == 1 && b.as_integer(addend) == Some(0) {
+                dots.insert(result, (words, signed));
+            }
+            None
+        }
+        Op::Binary(BinaryOp::Add, left, right) => {
+            let either = [(right, left), (left, right)].into_iter();
+            let mut found = either.filter_map(|(dot, addend)| Some((*dots.get(&dot)?, addend)));
+            let ((words, signed), addend) = found.next()?;
+            Some(b.compute(b.ty(result), Op::Dot { words, signed, addend }))
+        }
+        _ => None,
+    });
+    tidy(function);
+}
+
+fn count_uses(function: &Function) -> Vec<u32> {
+    let mut uses = vec![0; function.values().len()];
+    function.body.uses().for_each(|value| uses[value.index()] += 1);
+    uses
 }

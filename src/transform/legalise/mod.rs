@@ -38,6 +38,7 @@ pub fn legalise(kernel: &mut Kernel, float: FloatMode) {
     operations::lower(function, float);
     storage::lower(function);
     tidy::tidy(function);
+    contract::contract_dots(function);
     if float != FloatMode::Strict {
         contract::contract(function);
     }
