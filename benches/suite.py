@@ -10,6 +10,7 @@ and compilation excluded. TF32 is off. Every result is compared with one in floa
 import argparse
 import sys
 
+from comparison.blocks import BLOCKS
 from comparison.spellings import SPELLINGS
 from comparison.suite import SUITE, Settings
 from comparison.suite_tables import TABLES
@@ -31,7 +32,7 @@ def main() -> None:
     parser.add_argument("--compile", action="store_true", help="also time torch.compile")
     parser.add_argument("--profile", help="by default the device's, or nvidia where none is used")
     options, flags = parser.parse_known_args()
-    workloads = {name for case in SUITE + SPELLINGS for name in (case.name, case.group)}
+    workloads = {name for case in SUITE + SPELLINGS + BLOCKS for name in (case.name, case.group)}
     for chosen, known in ((options.tables, set(TABLES)), (options.only or [], workloads)):
         if unknown := set(chosen) - known:
             parser.error(

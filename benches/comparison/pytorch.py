@@ -3,6 +3,7 @@
 import ctypes
 import tempfile
 from collections.abc import Callable
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from .blocks import RECORD_BYTES
 from .quern import bench, quern
 from .suite import Case
 from .timing import Timer, timer
@@ -83,6 +85,29 @@ def matvec_q4(scales: Tensor, nibbles: Tensor, x: Tensor) -> Tensor:
     return (weights * scales[..., None].to(x.dtype) * x.view(-1, 32)).sum((1, 2))
 
 
+def unpacked(scales: Tensor, codes: Tensor) -> Tensor:
+    """Blocks of 16 pairs of nibbles, or of 32 bytes, as rows of float64."""
+    if codes.shape[-1] == 16:
+        codes = torch.cat([codes & 15, codes >> 4], -1).to(torch.int8) - 8
+    return (codes.view(torch.int8) * scales[..., None].double()).flatten(-2)
+
+
+def by_blocks(*inputs: Tensor) -> Tensor:
+    """Any kernel of `blocks.qn`. Each side is floats, records, or scales and then codes."""
+    sides, rest = [], list(inputs)
+    while rest:
+        first = rest.pop(0)
+        if first.dtype == torch.uint8:
+            scales = first[..., :2].contiguous().view(torch.float16)[..., 0]
+            sides.append(unpacked(scales, first[..., 2:]))
+        elif rest and not rest[0].is_floating_point():
+            sides.append(unpacked(first, rest.pop(0).view(*first.shape, -1)))
+        else:
+            sides.append(first)
+    w, x = sides
+    return x @ w.T
+
+
 PEERS: dict[str, Callable[..., Tensor]] = {
     "saxpy": lambda a, u, v: torch.add(v, u, alpha=a),
     "gelu": lambda x: functional.gelu(x, approximate="tanh"),
@@ -122,11 +147,13 @@ EXACT: dict[str, Callable[..., Tensor]] = {
 
 
 def random(text: str) -> Tensor:
-    """An `i32` tensor holds indices, up to its own length."""
+    """An `i32` tensor holds indices, up to its own length. Bytes in rows of 18 or 34 are records."""
     *extents, element = text.split("x")
     if not extents:
         return float(text)
     shape = [int(extent) for extent in extents]
+    if element == "bf16":
+        return torch.randn(shape, device=DEVICE).bfloat16().float()
     if element in ("f16", "f32"):
         values = torch.randn(shape, device=DEVICE)
         return values.half() if element == "f16" else values
@@ -135,7 +162,10 @@ def random(text: str) -> Tensor:
         "i8": (torch.int8, -128, 128),
         "i32": (torch.int32, 0, shape[0]),
     }[element]
-    return torch.randint(low, high, shape, dtype=dtype, device=DEVICE)
+    values = torch.randint(low, high, shape, dtype=dtype, device=DEVICE)
+    if element == "u8" and shape[-1] in RECORD_BYTES.values():
+        values[..., :2] = torch.randn([*shape[:-1], 1], device=DEVICE).half().view(dtype)
+    return values
 
 
 class Problem:
@@ -143,11 +173,13 @@ class Problem:
 
     def __init__(self, case: Case, large: bool) -> None:
         self.case = case
-        self.inputs = [random(text) for text in (case.gpu if large or ON_GPU else case.cpu).split()]
+        self.texts = (case.gpu if large or ON_GPU else case.cpu).split()
+        self.inputs = [random(text) for text in self.texts]
         wide = (
             x.double() if torch.is_tensor(x) and x.is_floating_point() else x for x in self.inputs
         )
-        self.expected = EXACT.get(case.kernel, PEERS[case.kernel])(*wide).double()
+        exact = by_blocks if case.group == "blocks" else (PEERS | EXACT)[case.kernel]
+        self.expected = exact(*wide).double()
         self.temporary = tempfile.TemporaryDirectory()
         self.variants: list[str] = []
         """Those that Quern's stages ran as, once it has been timed."""
@@ -155,6 +187,12 @@ class Problem:
     @property
     def arrays(self) -> list[Array]:
         return [x.cpu().numpy() for x in self.inputs if torch.is_tensor(x)]
+
+    @property
+    def bytes(self) -> int:
+        """Of the inputs, on the device."""
+        tensors = (text.split("x") for text in self.texts if "x" in text)
+        return sum(prod(map(int, it[:-1])) * int(it[-1].lstrip("bfiu")) // 8 for it in tensors)
 
     def verify(self, result: Array, who: str) -> None:
         """Nothing is timed until its answer is right."""

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from . import machine_code
+from .blocks import BLOCKS, RECORD_BYTES
 from .quern import Subject, quern
 from .report import header, row
 from .spellings import SPELLINGS, checkerboard, product
@@ -80,6 +81,26 @@ def against_hand(settings: Settings) -> int:
 
     header("Workload", "ms", "by hand, ms", "time over hand", "its setting")
     return each((case for case in settings.chosen(SUITE) if case.name in TRIALS), measure)
+
+
+def blocks(settings: Settings) -> int:
+    """The rates of narrow products, with that of `matvec` timed in the same turns."""
+    from .pytorch import Problem
+
+    cases = [it for it in SUITE if it.name == "matvec"] + settings.chosen(BLOCKS)
+    problems = {case.name: Problem(case, settings.large) for case in cases}
+    # NumPy has no `bf16`, so those come as `f32`.
+    timers = {name: it.quern_timer([*settings.flags, "--cast"]) for name, it in problems.items()}
+    times = side_by_side(timers, settings.rounds)
+    rates = {name: it.bytes / times[name] / 1e6 for name, it in problems.items()}
+    header("Workload", "ms", "GB/s", "over `matvec`", "G products/s", "variants")
+    for name, problem in problems.items():
+        x = problem.inputs[-1]
+        depth = 32 * x.shape[-2] if x.shape[-1] == RECORD_BYTES["q8"] else x.shape[-1]
+        products = problem.expected.numel() * depth / times[name] / 1e6
+        numbers = times[name], rates[name], rates[name] / rates["matvec"], products
+        row(name, *(f"{number:.2f}" for number in numbers), ", ".join(problem.variants))
+    return 0
 
 
 def spellings(settings: Settings) -> int:
@@ -156,6 +177,7 @@ def instructions(settings: Settings) -> int:
 TABLES = {
     "pytorch": against_pytorch,
     "hand": against_hand,
+    "blocks": blocks,
     "spellings": spellings,
     "checkerboard": guarded_stencil,
     "launches": launches,

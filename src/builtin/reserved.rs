@@ -37,7 +37,7 @@ static PREFIXES: Words = Words::new(|| {
     _ cl_ CL_ cles_ clk_ CLK_ FLT_ DBL_ HALF_ FP_ M_PI M_LN M_LOG M_SQRT M_1_ M_2_ ATOMIC_ atomic_
     memory_order memory_scope as_ convert_ vload vstore get_kernel_ get_pipe_ reserve_read_
     reserve_write_ commit_read_ commit_write_ work_group_ sub_group_ intel_ amd_ arm_ qcom_ POCL_
-    LLVM_ CLANG_ QUERN_",
+    LLVM_ CLANG_ QUERN_ quern_dot_",
     )
 });
 

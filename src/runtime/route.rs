@@ -40,7 +40,10 @@ impl Loaded {
             Via::Source => Vec::new(),
             Via::Best => {
                 let binary = self.build.binary_of(function, &info.driver()).map(|_| Route::Binary);
-                binary.into_iter().chain(self.spirv_of(function).map(|_| Route::Spirv)).collect()
+                let needs_source =
+                    options.iter().any(|it| it.is_shortcut() && info.passes(&it.when));
+                let spirv = self.spirv_of(function).ok().filter(|_| !needs_source);
+                binary.into_iter().chain(spirv.map(|_| Route::Spirv)).collect()
             }
         };
         routes.push(Route::Source);

@@ -73,6 +73,9 @@ pub struct Blocks {
     pub is_rotated: bool,
     /// Whether the columns of a tile are loaded as rows, and transposed in registers.
     pub transposes: bool,
+    /// Whether each lane has a record of its own. The copies of a tile then take turns at each step
+    /// through it.
+    pub has_records: bool,
     /// The iterations of a tile's innermost loop in one step, where that is more than one.
     pub depth: Option<u32>,
     /// Whether inner loops that go through memory in order together become one.

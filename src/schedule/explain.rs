@@ -25,6 +25,7 @@ impl Schedule {
         let temporaries = temporaries.unique().map(|name| format!("`{name}`")).join(", ");
         if !temporaries.is_empty() {
             lines.push(format!("only the iterations under way have memory for {temporaries}"));
+        }
         if nest.body.walk().any(|instruction| matches!(instruction.op, Op::Dot { .. })) {
             lines.push("products of bytes are summed four at a time, as dot products".into());
         }
@@ -58,6 +59,11 @@ impl Schedule {
         lines.extend(self.inner.iter().map(|it| {
             format!("the inner loop over {} takes {}", self.names(nest, it.of), step(it))
         }));
+        if blocks.has_records {
+            lines.push(
+                "each lane loads its bytes 16 at a time, and unpacks them in registers".into(),
+            );
+        }
         if blocks.transposes {
             lines.push("columns are loaded as rows and transposed in registers".into());
         }

@@ -23,6 +23,8 @@ pub struct Hardware {
     pub cache_bytes: u32,
     /// Whether even a plain stream of 32-bit elements gains from wide loads.
     pub needs_wide_loads: bool,
+    /// Whether the instruction for dot products takes only an unsigned word and a signed one.
+    pub dots_mix_signs: bool,
     /// Whether 32-bit offsets save registers and instructions.
     pub has_narrow_offsets: bool,
     /// Those that some devices of the family have.
@@ -41,6 +43,7 @@ const CPU: Hardware = Hardware {
     local_bytes: 0,
     cache_bytes: 160 << 10,
     needs_wide_loads: false,
+    dots_mix_signs: false,
     has_narrow_offsets: false,
     matrix_units: &[],
 };
@@ -56,6 +59,7 @@ const GPU: Hardware = Hardware {
     local_bytes: 32 << 10,
     cache_bytes: 0,
     needs_wide_loads: false,
+    dots_mix_signs: false,
     has_narrow_offsets: true,
     matrix_units: &[],
 };
@@ -81,6 +85,7 @@ impl Hardware {
             Profile::Avx512 => Self {
                 accumulator_bytes: 24 * 64,
                 register_bits: Some(512),
+                dots_mix_signs: true,
                 cache_bytes: 512 << 10,
                 ..CPU
             },

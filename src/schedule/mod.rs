@@ -10,6 +10,7 @@
 
 mod apply;
 mod branches;
+mod bytes;
 mod decisions;
 mod explain;
 mod fold;

@@ -221,6 +221,11 @@ impl DriverOption {
         options.push(define("-DQUERN_DP4A", All(has_dp4a)));
     }
 
+    /// Whether it lets OpenCL C use an instruction that SPIR-V cannot name.
+    pub fn is_shortcut(&self) -> bool {
+        self.text.contains("-DQUERN_")
+    }
+
     pub fn for_floats(float: FloatMode) -> Option<Self> {
         let (text, when) = match float {
             FloatMode::Strict => (

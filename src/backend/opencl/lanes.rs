@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::syntax::Expr;
 use crate::ir::{Function, Lane, Value};
-use crate::types::Type;
+use crate::types::{Scalar, Type};
 
 /// Some lanes of one value, which C can name together.
 pub struct Part {
@@ -45,4 +45,27 @@ pub fn swizzle(value: Expr, lanes: u8, indices: &[u8]) -> Expr {
         _ => format!("s{:x}", indices.iter().format("")),
     };
     Expr::Swizzle(value.into(), name)
+}
+
+/// Of `(a.even, b.even)`, clang makes three instructions where one does.
+pub const UNZIPS: &str = "\
+#ifdef __clang__
+#define QUERN_EVEN(a, b) __builtin_shufflevector(a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30)
+#define QUERN_ODD(a, b) __builtin_shufflevector(a, b, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31)
+#else
+#define QUERN_EVEN(a, b) ((uint16)((a).even, (b).even))
+#define QUERN_ODD(a, b) ((uint16)((a).odd, (b).odd))
+#endif
+";
+
+/// The macro of [`UNZIPS`] that gives these lanes, and its arguments.
+pub fn unzip(function: &Function, lanes: &[Lane]) -> Option<(&'static str, [Value; 2])> {
+    let [first, .., last] = lanes else { return None };
+    let (pair, words) = ([first.of, last.of], Type::new(Scalar::U32, 16));
+    let every_other = |of| (first.index..16).step_by(2).map(move |index| Lane { of, index });
+    let name = ["QUERN_EVEN", "QUERN_ODD"].get(usize::from(first.index))?;
+    let is_unzip = first.of != last.of
+        && pair.iter().all(|&it| function.ty(it) == words)
+        && lanes.iter().copied().eq(pair.into_iter().flat_map(every_other));
+    is_unzip.then_some((name, pair))
 }

@@ -59,6 +59,10 @@ fn write_kernel(out: &mut String, kernel: &Kernel, float: FloatMode) -> fmt::Res
         out.write_str(STREAM)?;
     }
     matrix::write_preamble(out, function)?;
+    let unzips = |op: &Op| matches!(op, Op::Lanes(all) if lanes::unzip(function, all).is_some());
+    if function.body.walk().any(|instruction| unzips(&instruction.op)) {
+        out.write_str(lanes::UNZIPS)?;
+    }
     dot::define_all(out, function)?;
     if let Some(bits) = kernel.register_bits {
         writeln!(out, "#ifdef __clang__\n__attribute__((min_vector_width({bits})))\n#endif")?;

@@ -127,6 +127,9 @@ impl Writer<'_> {
 
     fn lanes(&mut self, lanes: &[Lane], result: Value) -> Expr {
         let ty = self.c_type(result);
+        if let Some((name, pair)) = lanes::unzip(self.function, lanes) {
+            return Expr::Call(name.into(), pair.map(|it| self.take(it)).into());
+        }
         let parts = lanes::parts(self.function, lanes);
         let is_whole = matches!(&parts[..], [only] if only.indices.len() == lanes.len());
         // Clang crashes on a constant vector in a literal that goes on with a lane of another.

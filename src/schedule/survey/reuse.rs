@@ -146,6 +146,8 @@ impl<'n> Movables<'n> {
             let reads = matches!(&instruction.op, Op::Load(access) if !self.written.contains(&access.object));
             if let Some(result) = instruction.result
                 && (reads || instruction.op.is_pure())
+                // It costs less than the load that would replace it.
+                && !matches!(instruction.op, Op::Dot { .. })
                 && instruction.uses().all(|value| !self.fixed.contains(&value))
                 && (!is_ragged || self.definitions.is_harmless_over(function, instruction, &around))
             {

@@ -1,11 +1,12 @@
 //! How often code is expected to run, for comparing schedules.
 
-use crate::ir::{Block, For, Function, Instruction, Op};
+use crate::ir::{Block, For, ForKind, Function, Instruction, Op};
 
 const UNKNOWN_TRIPS: u32 = 64;
 
 pub fn trips_of(function: &Function, repeat: &For) -> f64 {
-    function.trip_count(repeat).unwrap_or(UNKNOWN_TRIPS).into()
+    let guess = if repeat.kind == ForKind::Short { 1 } else { UNKNOWN_TRIPS };
+    function.trip_count(repeat).unwrap_or(guess).into()
 }
 
 /// How often an operation runs its blocks.

@@ -46,17 +46,26 @@ impl Run {
         Access { skip, ..self.start.clone() }
     }
 
-    fn load(&self, builder: &mut Builder, ty: Type) -> Vec<Value> {
+    fn load_pieces(&self, builder: &mut Builder, ty: Type) -> Vec<Value> {
         let load = |&skip| builder.compute(ty.with_lanes(self.width), Op::Load(self.piece(skip)));
-        let pieces = self.pieces.iter().map(load).collect_vec();
+        self.pieces.iter().map(load).collect()
+    }
+
+    /// A word for each lane, if each value fills one.
+    fn load_words(&self, builder: &mut Builder, ty: Type) -> Option<Value> {
+        let word = Type::new(self.word.filter(|_| !self.keeps_order)?, self.width / ty.lanes);
+        let pieces = self.load_pieces(builder, ty).into_iter();
+        let parts = pieces.map(|piece| builder.bitcast(piece, word)).collect_vec();
+        Some(words::concatenate(builder, &parts))
+    }
+
+    fn load(&self, builder: &mut Builder, ty: Type) -> Vec<Value> {
+        if let Some(all) = self.load_words(builder, ty) {
+            return words::split(builder, all, ty);
+        }
+        let pieces = self.load_pieces(builder, ty);
         if self.keeps_order {
             return pieces;
-        }
-        if let Some(word) = self.word {
-            let as_words = |&piece| builder.bitcast(piece, Type::new(word, self.width / ty.lanes));
-            let parts = pieces.iter().map(as_words).collect_vec();
-            let all = builder.concatenate(&parts);
-            return words::split(builder, all, ty);
         }
         let find = |position: u8| {
             let piece = usize::from(position / self.width);
@@ -119,6 +128,11 @@ impl Vectoriser<'_, '_> {
             return self.load_own(instruction, access);
         }
         let ty = self.builder.ty(instruction.result.expect("a load has a result"));
+        if let Some(all) = self.load_words(instruction, access, ty) {
+            self.words.extend(instruction.result.map(|result| (result, all.clone())));
+            let split = |word| words::split(self.builder, word, ty.with_lanes(4));
+            return all.into_iter().flat_map(split).collect();
+        }
         let Some(stride) = self.run_stride(&instruction.op, access, ty) else {
             return self.gather(instruction);
         };
@@ -128,6 +142,25 @@ impl Vectoriser<'_, '_> {
         self.whole_or_by_lane(instruction, |this| {
             this.run(access, ty, stride).load(this.builder, ty)
         })
+    }
+
+    /// A vector of bytes as components of four. Where the lanes' vectors lie apart, each is loaded
+    /// whole, and they are transposed.
+    fn load_words(&mut self, load: &Instruction, access: &Access, ty: Type) -> Option<Vec<Value>> {
+        let is_words = matches!(ty.scalar, Scalar::I8 | Scalar::U8) && ty.lanes.is_multiple_of(4);
+        if !is_words || self.mask.is_some() || self.keeps_order || load.op.can_fault(self.builder) {
+            return None;
+        }
+        if let Some(stride) = self.run_stride(&load.op, access, ty) {
+            return self.run(access, ty, stride).load_words(self.builder, ty).map(|all| vec![all]);
+        }
+        let rows = (0..self.lanes).map(|lane| {
+            let place = self.access_in_lane(access, lane);
+            let bytes = self.builder.compute(ty, Op::Load(place));
+            self.builder.bitcast(bytes, Type::new(Scalar::U32, ty.lanes / 4))
+        });
+        let rows = rows.collect_vec();
+        Some(words::transpose(self.builder, &rows))
     }
 
     pub(super) fn store(&mut self, instruction: &Instruction, access: &Access, value: Value) {

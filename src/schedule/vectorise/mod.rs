@@ -90,6 +90,7 @@ pub fn vectorise(
             values: HashMap::default(),
             objects: accumulators.iter().map(|&(scalar, wide)| (scalar, vec![wide])).collect(),
             in_memory: HashMap::default(),
+            words: HashMap::default(),
             mask: None,
             leavers: None,
         };
@@ -109,6 +110,8 @@ struct Vectoriser<'a, 'f> {
     objects: HashMap<Object, Vec<Object>>,
     /// Where the lanes of a value can be read again one by one, which costs less than extracting them.
     in_memory: HashMap<Value, Access>,
+    /// Vectors of bytes as they were loaded: a component for each four.
+    words: HashMap<Value, Vec<Value>>,
     /// The active lanes, unless all are. Only code that is harmless runs when none is.
     mask: Option<Value>,
     /// Present within a loop that lanes leave at different times.
@@ -171,6 +174,9 @@ impl Vectoriser<'_, '_> {
     /// A bitcast that changes the number of lanes.
     fn repack(&mut self, instruction: &Instruction, value: Value) -> Vec<Value> {
         let to = self.builder.ty(instruction.result.expect("a bitcast has a result"));
+        if let Some(words) = self.words.get(&value).filter(|_| to.scalar.size() == 4) {
+            return words.iter().map(|&it| self.builder.reinterpret(it, to.scalar)).collect();
+        }
         let (from, components) = (self.builder.ty(value), self.components(value));
         match (from.is_vector(), to.is_vector()) {
             (false, _) if words::word_for(to).is_some() => {

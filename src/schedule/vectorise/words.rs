@@ -1,7 +1,9 @@
 //! Moves between components and the words that hold them side by side, with shifts, which CPUs do
 //! far faster than shuffles of bytes.
 
-use crate::ir::{BinaryOp, Builder, Value};
+use itertools::Itertools;
+
+use crate::ir::{BinaryOp, Builder, Lane, Value};
 use crate::types::{Scalar, Type};
 
 /// The unsigned type that a small vector fills exactly, if there is one.
@@ -35,4 +37,43 @@ pub fn join(builder: &mut Builder, components: &[Value], word: Scalar) -> Value 
         builder.binary(BinaryOp::Or, words, shifted)
     });
     builder.reinterpret(words, word)
+}
+
+/// Joins vectors two at a time, as machines do.
+pub fn concatenate(builder: &mut Builder, parts: &[Value]) -> Value {
+    if parts.len() <= 2 || !builder.ty(parts[0]).is_vector() {
+        return builder.concatenate(parts);
+    }
+    let (low, high) = parts.split_at(parts.len() / 2);
+    let halves = [low, high].map(|half| concatenate(builder, half));
+    builder.concatenate(&halves)
+}
+
+/// The columns of some rows. Both counts are powers of two.
+pub fn transpose(builder: &mut Builder, rows: &[Value]) -> Vec<Value> {
+    let width = builder.ty(rows[0]).lanes;
+    if rows.len() < width.into() {
+        return (0..width)
+            .map(|index| builder.lanes(rows.iter().map(|&of| Lane { of, index })))
+            .collect();
+    }
+    let in_order = rows.chunks(rows.len() / usize::from(width)).map(|it| concatenate(builder, it));
+    let in_order = in_order.collect();
+    deinterleave(builder, in_order)
+}
+
+/// Deals the lanes of some vectors out among as many others.
+fn deinterleave(builder: &mut Builder, vectors: Vec<Value>) -> Vec<Value> {
+    if vectors.len() == 1 {
+        return vectors;
+    }
+    let lanes = builder.ty(vectors[0]).lanes;
+    let [even, odd] = [0, 1].map(|first| {
+        let every_other =
+            |&of: &Value| (first..lanes).step_by(2).map(move |index| Lane { of, index });
+        let halves = vectors.chunks(2).map(|pair| builder.lanes(pair.iter().flat_map(every_other)));
+        let halves = halves.collect();
+        deinterleave(builder, halves)
+    });
+    even.into_iter().interleave(odd).collect()
 }

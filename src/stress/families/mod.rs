@@ -4,6 +4,7 @@
 //! bounds its terms and their count so that no sum reaches 2²⁴. NaN and infinities spoil the same
 //! sums whatever the order. `f16` is only stored and converted, which every device can do.
 
+mod bytes;
 mod contraction;
 mod control;
 mod convolution;
@@ -26,8 +27,9 @@ use sketch::Sketch;
 type Family = fn(&mut Sketch) -> String;
 
 /// Each family, and how often it comes up.
-const FAMILIES: [(Family, usize); 12] = [
+const FAMILIES: [(Family, usize); 13] = [
     (contraction::write, 7),
+    (bytes::write, 3),
     (convolution::write, 3),
     (matrices::write, 3),
     (rows::write, 6),

@@ -125,6 +125,10 @@ impl<'s, 'w> Sketch<'s, 'w> {
         self.parameters.push(declaration);
     }
 
+    pub fn before(&mut self, statements: &str) {
+        self.before += statements;
+    }
+
     pub fn scratch(&mut self, name: &str, ty: Type, axes: &[&Axis]) {
         self.before += &format!("scratch {};\n", declaration(name, ty, axes));
     }

@@ -3,6 +3,7 @@
 mod elementary;
 mod hoist;
 mod interior;
+mod interleave;
 mod nontemporal;
 mod strip;
 mod transpose;
@@ -16,19 +17,22 @@ use std::mem;
 use itertools::Itertools;
 
 use super::{digits, when_live};
-use crate::ir::{BinaryOp, Block, Builder, Function, Kernel, Op, Trace, Value};
+use crate::ir::{
+    BinaryOp, Block, Builder, For, ForKind, Function, Instruction, Kernel, Op, Trace, Value,
+};
 use crate::schedule::decisions::{Blocks, Schedule, Stores, Tiling};
 use crate::schedule::nest::{Axis, Nest};
 use crate::schedule::{Dispatch, product};
+use crate::transform::accumulate::{Partial, accumulators, open_reductions};
 use crate::transform::simplify;
 use crate::types::Type;
-use strip::strip;
+use strip::{Shares, Step, strip, whole_steps};
 
 pub fn bind(mut nest: Nest, schedule: &Schedule, how: &Blocks, trace: Trace) -> Dispatch {
     let vector = schedule.axes.iter().find(|tiling| tiling.lanes > 1);
     if how.is_polished && vector.is_none() {
         nest.run(trace, "vectorise", |nest| {
-            nest.rebuild(|builder, body| _ = tile_inner_loops(builder, body, &schedule.inner));
+            nest.rebuild(|builder, body| _ = tile_inner_loops(builder, body, &schedule.inner, &[]));
         });
     }
     let mut grid = nest.axes.iter().cloned().zip(&schedule.axes).collect_vec();
@@ -52,8 +56,12 @@ pub fn bind(mut nest: Nest, schedule: &Schedule, how: &Blocks, trace: Trace) -> 
             let (_, bounds) =
                 blocks.iter().find(|(index, _)| *index == axis.index).expect("it has a block");
             let repeat = axis.repeat(*bounds, body);
-            body = builder
-                .block(|builder| strip(builder, repeat, tiling.into(), axis.start == 0.into()));
+            let (step, aligned) = (Step::from(tiling), axis.start == 0.into());
+            body =
+                builder.block(|builder| match step.size() > 1 && tiling.granule == step.size() {
+                    true => whole_steps(builder, repeat, step, aligned),
+                    false => strip(builder, repeat, step, aligned, &[]),
+                });
         }
         for (_, [_, end]) in &mut blocks {
             *end = builder.exact_by(BinaryOp::Sub, *end, 1);
@@ -71,20 +79,41 @@ pub fn bind(mut nest: Nest, schedule: &Schedule, how: &Blocks, trace: Trace) -> 
     }
 }
 
-/// Appends a block with each loop that has a tiling in strips, and gives its result.
-fn tile_inner_loops(builder: &mut Builder, block: Block, tilings: &[Tiling]) -> Option<Value> {
+/// Appends a block with each loop that has a tiling in strips, and gives its result. `held` are the
+/// shares that the ranges around it keep.
+fn tile_inner_loops(
+    builder: &mut Builder,
+    block: Block,
+    tilings: &[Tiling],
+    held: &[Shares],
+) -> Option<Value> {
+    let tiling_of = |repeat: &For| tilings.iter().find(|tiling| tiling.of == repeat.index);
     for mut instruction in block.instructions {
         builder.span = instruction.span;
-        if let Op::For(repeat) = &instruction.op
-            && let Some(tiling) = tilings.iter().find(|tiling| tiling.of == repeat.index)
-        {
-            let aligned = builder.as_integer(repeat.start) == Some(0);
-            strip(builder, repeat.clone(), tiling.into(), aligned);
-            continue;
+        let mut all = held.to_vec();
+        if let Op::For(repeat) = &instruction.op {
+            if let Some(tiling) = tiling_of(repeat) {
+                let aligned = builder.as_integer(repeat.start) == Some(0);
+                strip(builder, repeat.clone(), tiling.into(), aligned, held);
+                continue;
+            }
+            // A reduction over several ranges keeps its lanes apart until the outermost ends.
+            let is_range = repeat.kind == ForKind::Reduction;
+            let open = if is_range { accumulators(&repeat.body) } else { Vec::new() };
+            for inner in repeat.body.walk().filter_map(Instruction::as_for) {
+                let Some(step) = tiling_of(inner).map(Step::from) else { continue };
+                for whole in open_reductions(&inner.body).iter().map(Partial::of) {
+                    if whole.variables().all(|it| open.contains(&it))
+                        && !all.iter().any(|it| it.is_of(whole, step))
+                    {
+                        all.push(Shares::declare(builder, whole, step));
+                    }
+                }
+            }
         }
         for within in instruction.op.blocks_mut() {
             let outer = builder.open();
-            let result = tile_inner_loops(builder, mem::take(within), tilings);
+            let result = tile_inner_loops(builder, mem::take(within), tilings, &all);
             *within = builder.close(outer, result);
         }
         match instruction.op {
@@ -93,6 +122,7 @@ fn tile_inner_loops(builder: &mut Builder, block: Block, tilings: &[Tiling]) -> 
             }
             _ => builder.push(instruction),
         }
+        all[held.len()..].iter().for_each(|shares| shares.join(builder));
     }
     block.result
 }
@@ -122,6 +152,9 @@ fn polish(
     trace.run("simplify", function, simplify);
     if how.transposes {
         trace.run("transpose", function, transpose::transpose);
+    }
+    if how.has_records {
+        trace.run("interleave", function, interleave::interleave);
     }
     if let Some(depth) = how.depth {
         trace.run("unroll", function, |function| unroll::unroll(function, lanes, depth));

@@ -1,5 +1,7 @@
 //! Cuts a loop into strips: wide steps while they fit, then narrower ones, then single iterations.
 
+use std::mem;
+
 use itertools::Itertools;
 
 use super::interior::{Interior, interior};
@@ -48,9 +50,44 @@ impl From<&Tiling> for Step {
     }
 }
 
+/// The parts of a reduction that each lane of each copy of a step keeps.
+#[derive(Clone)]
+pub struct Shares {
+    whole: Partial,
+    step: Step,
+    copies: Vec<Partial>,
+}
+
+impl Shares {
+    pub fn declare(builder: &mut Builder, whole: Partial, step: Step) -> Self {
+        let ty = whole.ty(builder);
+        let ty = ty.with_lanes(ty.lanes * step.lanes);
+        Self {
+            whole,
+            step,
+            copies: (0..step.copies).map(|_| whole.fresh_as(builder, ty)).collect(),
+        }
+    }
+
+    pub fn is_of(&self, whole: Partial, step: Step) -> bool {
+        self.step == step && self.whole.variables().eq(whole.variables())
+    }
+
+    pub fn join(&self, builder: &mut Builder) {
+        let results = self.copies.iter().map(|share| share.read(builder)).collect_vec();
+        let joined = results.into_iter().tree_reduce(|a, b| self.whole.combine(builder, &a, &b));
+        let mut joined = joined.expect("a step has a copy");
+        if self.step.lanes > 1 {
+            joined = self.whole.combine_lanes(builder, joined);
+        }
+        self.whole.add(builder, &joined);
+    }
+}
+
 /// Appends loops that run the iterations of `repeat`, which must be free to go in any order.
-/// `aligned` says that it starts at a non-negative multiple of the step's size.
-pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool) {
+/// `aligned` says that it starts at a non-negative multiple of the step's size. The caller joins the
+/// shares that it has `held`.
+pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool, held: &[Shares]) {
     repeat.kind = ForKind::Serial;
     if step.size() == 1 {
         return builder.run(Op::For(repeat));
@@ -82,7 +119,7 @@ pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool) 
         };
         if builder.trip_count(&strip) != Some(0) {
             let aligned = aligned && !has_edges && step.size().is_multiple_of(part.size());
-            wide_loop(builder, strip, &body, part, aligned);
+            wide_loop(builder, strip, &body, part, aligned, held);
         }
         (cursor, repeat.kind) = (stop, ForKind::Short);
     }
@@ -91,6 +128,12 @@ pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool) 
     } else {
         builder.run(Op::For(For { start: cursor, ..repeat }));
     }
+}
+
+/// As [`strip`], for a loop whose length is a multiple of the step's size.
+pub fn whole_steps(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool) {
+    let body = mem::take(&mut repeat.body);
+    wide_loop(builder, For { step: step.size() as i32, ..repeat }, &body, step, aligned, &[]);
 }
 
 /// Whether running an iteration twice is the same as running it once.
@@ -127,7 +170,7 @@ fn tall_tiles(builder: &mut Builder, repeat: For, step: Step, aligned: bool) {
     let stop = builder.exact(BinaryOp::Sub, stop, taken_back);
     let over = builder.exact(BinaryOp::Add, over, taken_back);
     let whole = For { end: stop, step: size, body: Block::default(), ..repeat.clone() };
-    wide_loop(builder, whole, &repeat.body, step, aligned);
+    wide_loop(builder, whole, &repeat.body, step, aligned, &[]);
     builder.repeat("tail", (zero, over), rows, |builder, first| {
         let last = builder.exact_by(BinaryOp::Sub, over, 1);
         let copies = (0..rows).map(|row| {
@@ -151,21 +194,28 @@ pub fn last_whole_step(builder: &mut Builder, start: Value, end: Value, size: u3
 }
 
 /// Each lane of each copy keeps its own share of any reduction, and they are joined at the end.
-fn wide_loop(builder: &mut Builder, mut strip: For, body: &Block, step: Step, aligned: bool) {
+fn wide_loop(
+    builder: &mut Builder,
+    mut strip: For,
+    body: &Block,
+    step: Step,
+    aligned: bool,
+    held: &[Shares],
+) {
     let original = builder[strip.index].clone();
     let index = builder.add_value(original);
     let mut body = Renaming::replacing(strip.index, index).duplicate(builder, body);
-    let reductions = open_reductions(&body).iter().map(Partial::of).collect_vec();
-    let shares = reductions.iter().map(|whole| {
-        let ty = whole.ty(builder);
-        let ty = ty.with_lanes(ty.lanes * step.lanes);
-        (0..step.copies).map(|_| whole.fresh_as(builder, ty)).collect_vec()
+    let mut own = Vec::new();
+    let shares = open_reductions(&body).into_iter().map(|reduction| {
+        let whole = Partial::of(&reduction);
+        held.iter().find(|it| it.is_of(whole, step)).cloned().unwrap_or_else(|| {
+            let shares = Shares::declare(builder, whole, step);
+            own.push(shares.clone());
+            shares
+        })
     });
     let shares = shares.collect_vec();
-    let firsts = reductions
-        .iter()
-        .zip(&shares)
-        .flat_map(|(whole, shares)| whole.variables().zip(shares[0].variables()));
+    let firsts = shares.iter().flat_map(|it| it.whole.variables().zip(it.copies[0].variables()));
     let firsts = firsts.collect_vec();
     body = match step.lanes {
         1 => {
@@ -181,7 +231,7 @@ fn wide_loop(builder: &mut Builder, mut strip: For, body: &Block, step: Step, al
             None if aligned && step.lanes == 1 => by_place(builder, &mut body, index, step.copies),
             None => (index, spaced(builder, index, step.copies, step.lanes.into())),
         };
-        for shares in &shares {
+        for Shares { copies: shares, .. } in &shares {
             shares
                 .iter()
                 .zip(&mut copies)
@@ -190,15 +240,7 @@ fn wide_loop(builder: &mut Builder, mut strip: For, body: &Block, step: Step, al
         jam(builder, body, index, copies);
     });
     builder.run(Op::For(strip));
-    for (whole, shares) in reductions.into_iter().zip(shares) {
-        let results = shares.into_iter().map(|share| share.read(builder)).collect_vec();
-        let joined = results.into_iter().tree_reduce(|a, b| whole.combine(builder, &a, &b));
-        let mut joined = joined.expect("a step has a copy");
-        if step.lanes > 1 {
-            joined = whole.combine_lanes(builder, joined);
-        }
-        whole.add(builder, &joined);
-    }
+    own.iter().for_each(|shares| shares.join(builder));
 }
 
 /// Leaves a strip the share of its first copy, and gives that share's length.

@@ -97,6 +97,7 @@ impl Choice {
             transposes: self.transposes,
             depth: Key::Depth.get(&nest.hints, None).filter(|&depth| depth > 1),
             collapses: false,
+            has_records: false,
             register_bits: context.hardware().register_bits,
             is_polished: true,
         };

@@ -3,10 +3,11 @@
 use foldhash::HashMap;
 
 use super::cost::{self, MARGIN, Vectorised};
-use crate::analysis::variation::Pattern;
-use crate::ir::{Block, For, ForKind, Function, Op};
+use crate::analysis::variation::{Pattern, Variation};
+use crate::ir::{Block, For, ForKind, Function, Op, Value};
 use crate::schedule::Context;
 use crate::schedule::decisions::{Schedule, Tiling};
+use crate::schedule::survey::affine::Definitions;
 use crate::schedule::survey::weight::{trips, trips_of};
 use crate::schedule::vectorise::{Width, obstacle};
 use crate::transform::accumulate::{accumulators, may_regroup, open_reductions};
@@ -32,7 +33,10 @@ impl Inner {
     /// Adds a tiling for each outermost loop that is worth one, and says why the others are not.
     pub fn tile(&self, function: &Function, block: &Block, schedule: &mut Schedule) {
         for instruction in &block.instructions {
-            if let Some(repeat) = instruction.as_for().filter(|it| it.kind != ForKind::Serial) {
+            if let Some(repeat) = instruction
+                .as_for()
+                .filter(|it| !matches!(it.kind, ForKind::Serial | ForKind::Short))
+            {
                 match self.plan(function, repeat) {
                     Ok((tiling, _)) => {
                         schedule.inner.push(tiling);
@@ -134,9 +138,9 @@ impl Inner {
             },
             |f| f.1,
         );
+        let prepared = whole_words(function, &repeat.body, &variation);
         let each =
-            Vectorised { function, variation: &variation, lanes, prepared: HashMap::default() }
-                .cost(&repeat.body);
+            Vectorised { function, variation: &variation, lanes, prepared }.cost(&repeat.body);
         if forced.is_none() && each * MARGIN > otherwise {
             let has_loop = repeat.body.has_loop();
             return Err(if has_loop {
@@ -153,4 +157,22 @@ impl Inner {
             OVERHEAD + each * trips_of(function, repeat),
         ))
     }
+}
+
+/// The runs of bytes that are loaded as words, and never taken apart, with each byte's share of
+/// the cost.
+pub fn whole_words(
+    function: &Function,
+    body: &Block,
+    variation: &Variation,
+) -> HashMap<Value, f64> {
+    let definitions = Definitions::of([body]);
+    let words = body.walk().filter_map(|instruction| {
+        let Op::Bitcast(bytes) = instruction.op else { return None };
+        let Op::Load(access) = definitions.get(bytes)? else { return None };
+        let is_word =
+            function.ty(bytes).lanes == 4 && function[access.object].element.padded_size() == 1;
+        (is_word && variation.pattern(access) == Pattern::Run(4)).then_some((bytes, 0.25))
+    });
+    words.collect()
 }

@@ -1,5 +1,6 @@
 //! Rules for CPUs: groups of one work-item, each with a block of long, vectorised loops.
 
+mod bytes;
 mod choice;
 mod cost;
 mod inner;
@@ -27,6 +28,26 @@ const LINE: u32 = 64;
 
 pub fn propose(nest: Nest, context: Context) -> Result<Vec<Proposal>, Diagnostic> {
     let nest = unrolled(nest, context);
+    let mut proposals = bytes::records(&nest, context);
+    // What records leave is too small to need words.
+    let words = if proposals.is_empty() { bytes::words(&nest, context)? } else { None };
+    let Some(words) = words else {
+        proposals.extend(propose_as_it_is(nest, context)?);
+        return Ok(proposals);
+    };
+    // The loop for the last few bytes can keep the loop over words from being split.
+    if split(&words, context)?.is_none() {
+        proposals.extend(split(&nest, context)?.map(|schedule| (nest, schedule)));
+    }
+    proposals.extend(propose_as_it_is(words, context)?.into_iter().map(|(nest, mut schedule)| {
+        // Words that are read in place need their bytes side by side.
+        schedule.assumptions.unit_strides |= schedule.staged.len() < 2;
+        (nest, schedule)
+    }));
+    Ok(proposals)
+}
+
+fn propose_as_it_is(nest: Nest, context: Context) -> Result<Vec<Proposal>, Diagnostic> {
     let split = split(&nest, context)?;
     if let Some(always) = split.as_ref().filter(|it| it.preferences.is_empty()) {
         return Ok(vec![(nest, Schedule { name: "fast".into(), ..always.clone() })]);

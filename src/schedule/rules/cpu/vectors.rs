@@ -1,11 +1,10 @@
 //! Which loop to vectorise and which to jam, from the access patterns along each axis.
 
-use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::choice::Choice;
 use super::cost::{self, MARGIN, Vectorised};
-use super::inner::Inner;
+use super::inner::{Inner, whole_words};
 use super::packing::panel_width;
 use crate::analysis::variation::{Pattern, Variation};
 use crate::diagnostic::Diagnostic;
@@ -121,8 +120,16 @@ impl<'n> Survey<'n> {
         let mut choice = Choice::scalar(self.nest);
         let hardware = self.context.hardware();
         let mut room = hardware.accumulator_bytes / hardware.vector_bytes;
-        for partner in self.partners(None).into_iter().take(2) {
-            choice.copies[partner] = self.fit(partner, room.min(4));
+        let partners = self.partners(None);
+        // Narrow elements need more rows to keep as many cache lines on their way.
+        let is_narrow = |&(_, value, weight): &(_, Value, f64)| {
+            weight <= 1.0
+                || !self.variations[partners[0]].varies(value)
+                || self.nest.function.ty(value).padded_size() == 2
+        };
+        let rows = if partners.len() == 1 && self.loads.iter().all(is_narrow) { 8 } else { 4 };
+        for partner in partners.into_iter().take(2) {
+            choice.copies[partner] = self.fit(partner, room.min(rows));
             room /= choice.copies[partner];
             inner.copies = Some(1);
         }
@@ -145,10 +152,10 @@ impl<'n> Survey<'n> {
         let natural = cost::natural_lanes(function, &nest.body, variation, count, &hardware);
         let mut choice =
             Choice { vector: Some(axis), lanes: lanes.unwrap_or(natural), ..Choice::scalar(nest) };
-        let mut prepared = HashMap::default();
-        let room =
-            hardware.accumulator_bytes / self.live_bytes(variation, choice.lanes).max(1) as u32;
+        let mut prepared = whole_words(function, &nest.body, variation);
         choice.partner = self.partners(Some(axis)).first().copied();
+        let live = self.live_bytes(variation, choice.partner, choice.lanes);
+        let room = hardware.accumulator_bytes / live.max(1) as u32;
         choice.packed = self.packable(axis, choice.partner);
         for movable in &choice.packed {
             // Each further axis that a packed value depends on multiplies its size.
@@ -267,14 +274,17 @@ impl<'n> Survey<'n> {
         })
     }
 
-    /// The bytes of vectors that stay alive across the busiest inner loop.
-    fn live_bytes(&self, variation: &Variation, lanes: u8) -> usize {
+    /// The bytes of vectors that stay alive across the busiest inner loop, apart from those that all
+    /// the iterations of `partner` share.
+    fn live_bytes(&self, variation: &Variation, partner: Option<usize>, lanes: u8) -> usize {
         let function = &self.nest.function;
         let loops =
             self.nest.body.walk().filter(|instruction| matches!(instruction.op, Op::For(_)));
         let bytes = loops.map(|repeat| {
             let carried =
                 repeat.op.blocks()[0].free_objects().into_iter().filter(|&o| variation.is_own(o));
+            let carried =
+                carried.filter(|&o| partner.is_none_or(|it| self.variations[it].is_own(o)));
             carried.map(|object| function[object].element.padded_size() * usize::from(lanes)).sum()
         });
         bytes.max().unwrap_or(0)

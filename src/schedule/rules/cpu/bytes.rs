@@ -1,0 +1,138 @@
+//! Schedules for loops over bytes: blocks with a row in each lane, and long sums by words.
+
+use itertools::Itertools;
+
+use super::choice::Choice;
+use crate::analysis::variation::{Pattern, Variation};
+use crate::diagnostic::Diagnostic;
+use crate::ir::{Instruction, Op, Value};
+use crate::schedule::Context;
+use crate::schedule::bytes::{in_records, in_words, is_byte_load, with_blocks_unrolled};
+use crate::schedule::decisions::Binding;
+use crate::schedule::nest::Nest;
+use crate::schedule::rules::Proposal;
+use crate::schedule::settings::Key;
+use crate::schedule::vectorise::{moves_as_run, obstacle};
+use crate::types::{Operator, Type};
+
+/// The iterations that share each record, once it is unpacked.
+const ROWS: u32 = 8;
+/// With fewer than this, a tile would mostly repeat its last.
+const FEWEST_ROWS: i64 = 3;
+/// The additions that must be under way at once, to hide their latency.
+const CHAINS: u32 = 4;
+/// The bytes that a lane must load whole for each scalar that it gathers, such as a scale.
+const BYTES_PER_GATHER: usize = 4;
+
+/// The nest in terms of dot products, if it has long sums of products of bytes.
+pub fn words(nest: &Nest, context: Context) -> Result<Option<Nest>, Diagnostic> {
+    let Some(words) = in_words(nest, None, context) else { return Ok(None) };
+    Ok(match Choice::of(&words, context, true, false)?.vector {
+        Some(axis) => in_words(nest, Some(nest.axes[axis].index), context),
+        None => Some(words),
+    })
+}
+
+/// For short loops over blocks of bytes, which are too short to fill vectors of words by themselves.
+///
+/// With a row in each lane, a block's sum is never folded, and its scale multiplies a whole vector.
+pub fn records(nest: &Nest, context: Context) -> Vec<Proposal> {
+    let Some(unrolled) = with_blocks_unrolled(nest) else { return Vec::new() };
+    let (function, body) = (&unrolled.function, &unrolled.body);
+    let axes =
+        unrolled.axes.iter().map(|it| Variation::along(function, body, it.index)).collect_vec();
+    let Some(vector) = vector_axis(&unrolled, &axes) else { return Vec::new() };
+    let (hints, name) = (&nest.hints, |axis: usize| nest.name(nest.axes[axis].index));
+    let lanes = match Key::Vector.find(hints) {
+        None => Type::MAX_LANES,
+        Some(hint) if hint.variable.as_deref() == Some(name(vector)) && hint.value > 1 => {
+            hint.value as u8
+        }
+        Some(_) => return Vec::new(),
+    };
+    let own = |load: &&Instruction| load.result.is_some_and(|it| axes[vector].varies(it));
+    let records = body.walk().filter(|it| is_byte_load(function, it)).filter(own).collect_vec();
+    let partner = (0..axes.len()).rfind(|&axis| {
+        !records.iter().filter_map(|it| it.result).any(|it| axes[axis].varies(it))
+            && !body.walk().any(|it| axes[axis].diverges(&it.op))
+    });
+    let tall = partner.map(|partner| {
+        let rows = nest.axes[partner].constant_count().map_or(ROWS, |it| it.clamp(1, ROWS));
+        (partner, Key::Tile.get(hints, Some(name(partner))).unwrap_or(rows))
+    });
+    let tiles = tall.into_iter().map(Some).chain([None]);
+    let proposals = tiles.filter_map(|tile| {
+        let mut choice = Choice { vector: Some(vector), lanes, ..Choice::scalar(nest) };
+        choice.copies[vector] = Key::Unroll.get(hints, None).unwrap_or(1);
+        for (axis, block) in choice.blocks.iter_mut().enumerate() {
+            *block = Key::Block.get(hints, Some(name(axis))).map(|it| i64::from(it).into());
+        }
+        let mut preferences = vec![nest.axes[vector].count().apply(Operator::Ge, i64::from(lanes))];
+        if let Some((partner, rows)) = tile {
+            // The records of a vector stay in the nearest cache while every row goes through them.
+            (choice.copies[partner], choice.innermost) = (rows, Some(partner));
+            preferences.push(nest.axes[partner].count().apply(Operator::Ge, FEWEST_ROWS));
+        }
+        let chains = CHAINS.div_ceil(tile.map_or(1, |(_, rows)| rows));
+        let nest = in_records(&unrolled, nest.axes[vector].index, chains as usize, context);
+        if !mostly_loads_whole(&nest, nest.axes[vector].index) {
+            return None;
+        }
+        let name = if tile.is_some() { "records_tall" } else { "records" };
+        let mut schedule = choice.schedule(name, &nest, context);
+        schedule.preferences = preferences;
+        // A tile's code is too long to write again for each narrower vector.
+        for tiling in schedule.axes.iter_mut().filter(|it| it.lanes > 1 && tile.is_some()) {
+            tiling.granule = tiling.cells();
+        }
+        if let Binding::Blocks(blocks) = &mut schedule.binding {
+            blocks.has_records = true;
+        }
+        Some((nest, schedule))
+    });
+    proposals.collect()
+}
+
+/// The axis with the fewest bytes to transpose, and of those, one along which results lie. There is
+/// none if the bytes are side by side along some axis already.
+fn vector_axis(nest: &Nest, axes: &[Variation]) -> Option<usize> {
+    let (function, body) = (&nest.function, &nest.body);
+    let loads = body.walk().filter(|it| is_byte_load(function, it)).collect_vec();
+    if axes.iter().any(|axis| loads.iter().any(|load| is_run(nest, axis, load))) {
+        return None;
+    }
+    let scored = axes.iter().enumerate().filter_map(|(position, axis)| {
+        let own = loads.iter().filter_map(|it| it.result).filter(|&it| axis.varies(it));
+        let bytes: u32 = own.map(|it| u32::from(function.ty(it).lanes)).sum();
+        let stores_runs =
+            body.walk().any(|it| matches!(it.op, Op::Store(..)) && is_run(nest, axis, it));
+        let is_uniform = !body.walk().any(|it| it.as_for().is_some() && axis.diverges(&it.op));
+        (bytes > 0 && is_uniform && obstacle(function, body, axis).is_none())
+            .then_some(((bytes, !stores_runs), position))
+    });
+    scored.rev().min_by_key(|(score, _)| *score).map(|(_, position)| position)
+}
+
+fn is_run(nest: &Nest, axis: &Variation, instruction: &Instruction) -> bool {
+    instruction.op.access().zip(instruction.moved()).is_some_and(|(access, moved)| {
+        matches!(axis.pattern(access), Pattern::Run(stride)
+            if moves_as_run(&nest.function, &instruction.op, nest.function.ty(moved), stride))
+    })
+}
+
+/// Whether the lanes of an axis load records, and little else one by one.
+fn mostly_loads_whole(nest: &Nest, axis: Value) -> bool {
+    let (function, lanes) = (&nest.function, Variation::along(&nest.function, &nest.body, axis));
+    let apart = nest.body.walk().filter(|it| {
+        matches!(&it.op, Op::Load(access) if lanes.pattern(access) != Pattern::Same)
+            && !is_run(nest, &lanes, it)
+    });
+    let bytes = apart.map(|load| match load.result.map(|it| function.ty(it).lanes) {
+        Some(count @ 8..) if is_byte_load(function, load) => usize::from(count),
+        _ => 0,
+    });
+    let bytes = bytes.collect_vec();
+    let (whole, gathers) =
+        (bytes.iter().sum::<usize>(), bytes.iter().filter(|&&it| it == 0).count());
+    whole > 0 && whole >= BYTES_PER_GATHER * gathers
+}
