@@ -31,6 +31,7 @@ impl Board {
         let cells = 2 * fields.iter().map(|&field| word_count(field)).sum::<usize>();
         let extents = [shares.clone(), Formula::from(cells as i64)];
         let extents = extents.map(|extent| function.launch(Type::I32, extent)).to_vec();
+        function[extents[0]].name.get_or_insert_with(|| "shares".into());
         let mut scratch = |name: &str, element, extents| {
             let kind = ObjectKind::Scratch;
             function.add_object(ObjectData { name: name.into(), kind, element, extents, span })

@@ -74,6 +74,7 @@ impl<'a> Facts<'a> {
             (Max, ..) if a_least >= b_most => a,
             (Min, ..) if b_most <= a_least => b,
             (Max, ..) if b_least >= a_most => b,
+            (Min | Max, Constant(_), _) => b.apply(operator, a),
             (Sub, ..) if a == b => Constant(0),
             (Shl | Shr, _, Constant(0)) => a,
             (Add | Sub, _, Constant(_)) => with_one_addend(Apply(operator, a.into(), b.into())),
