@@ -5,7 +5,8 @@ use itertools::Itertools;
 
 use super::operand;
 use crate::ir::{
-    Block, Builder, Fold, For, ForKind, Function, Instruction, Object, Op, Renaming, Value,
+    BinaryOp, Block, Builder, Fold, For, ForKind, Function, Instruction, Object, Op, Renaming,
+    Value,
 };
 use crate::schedule::apply::define_indices;
 use crate::schedule::nest::Axis;
@@ -88,6 +89,34 @@ impl Code {
 
     pub fn is_scan(&self) -> bool {
         !self.output.instructions.is_empty()
+    }
+
+    /// Whether the combiner is one operator on integers, whose results no order can change.
+    pub fn commutes(&self, function: &Function) -> bool {
+        use BinaryOp::{Add, And, Max, Min, Mul, Or, Xor};
+        let [first, second, operation, store] = &self.combiner.instructions[..] else {
+            return false;
+        };
+        match (&first.op, &second.op, &operation.op, &store.op) {
+            (
+                Op::Load(one),
+                Op::Load(other),
+                &Op::Binary(Add | Mul | And | Or | Xor | Min | Max, a, b),
+                &Op::Store(_, result),
+            ) => {
+                let is_operand =
+                    |it: &Object| self.fields() == [*it] || self.operands.next == [*it];
+                let is_loaded = |it| [first.result, second.result].contains(&Some(it));
+                [one.object, other.object].iter().all(is_operand)
+                    && one.object != other.object
+                    && is_loaded(a)
+                    && is_loaded(b)
+                    && a != b
+                    && operation.result == Some(result)
+                    && !function.ty(result).scalar.is_float()
+            }
+            _ => false,
+        }
     }
 
     /// Where the stage finds the identity, and leaves the result of a reduction.

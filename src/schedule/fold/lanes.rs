@@ -88,13 +88,19 @@ impl<'c> Vectors<'c> {
     }
 
     /// Takes a vector from each of `starts` into `carry`, whose lanes belong to the streams in turn.
-    /// Since each shuffle serves several vectors, this is a third of the work of [`Self::take`].
+    /// Each shuffle serves several vectors. If order does not matter, none is needed, and any lane
+    /// will do.
     pub fn take_streams(&self, builder: &mut Builder, starts: [Value; 4], carry: &[Object]) {
         let nothing = [&self.identity[..]; 2];
         let [a, b, c, d] = starts.map(|index| self.run(builder, &self.code.step, index, nothing));
-        let [ab, cd] = [[a, b], [c, d]].map(|[a, b]| self.halve(builder, 1, &a, &b));
-        let fours = self.halve(builder, 2, &ab, &cd);
-        let totals = self.gather(builder, fours, Self::STREAMS..self.width.lanes);
+        let totals = if self.code.commutes(builder) {
+            let [ab, cd] = [[a, b], [c, d]].map(|[a, b]| self.combine(builder, &a, &b));
+            self.combine(builder, &ab, &cd)
+        } else {
+            let [ab, cd] = [[a, b], [c, d]].map(|[a, b]| self.halve(builder, 1, &a, &b));
+            let fours = self.halve(builder, 2, &ab, &cd);
+            self.gather(builder, fours, Self::STREAMS..self.width.lanes)
+        };
         let before = read(builder, carry);
         let after = self.combine(builder, &before, &totals);
         assign(builder, carry, after);
@@ -103,7 +109,8 @@ impl<'c> Vectors<'c> {
     /// The total of all the streams, in order.
     pub fn join_streams(&self, builder: &mut Builder, carry: &[Object]) -> Vec<Value> {
         let totals = read(builder, carry);
-        let all = self.gather(builder, totals, 1..Self::STREAMS);
+        let parts = if self.code.commutes(builder) { self.width.lanes } else { Self::STREAMS };
+        let all = self.gather(builder, totals, 1..parts);
         all.into_iter().map(|field| builder.lane(field, 0)).collect()
     }
 
