@@ -54,7 +54,7 @@ pub fn load_with(
     device: &::quern::Device,
     options: ::quern::LoadOptions,
 ) -> ::quern::Result<Kernels> {
-    device.load_with(&::quern::Bundle::from_bytes(BUNDLE)?, options).map(Kernels::from)
+    device.load_with(&::quern::Bundle::from_bytes(BUNDLE)?, options).map(|program| Kernels { program })
 }"#;
 
 /// A module that holds the bundle.

@@ -31,7 +31,7 @@ pub struct Build {
     /// Also write a Make rule that lists the files OUT was made from
     #[arg(long, value_name = "FILE", requires = "output")]
     depfile: Option<PathBuf>,
-    /// Add the binaries that a device's driver makes to a bundle or a Rust module
+    /// Add the binaries that a device's driver makes to a bundle, a header or a module
     #[arg(long)]
     precompile: bool,
     /// A device to precompile for, by index or part of its name [default: as for `quern run`]
@@ -115,8 +115,9 @@ impl Build {
 
     fn check_flags(&self, kind: Emit) -> Result<(), Failure> {
         let is_binary = matches!(kind, Emit::Bc | Emit::Spv | Emit::Bundle);
-        let mistake = if self.precompile && !matches!(kind, Emit::Bundle | Emit::Rust) {
-            "`--precompile` needs `--emit bundle` or `--emit rust`"
+        let holds_binaries = matches!(kind, Emit::Bundle | Emit::C | Emit::Python | Emit::Rust);
+        let mistake = if self.precompile && !holds_binaries {
+            "`--precompile` needs `--emit bundle`, `c`, `python` or `rust`"
         } else if self.prefix.is_some() && kind != Emit::C {
             "`--prefix` needs `--emit c`"
         } else if is_binary && self.output.is_none() && io::stdout().is_terminal() {

@@ -13,10 +13,10 @@ use super::harness::drivers::skip;
 use crate::bindings;
 use crate::bundle::{Build, Bundle};
 use crate::error::Result;
-use crate::runtime::{Device, LoadOptions};
-use crate::signature::Signature;
+use crate::runtime::{Device, DeviceTensor, LoadOptions};
+use crate::signature::{DriverOption, Signature};
 use crate::tensor::Tensor;
-use crate::types::Scalar;
+use crate::types::{FloatMode, Scalar};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/hosts");
 
@@ -30,6 +30,48 @@ hand.qn:1:1: assertion failed
 in a condition, division by zero in `4 / (n + 1)`, with n = -1
 `needy` needs magic, which the device lacks
 ";
+
+/// A line for each step of the drivers' second part. See [`keeping`].
+const EXPECTED_OF_CONSTANTS: &str = "\
+unmarked: 70 5 72; 70 5 72; 71 72; 0 bytes
+marked: 70 5 72; 5 72; 70 6 72; 5 72; 70 14 72; 48 bytes
+another view: 70 9 72; 9 72; 5 72; 64 bytes
+written by a call: 70 4 72; 4 72; 16 bytes
+written by the caller: 70 2 72; 2 72; 16 bytes
+limited: 2 72; 70 3 72; 70 3 72; 71 72; 16 bytes
+freed: 0 bytes
+";
+
+/// A panel is `w` plus `n`. Filling it leaves 70, and then its first texel is shown. When `n` is 9 it
+/// must be kept, or else 71 is left. An output is never read as texels, so 72 always follows.
+fn keeping() -> Value {
+    let note = |value: i32| call("note", [json!("trace"), json!({ "formula": value })]);
+    let offset = json!({ "offset_of": "w" });
+    let fill = call(
+        "fill",
+        [
+            json!("panel"),
+            json!("w"),
+            json!({ "formula": ["add", offset, 0] }),
+            json!({ "formula": "n" }),
+        ],
+    );
+    let [fill, noted] = [fill, note(70)].map(|it| with(it, json!({ "fills": "panel" })));
+    let texel = |name| {
+        let mut dispatch = call("texel", [json!("trace"), json!(name)]);
+        dispatch["arguments"][1] = json!({ "type": "read_only image1d_buffer_t", "source": "texels", "name": name, "channel": "u32" });
+        dispatch
+    };
+    let kept = json!({ "from": ["w"], "form": "sum", "key": [offset, "n"], "otherwise": [["ne", "n", 9]] });
+    let panel = with(scratch("panel", "variant"), json!({ "extents": [4], "kept": kept }));
+    let options = json!({ "options": DriverOption::for_kernels(FloatMode::Default, &[""; 0]) });
+    let packing = with(variant(&[fill, noted, texel("panel")]), json!({ "scratch": [panel] }));
+    json!([
+        run(call("set", [json!("trace"), json!({ "formula": 0 })])),
+        stage(&[with(packing, options.clone()), variant(&[note(71)])]),
+        stage(&[with(variant(&[texel("trace")]), options), variant(&[note(72)])]),
+    ])
+}
 
 fn steps(build: i32) -> Value {
     let note = |value: Value| call("note", [json!("trace"), json!({ "formula": value })]);
@@ -166,8 +208,16 @@ fn signature(build: i32) -> Value {
         "name": "probe", "parameters": [tensor("x", "in", 1), n, tensor("trace", "out", 32)],
         "steps": steps(build), "faults": [{ "fault": "assert", "location": location() }],
     });
-    let entries =
-        [probe, json!({ "name": "needy", "needs": magic() })].map(|it| with(empty.clone(), it));
+    let keep = json!({
+        "name": "keep", "parameters": [tensor("w", "in", 4), n, tensor("trace", "out", 32)],
+        "steps": keeping(),
+    });
+    let lower = json!({
+        "name": "lower", "parameters": [tensor("w", "inout", 4)],
+        "steps": [run(call("decrement", [json!("w")]))],
+    });
+    let needy = json!({ "name": "needy", "needs": magic() });
+    let entries = [probe, needy, keep, lower].map(|it| with(empty.clone(), it));
     json!({ "version": 2, "profile": "cpu", "float": "default", "entries": entries })
 }
 
@@ -192,6 +242,7 @@ fn output(script: &str, file: &str, text: &str) -> String {
     let output = Command::new("sh")
         .args(["-c", script, "sh", FOLDER])
         .current_dir(&folder)
+        .env("QUERN_CACHE", "off")
         .output()
         .unwrap();
     assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
@@ -244,6 +295,43 @@ fn rust() -> Result<()> {
 }
 
 #[test]
+fn rust_keeps_forms() -> Result<()> {
+    if !can_run("constants in Rust", "true") {
+        return Ok(());
+    }
+    let device = Device::open()?;
+    let program = device.load_with(&bundles()[0], LoadOptions::default().cache(None))?;
+    let mut lines = String::new();
+    let mut step = |name: &str, calls: &[(&DeviceTensor, i32)]| -> Result<()> {
+        lines += &format!("{name}: ");
+        for &(w, n) in calls {
+            let outputs = program.kernel("keep")?.call().arg("w", w).arg("n", n).launch()?;
+            let words = outputs.tensor("trace")?.read()?.to_vec::<i32>()?;
+            lines += &format!("{}; ", words[1..=words[0] as usize].iter().format(" "));
+        }
+        lines += &format!("{} bytes\n", device.kept_bytes());
+        Ok(())
+    };
+    let whole = device.upload(&"8xi32=5,6,7,8,9,10,11,12".parse()?)?;
+    let (w, other) = (whole.slice(0, ..4)?, whole.slice(0, 4..)?);
+    step("unmarked", &[(&w, 0), (&w, 0), (&w, 9)])?;
+    whole.mark_constant();
+    step("marked", &[(&w, 0), (&w, 0), (&w, 1), (&w, 0), (&w, 9)])?;
+    step("another view", &[(&other, 0), (&other, 0), (&w, 0)])?;
+    let alias = device.wrap(whole.as_mem(), Scalar::I32, [4])?;
+    program.kernel("lower")?.call().arg("w", &alias).launch()?;
+    step("written by a call", &[(&w, 0), (&w, 0)])?;
+    whole.write(&"8xi32=2".parse()?)?;
+    step("written by the caller", &[(&w, 0), (&w, 0)])?;
+    device.set_kept_limit(16);
+    step("limited", &[(&w, 0), (&w, 1), (&w, 1), (&w, 9)])?;
+    drop((whole, w, other));
+    step("freed", &[])?;
+    assert_eq!(lines, EXPECTED_OF_CONSTANTS);
+    Ok(())
+}
+
+#[test]
 fn c() {
     let script = r#"gcc -std=c99 -Wall -Wextra -Wpedantic -Wshadow -Werror -I. \
         -fsanitize=address,undefined -fno-sanitize-recover=all "$1/handmade/driver.c" -lOpenCL &&
@@ -252,7 +340,7 @@ fn c() {
         for bundle in bundles() {
             assert_eq!(
                 output(script, "handmade.h", &bindings::c_header(&bundle, "handmade")),
-                EXPECTED
+                [EXPECTED, EXPECTED_OF_CONSTANTS].concat()
             );
         }
     }
@@ -263,7 +351,10 @@ fn python() {
     let script = r#"PYTHONPATH=. python3 "$1/handmade/driver.py""#;
     if can_run("the handmade signature in Python", "python3 -c 'import pyopencl'") {
         for bundle in bundles() {
-            assert_eq!(output(script, "handmade.py", &bindings::python_module(&bundle)), EXPECTED);
+            assert_eq!(
+                output(script, "handmade.py", &bindings::python_module(&bundle)),
+                [EXPECTED, EXPECTED_OF_CONSTANTS].concat()
+            );
         }
     }
 }

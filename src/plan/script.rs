@@ -244,13 +244,10 @@ impl<'a> Resolver<'a> {
     }
 
     fn choice(&mut self, stage: &'a Stage) -> Result<Choice> {
-        fn filled(stage: &Stage) -> impl Iterator<Item = &String> {
-            stage.variants.iter().flat_map(|it| &it.dispatches).flat_map(|it| &it.fills)
-        }
         let position = self.entered;
         self.entered += 1;
-        let later = || self.stages[position + 1..].iter().flat_map(|stage| filled(stage));
-        let completes = filled(stage).unique().filter(|name| !later().contains(name));
+        let later = || self.stages[position + 1..].iter().flat_map(|stage| stage.fills());
+        let completes = stage.fills().filter(|name| !later().contains(name));
         Ok(Choice {
             completes: completes.filter_map(|name| self.tensor(name).ok()).collect(),
             stage: stage.clone(),

@@ -1,5 +1,6 @@
 //! The work that a host does to run an entry point.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{DriverOption, Need};
@@ -206,6 +207,13 @@ pub struct Stage {
     /// The host runs the first that fits the arguments and the device, and that the driver does not
     /// fail on. The last has no conditions.
     pub variants: Vec<Variant>,
+}
+
+impl Stage {
+    /// Each [`Kept`] scratch tensor that some variant fills.
+    pub fn fills(&self) -> impl Iterator<Item = &String> {
+        self.variants.iter().flat_map(|it| &it.dispatches).flat_map(|it| &it.fills).unique()
+    }
 }
 
 /// One way to run a stage. Its formulas are evaluated in 64 bits.

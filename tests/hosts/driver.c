@@ -187,6 +187,27 @@ static void check_that_the_first_fault_is_kept(void) {
     release(none.buffer);
 }
 
+static void count_launch(void *count, const quern_launch *launch) {
+    assert(strcmp(launch->label, "forall i") == 0 && clWaitForEvents(1, &launch->event) == 0);
+    ++*(int *)count;
+}
+
+static void check_preparing_and_observing(void) {
+    const int64_t two = 2;
+    int32_t values[] = {2, 1};
+    int launches = 0;
+    const quern_tensor x = tensor(QUERN_I32, 1, &two, values, sizeof values);
+    quern_set_observer(host, count_launch, &launches);
+    for (int turn = 0; turn < 2; turn++) {
+        quern_set_preparing(host, turn == 0);
+        expect(kernels_sort(host, &x), QUERN_OK, "");
+        clEnqueueReadBuffer(queue, x.buffer, CL_TRUE, 0, sizeof values, values, 0, NULL, NULL);
+        assert(launches == turn && values[0] == 2 - turn);
+    }
+    quern_set_observer(host, NULL, NULL);
+    release(x.buffer);
+}
+
 int main(void) {
     open_queue();
     expect(quern_open(&host, context, NULL), QUERN_BAD_ARGUMENT, "not one of this context");
@@ -199,6 +220,7 @@ int main(void) {
     check_sub_buffers();
     check_overlaps_against_visiting_every_byte();
     check_layouts();
+    check_preparing_and_observing();
     check_that_an_empty_image_stays_null();
     check_that_the_first_fault_is_kept();
     quern_close(host);

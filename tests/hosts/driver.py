@@ -1,10 +1,13 @@
 """Prints the outcome of each shared case, then checks what only a Python host can be given."""
 
+import array
 import builtins
 import importlib
 import inspect
+import pickle
 import subprocess
 import symtable
+import sys
 import unittest
 import warnings
 from collections.abc import Iterator
@@ -149,6 +152,92 @@ class Module(unittest.TestCase):
             forall l in 0..2, c in 0..3 { write_imagei(y, i32x2(c, l), i32x4(10 * l + c)); }
         }"""
         assert_array_equal(compiled("lines", source).lines()[..., 3], [[0, 1, 2], [10, 11, 12]])
+
+    def test_dlpack_and_buffers_go_in_and_out(self) -> None:
+        class Foreign:
+            def __init__(self, values: Any) -> None:
+                self.__dlpack__ = values.__dlpack__
+                self.__dlpack_device__ = values.__dlpack_device__
+
+        values = np.array([3, 1, 2], np.int32)
+        foreign, plain = Foreign(values), array.array("i", [9, 8, 7])
+        self.assertIs(kernels.sort(foreign), foreign)
+        self.assertIs(kernels.add(foreign, plain, plain), plain)
+        self.assertEqual((values.tolist(), plain.tolist()), ([1, 2, 3], [10, 10, 10]))
+        with self.assertRaisesRegex(kernels.ArgumentError, "is read-only"):
+            kernels.sort(memoryview(bytes(4)).cast("i"))
+
+    def test_the_stride_of_an_axis_of_one_is_ignored(self) -> None:
+        row = cla.to_device(kernels.default_queue(), np.array([1, 2], np.int32))
+        odd = cla.Array(row.queue, (1, 2), np.int32, strides=(3, 4), data=row.data)
+        assert_array_equal(kernels.add(odd, odd).get(), [[2, 4]])
+
+    def test_a_plan_serves_only_arguments_that_lie_alike(self) -> None:
+        queue = kernels.default_queue()
+        x, y = (cla.to_device(queue, np.arange(4, dtype=np.int32)) for _ in range(2))
+        kernels.range_(x[:3], gaps=y[1:])
+        with self.assertRaisesRegex(kernels.ArgumentError, "shares an element with `x`"):
+            kernels.range_(x[:3], gaps=x[1:])
+
+    def test_steps_follow_a_value_that_changes(self) -> None:
+        source = """kernel climb(n: i32, inout x: i32[N]) {
+            require n <= N;
+            scratch next: i32[N];
+            for turn in 0..n {
+                forall i in 0..N { next[i] = x[i] + turn; }
+                swap(x, next);
+            }
+            for turn in 0..n { forall i in 0..n - turn { x[i] += 100; } }
+        }"""
+        climb = compiled("climb", source).climb
+        for n in 3, 3, 0, 4, 1, 3:
+            wanted = [n * (n - 1) // 2 + 100 * max(n - i, 0) for i in range(4)]
+            assert_array_equal(climb(n, np.zeros(4, np.int32)), wanted)
+        with self.assertRaisesRegex(kernels.ArgumentError, "does not hold, with n = 5"):
+            climb(5, np.zeros(4, np.int32))
+
+    def test_a_fault_can_be_left_for_a_later_wait(self) -> None:
+        host = kernels.host_of()
+        x, at = (cla.to_device(host.queue, np.array([it], np.int32)) for it in (1, 7))
+        with host.deferring_faults():
+            kernels.gather(x, at)
+            kernels.divide(x - 1)
+        with self.assertRaisesRegex(kernels.FaultError, "index 7 is out of range"):
+            host.wait()
+        host.wait()
+
+    def test_preparing_launches_nothing_and_profiling_times_each_launch(self) -> None:
+        host = kernels.host_of()
+        x = cla.to_device(host.queue, np.array([2, 1], np.int32))
+        with host.profiling() as launches:
+            with host.preparing():
+                kernels.sort(x)
+            self.assertEqual((launches, x.get().tolist()), ([], [2, 1]))
+            kernels.sort(x)
+        self.assertEqual([(it.label, it.seconds > 0) for it in launches], [("forall i", True)])
+
+    def test_an_out_of_order_queue_runs_in_order(self) -> None:
+        order = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        usual = kernels.default_queue()
+        queue = cl.CommandQueue(usual.context, properties=usual.device.queue_properties & order)
+        values = np.arange(9, dtype=np.int32)
+        assert_array_equal(kernels.sort(values[::-1].copy(), queue=queue), values)
+
+    def test_modules_share_their_queue_and_exceptions(self) -> None:
+        other = compiled("other", "kernel host_of() {}")
+        for name in "ArgumentError", "DriverError", "FaultError", "UnsupportedError":
+            self.assertIs(getattr(other, name), getattr(kernels, name))
+        self.assertIs(other.host_of_(), kernels.host_of())
+        self.assertIsNone(other.host_of())
+
+    def test_functions_modules_and_faults_pickle(self) -> None:
+        script = """if True:
+            import pickle, sys, numpy
+            module, add, fault = pickle.load(sys.stdin.buffer)
+            assert isinstance(fault, module.FaultError) and fault.line == 3
+            print(add(*[numpy.ones(1, numpy.int32)] * 2))"""
+        sent = pickle.dumps((kernels, kernels.add, kernels.FaultError("", "k.qn", 3)))
+        self.assertEqual(subprocess.check_output([sys.executable, "-c", script], input=sent), b"[2]\n")
 
     def test_doc_comments_are_docstrings(self) -> None:
         self.assertIn(

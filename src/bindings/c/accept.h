@@ -88,15 +88,6 @@ static inline quern_status quern_check_object(quern_call *call, const quern_decl
     return QUERN_OK;
 }
 
-/* The bytes that a buffer or an image is made of. */
-typedef struct quern_storage {
-    /* The object that it is a part of, or else itself, and where in that it starts. */
-    cl_mem root;
-    size_t origin, size;
-    /* The host's memory that it uses, or zero. */
-    uintptr_t address;
-} quern_storage;
-
 static inline quern_storage quern_storage_of(cl_mem memory) {
     quern_storage storage = {memory, 0, 0, 0};
     cl_mem_flags flags = 0;

@@ -91,6 +91,41 @@ static inline const char *quern_message(const quern_host *host);
 /* Releases all that the host made. Outputs that it allocated belong to the caller. */
 static inline void quern_close(quern_host *host);
 
+/* Says that a buffer will not change, so that any packed form of it is made once and kept. The host
+ * retains it until quern_unmark_constant or quern_close. If a call on this host writes it even so,
+ * its forms are made again. After any other change, mark it again. */
+static inline quern_status quern_mark_constant(quern_host *host, cl_mem buffer);
+
+/* Releases a buffer that was marked, and its forms. */
+static inline void quern_unmark_constant(quern_host *host, cl_mem buffer);
+
+/* The most memory that forms may take: at first, a quarter of the device's. Those beyond it are made
+ * at each call. */
+static inline void quern_set_kept_limit(quern_host *host, cl_ulong bytes);
+static inline cl_ulong quern_kept_bytes(const quern_host *host);
+
+/* Keeps the driver's binaries in a folder that exists, or with NULL nowhere. They are saved at the
+ * next wait. At first it is the folder that QUERN_CACHE names, if any. */
+static inline quern_status quern_set_cache(quern_host *host, const char *folder);
+
+/* While this is on, a call checks its arguments, has the driver build the kernels that they need,
+ * and allocates its outputs, but launches nothing. */
+static inline void quern_set_preparing(quern_host *host, bool is_preparing);
+
+/* One kernel that has been enqueued. */
+typedef struct quern_launch {
+    /* What its stage does, and where in the source that is. */
+    const char *label, *position;
+    const char *variant, *function;
+    /* It has times if the queue has CL_QUEUE_PROFILING_ENABLE. Retain it to keep it. */
+    cl_event event;
+} quern_launch;
+
+typedef void quern_observer(void *data, const quern_launch *launch);
+
+/* Shows each later launch to `observer`, unless that is NULL. It must not use the host. */
+static inline void quern_set_observer(quern_host *host, quern_observer *observer, void *data);
+
 /* A view of a whole buffer, in row-major order. */
 static inline quern_tensor quern_packed(cl_mem buffer, quern_scalar scalar, int rank,
                                         const int64_t *shape);

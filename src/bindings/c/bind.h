@@ -151,7 +151,7 @@ static inline quern_status quern_describe(quern_call *call, const quern_declarat
          (int64_t)(size_t)bytes != bytes)) {
         return QUERN_REFUSE(call, "`%s` is too large to address", declaration->name);
     }
-    if ((size_t)bytes > operand->bytes) operand->bytes = (size_t)bytes;
+    operand->bytes = (size_t)bytes;
     quern_take_lanes_off(operand, declaration);
     return QUERN_OK;
 }
@@ -304,8 +304,7 @@ static inline quern_status quern_check_overlap(quern_call *call, int position) {
     return QUERN_OK;
 }
 
-static inline bool quern_storage_overlaps(cl_mem first, cl_mem second) {
-    const quern_storage a = quern_storage_of(first), b = quern_storage_of(second);
+static inline bool quern_storage_overlaps(quern_storage a, quern_storage b) {
     if (a.address && b.address) {
         return a.address < b.address + b.size && b.address < a.address + a.size;
     }
@@ -320,7 +319,7 @@ static inline quern_status quern_check_storage(quern_call *call, int position) {
     for (int other = 0; other < call->entry->parameter_count; other++) {
         const cl_mem buffer = call->operands[other].whole.buffer;
         if (!quern_has_memory(&call->operands[other]) || buffer == written) continue;
-        if (!quern_storage_overlaps(written, buffer)) continue;
+        if (!quern_storage_overlaps(quern_storage_of(written), quern_storage_of(buffer))) continue;
         return QUERN_REFUSE(
             call, "`%s` is written, but its buffer overlaps that of `%s`; pass views of one buffer",
             declarations[position].name, declarations[other].name);
@@ -331,6 +330,16 @@ static inline quern_status quern_check_storage(quern_call *call, int position) {
 static inline bool quern_is_written(const quern_call *call, int position) {
     return (call->entry->declarations[position].flags & (QUERN_OUT | QUERN_INOUT)) &&
            quern_has_memory(&call->operands[position]);
+}
+
+/* Whether the call writes some part of the memory that a parameter lies in. */
+static inline bool quern_is_beside_output(const quern_call *call, int position) {
+    const cl_mem root = quern_storage_of(call->operands[position].whole.buffer).root;
+    for (int other = 0; other < call->entry->parameter_count; other++) {
+        if (!quern_is_written(call, other)) continue;
+        if (quern_storage_of(call->operands[other].whole.buffer).root == root) return true;
+    }
+    return false;
 }
 
 static inline quern_status quern_bind(quern_call *call, const void *const *arguments) {

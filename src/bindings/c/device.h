@@ -15,6 +15,30 @@ static inline bool quern_lists(const char *words, const char *word) {
     return *words != '\0';
 }
 
+/* Adds a line to some text, without the spaces around it. A null `platform` asks the device. */
+static inline void quern_add_answer(char *text, size_t room, cl_platform_id platform,
+                                    cl_device_id device, cl_uint query) {
+    char answer[1024] = "";
+    size_t length;
+    if (platform) clGetPlatformInfo(platform, query, sizeof answer - 1, answer, NULL);
+    if (!platform) clGetDeviceInfo(device, query, sizeof answer - 1, answer, NULL);
+    length = strlen(answer);
+    while (length > 0 && strchr(" \t\r\n", answer[length - 1])) answer[--length] = '\0';
+    length = strlen(text);
+    snprintf(text + length, room - length, "%s\n", answer + strspn(answer, " \t\r\n"));
+}
+
+/* As in a quern_binary, for the caller to free. */
+static inline char *quern_describe_driver(cl_device_id device) {
+    char text[4096] = "";
+    cl_platform_id platform = NULL;
+    clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL);
+    quern_add_answer(text, sizeof text, platform, device, CL_PLATFORM_VERSION);
+    quern_add_answer(text, sizeof text, NULL, device, CL_DEVICE_NAME);
+    quern_add_answer(text, sizeof text, NULL, device, CL_DRIVER_VERSION);
+    return quern_copy(text);
+}
+
 static inline bool quern_text_passes(cl_device_id device, const quern_test *test) {
     size_t length = 0;
     char *text;

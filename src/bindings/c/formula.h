@@ -67,7 +67,27 @@ typedef struct quern_outcome {
     const char *problem, *part;
 } quern_outcome;
 
+static inline quern_outcome quern_work_out(const quern_call *call, const quern_formula *formula,
+                                           int bits);
+
+/* A call works out only once whatever does not vary. */
 static inline quern_outcome quern_evaluate(const quern_call *call, const quern_formula *formula,
+                                           int bits) {
+    quern_memo *memo = call->memos ? &call->memos[formula - call->entry->formulas] : NULL;
+    quern_outcome outcome = {0, NULL, NULL};
+    if (memo && memo->bits && memo->bits <= bits) {
+        outcome.value = memo->value;
+        return outcome;
+    }
+    outcome = quern_work_out(call, formula, bits);
+    if (memo && !formula->varies && !outcome.problem) {
+        memo->value = outcome.value;
+        memo->bits = bits;
+    }
+    return outcome;
+}
+
+static inline quern_outcome quern_work_out(const quern_call *call, const quern_formula *formula,
                                            int bits) {
     quern_outcome result = {0, NULL, formula->text}, left, right;
     const quern_tensor *tensor;
@@ -76,6 +96,7 @@ static inline quern_outcome quern_evaluate(const quern_call *call, const quern_f
     case QUERN_CONSTANT: result.value = formula->left; return result;
     case QUERN_NAME:
         result.value = call->names[formula->left].value;
+        call->names[formula->left].is_consulted = true;
         if (!call->names[formula->left].is_known) result.problem = "`%s` has no value";
         return result;
     case QUERN_STRIDE:
@@ -108,6 +129,15 @@ static inline quern_outcome quern_evaluate(const quern_call *call, const quern_f
 
 static inline const quern_formula *quern_listed(const quern_call *call, quern_rows list, int at) {
     return &call->entry->formulas[call->entry->lists[list.first + at]];
+}
+
+/* A condition that cannot be evaluated does not hold. */
+static inline bool quern_all_hold(const quern_call *call, quern_rows conditions) {
+    for (int i = 0; i < conditions.count; i++) {
+        const quern_outcome outcome = quern_evaluate(call, quern_listed(call, conditions, i), 64);
+        if (outcome.problem || !outcome.value) return false;
+    }
+    return true;
 }
 
 /* Ends the message with the values that went into a formula: ", with H = 5 and W = 4". */

@@ -16,20 +16,24 @@ use crate::types::{Direction, Scalar, Type};
 
 const API: &str = include_str!("api.h");
 /// Each may include those before it.
-const SUPPORT: [&str; 10] = [
+const SUPPORT: [&str; 14] = [
     include_str!("tables.h"),
     include_str!("formula.h"),
     include_str!("views.h"),
     include_str!("accept.h"),
     include_str!("bind.h"),
     include_str!("device.h"),
+    include_str!("cache.h"),
     include_str!("build.h"),
+    include_str!("memory.h"),
+    include_str!("kept.h"),
     include_str!("host.h"),
     include_str!("dispatch.h"),
+    include_str!("steps.h"),
     include_str!("launch.h"),
 ];
 
-/// A header that holds the bundle's signatures and OpenCL C. Each function's name is `prefix`, made
+/// A header that holds the bundle's signatures, OpenCL C and binaries. Each function's name is `prefix`, made
 /// an identifier, then an underscore and the entry point's name.
 pub fn c_header(bundle: &Bundle, prefix: &str) -> String {
     let prefix = identifier(prefix);

@@ -16,6 +16,8 @@
 #define QUERN_FULL_ALIGNMENT 128
 #define QUERN_FAULT_WORDS 3
 #define QUERN_FAULT_RECORDS 64
+#define QUERN_LOG_CAPACITY 32
+#define QUERN_CHANNEL_TYPES 3
 
 #define QUERN_TRY(action)                        \
     do {                                         \
@@ -44,6 +46,8 @@ typedef struct quern_formula {
     quern_operator op;
     int64_t left, right;
     const char *text;
+    /* Whether its value can change during a call. */
+    bool varies;
 } quern_formula;
 
 typedef enum quern_test_kind {
@@ -104,20 +108,25 @@ typedef struct quern_declaration {
 /* What each kind of step makes of its subject, its formulas and its children. */
 typedef enum quern_action {
     QUERN_REQUIRE,     /* a condition */
-    QUERN_ALLOCATE,    /* an operand; its extents */
+    QUERN_ALLOCATE,    /* an operand; its extents; a QUERN_KEEP, if it can be kept */
+    QUERN_KEEP,        /* its form as the text; its key; the operands that it is made from */
+    QUERN_OTHERWISE,   /* it follows that, with the conditions for when the tensor is not kept */
+    QUERN_COMPLETE,    /* an operand that can be kept, and has now been filled */
     QUERN_REPEAT,      /* a name; its start and end; the steps to repeat */
     QUERN_LOOP,        /* the steps to repeat */
     QUERN_BREAK,       /* how many loops to leave */
     QUERN_IF,          /* a condition, or else an operand to read; two arms */
+    QUERN_LOG,         /* a flag; in place of formulas, a quern_exit; the arm that stays */
     QUERN_ARM,         /* its steps */
     QUERN_SWAP,        /* an operand; its one child has the other */
     QUERN_STAGE,       /* sizes that must fit 32 bits; variants */
-    QUERN_VARIANT,     /* conditions; allocations and dispatches */
+    QUERN_VARIANT,     /* conditions; allocations, dispatches and completions */
     QUERN_DISPATCH,    /* a function; its global size; its arguments, which are the kinds below */
     QUERN_PASS_OPERAND,
     QUERN_PASS_I32,
     QUERN_PASS_I64,
     QUERN_PASS_PACKED, /* arguments of the three kinds above, for one buffer */
+    QUERN_PASS_TEXELS, /* an operand; in place of formulas, log2 of the bytes of a channel */
     QUERN_PASS_TABLE,  /* a table */
     QUERN_PASS_LOCAL,  /* a size in bytes */
     QUERN_PASS_FAULT_RECORD
@@ -136,9 +145,24 @@ typedef struct quern_step {
     quern_location location;
 } quern_step;
 
+/* The positions in the list that describes a way out of a loop, which the host may learn of late:
+ * the log's operand, the name of its length, the value of the flag that leaves, and how many loops. */
+typedef enum quern_exit {
+    QUERN_EXIT_LOG, QUERN_EXIT_LENGTH, QUERN_EXIT_WHEN, QUERN_EXIT_LOOPS
+} quern_exit;
+
+/* What one driver made of a function. */
+typedef struct quern_binary {
+    /* The platform's version, the device's name and the driver's version, a line each. */
+    const char *driver;
+    const unsigned char *bytes;
+    size_t size;
+} quern_binary;
+
 typedef struct quern_function {
-    const char *name;
-    quern_rows lines;
+    /* The digest is of its lines. */
+    const char *name, *digest;
+    quern_rows lines, binaries;
     /* Those of its variant. `retry` is the options for once the driver has failed, if they differ,
      * and `added` is those of them that are new. */
     quern_rows needs, options, retry, added;
@@ -147,6 +171,8 @@ typedef struct quern_function {
     cl_ulong local_bytes;
     /* Whether its stage can no longer start again with another variant, once it is enqueued. */
     bool has_effects;
+    /* The operand that can be kept, and is all that it writes, or -1. */
+    int fills;
 } quern_function;
 
 /* Constants that a kernel reads from a buffer. */
@@ -172,7 +198,7 @@ typedef struct quern_entry {
     /* How many of x, y and z a map takes, or -1 for a kernel. */
     int coordinates;
     /* Parameters come first among the operands. A map's extents are its first names. */
-    int parameter_count, operand_count, name_count, schedule_count;
+    int parameter_count, operand_count, name_count, schedule_count, formula_count, function_count;
     quern_rows requirements;
     const quern_schedule *schedules;
     const quern_test *tests;
@@ -186,21 +212,51 @@ typedef struct quern_entry {
     const quern_table *tables;
     const quern_fault *faults;
     const char *const *lines;
+    const quern_binary *binaries;
 } quern_entry;
 
-/* A function that the driver has been asked to build. */
+/* What a kernel has for one argument. */
+typedef struct quern_held {
+    /* A buffer that was made for it. Kernels keep none alive. */
+    cl_mem buffer;
+    /* The value of a formula, which need not be set again. */
+    bool has_number;
+    int64_t number;
+} quern_held;
+
+/* The ways in which a driver can get a function, in the order that they are tried. */
+typedef enum quern_route {
+    QUERN_FROM_BINARY, QUERN_FROM_SOURCE, QUERN_FROM_RETRY, QUERN_NO_ROUTE
+} quern_route;
+
+/* A function that the driver has been asked to build, unless `function` is null. */
 typedef struct quern_kernel {
     const quern_function *function;
     /* Null if it does not build, and then `failure` says why. */
     cl_kernel handle;
     char *failure;
-    bool has_retried;
+    quern_route untried;
     size_t largest_group;
-    /* For each argument, the buffer that was made for it, if any. Kernels keep none alive. */
-    cl_mem *buffers;
+    quern_held *arguments;
     int argument_count;
-    struct quern_kernel *next;
 } quern_kernel;
+
+/* An entry point that has been called, and whose needs the device meets. */
+typedef struct quern_loaded {
+    const quern_entry *entry;
+    const quern_schedule *schedule;
+    /* One for each function. */
+    quern_kernel *kernels;
+    int function_count;
+    struct quern_loaded *next;
+} quern_loaded;
+
+/* A program for the cache. Some drivers finish compiling only at the first launch. */
+typedef struct quern_unsaved {
+    cl_program program;
+    char *path;
+    struct quern_unsaved *next;
+} quern_unsaved;
 
 typedef struct quern_warning {
     char *text;
@@ -210,21 +266,59 @@ typedef struct quern_warning {
 typedef struct quern_buffer {
     cl_mem memory;
     size_t bytes;
+    /* The images that show it as texels, for each type of channel that has been wanted. */
+    cl_mem texels[QUERN_CHANNEL_TYPES];
 } quern_buffer;
+
+/* The bytes that a buffer or an image is made of. */
+typedef struct quern_storage {
+    /* The object that it is a part of, or else itself, and where in that it starts. */
+    cl_mem root;
+    size_t origin, size;
+    /* The host's memory that it uses, or zero. */
+    uintptr_t address;
+} quern_storage;
+
+typedef struct quern_constant {
+    quern_buffer buffer;
+    quern_storage storage;
+    struct quern_constant *next;
+} quern_constant;
+
+/* A scratch tensor that is made only from constants. */
+typedef struct quern_form {
+    quern_buffer buffer;
+    const char *name;
+    /* The addresses of so many quern_constants, and then the signature's key. */
+    int64_t *key;
+    int sources, length;
+    uint64_t hash;
+    struct quern_form *next;
+} quern_form;
 
 /* Calls of one entry point in a row share a fault record. */
 typedef struct quern_record {
     cl_mem memory;
-    const quern_entry *entry;
+    const quern_loaded *loaded;
 } quern_record;
 
 struct quern_host {
     cl_context context;
     cl_command_queue queue;
     cl_device_id device;
-    cl_ulong local_bytes;
+    cl_ulong local_bytes, largest_buffer;
     size_t largest_group[3];
-    quern_kernel *kernels;
+    /* As in a quern_binary. */
+    char *driver;
+    quern_loaded *loaded;
+    char *cache;
+    quern_unsaved *unsaved;
+    quern_constant *constants;
+    quern_form *forms;
+    cl_ulong kept_bytes, kept_limit;
+    bool is_preparing;
+    quern_observer *observer;
+    void *observer_data;
     /* Those that have been given. */
     quern_warning *warnings;
     /* Reused from call to call, which an in-order queue makes safe. */
@@ -254,9 +348,16 @@ typedef struct quern_operand {
     quern_tensor elements;
     /* The address of element zero, counted from some fully aligned one. */
     uint64_t address;
-    /* The most that a scratch tensor has taken, and the number of the buffer that it now has. */
-    size_t bytes;
+    /* What it takes now, and the most that a scratch tensor has needed from the pool. */
+    size_t bytes, most_bytes;
+    /* The number of the pool's buffer that it now has, unless it has a form. */
     int buffer;
+    /* The call owns this until it is filled. */
+    quern_form *form;
+    bool is_filled;
+    quern_constant *constant;
+    /* It holds the images that show a parameter's buffer during the call. */
+    quern_buffer shown;
     /* Whether it is an input of a map and the result too, and so is read from the snapshot. */
     bool is_overwritten;
     /* The caller's struct, if it is passed by value. */
@@ -271,13 +372,28 @@ typedef struct quern_name {
     int64_t value;
     /* The parameter whose shape gave the value, if one did. */
     const char *origin;
+    /* Whether a formula has used it, other than to hand it to a kernel. */
+    bool is_consulted;
 } quern_name;
+
+/* The value of a formula, and the bits that its steps are known to fit, or zero if it is unknown. */
+typedef struct quern_memo {
+    int64_t value;
+    int bits;
+} quern_memo;
 
 typedef struct quern_call {
     quern_host *host;
     const quern_entry *entry;
+    const quern_loaded *loaded;
     quern_operand *operands;
     quern_name *names;
+    /* One for each formula, once the arguments are bound. */
+    quern_memo *memos;
+    /* Those in hand. */
+    const quern_step *stage, *variant;
+    /* How many flags are in the log, and for each the buffers that the operands then had. */
+    int unread, *history;
     /* Whether some launch has taken the fault record. */
     bool can_fault;
     /* Whether the variant in hand has enqueued something with effects. */
@@ -310,6 +426,21 @@ static inline quern_status quern_check(quern_host *host, cl_int code, const char
 
 static inline quern_status quern_check_memory(quern_host *host, const void *memory) {
     return memory ? QUERN_OK : QUERN_FAIL(host, QUERN_DRIVER_ERROR, "out of host memory");
+}
+
+/* FNV-1a, which finds damage and tells keys apart. Start from QUERN_HASH. */
+#define QUERN_HASH UINT64_C(0xcbf29ce484222325)
+static inline uint64_t quern_hash(uint64_t hash, const void *bytes, size_t size) {
+    for (size_t i = 0; i < size; i++) {
+        hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
+    }
+    return hash;
+}
+
+/* For the caller to free. Null if there is no memory. */
+static inline char *quern_copy(const char *text) {
+    char *copy = (char *)malloc(strlen(text) + 1);
+    return copy ? strcpy(copy, text) : NULL;
 }
 
 /* Adds a place in the source to the message of a failure. */

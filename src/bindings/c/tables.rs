@@ -1,16 +1,17 @@
 //! An entry point as the constant tables that `tables.h` declares.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Display};
 
 use itertools::Itertools;
+use sha2::{Digest, Sha256};
 
-use crate::bundle::{Build, Bundle};
+use crate::bundle::{Build, Bundle, Driver};
 use crate::diagnostic::Location;
 use crate::output::Outline;
 use crate::signature::{
-    Allocation, Condition, DeviceTest, Dispatch, DriverOption, Entry, EntryKind, Lifetime, Need,
-    Parameter, ParameterKind, Scratch, Source, Step, Variant, map_extent,
+    Allocation, Condition, DeviceTest, Dispatch, DriverOption, Entry, EntryKind, Kept, Lifetime,
+    Need, Parameter, ParameterKind, Scratch, Source, Stage, Step, Variant, map_extent,
 };
 use crate::types::{Direction, Formula, MAX_RANK, Scalar, Symbol, Type};
 
@@ -18,6 +19,12 @@ use crate::types::{Direction, Formula, MAX_RANK, Scalar, Symbol, Type};
 pub fn write_entry(code: &mut Outline, bundle: &Bundle, position: usize) {
     let interface = &bundle.builds[0].signature.entries[position].interface;
     let mut tables = Tables::default();
+    let all_steps = bundle.builds.iter().flat_map(|it| it.signature.entries[position].all_steps());
+    tables.variables.extend(all_steps.filter_map(|step| match step {
+        Step::Repeat { variable, .. } => Some(variable.clone()),
+        _ => step.as_logged_exit().map(|exit| exit.log.length.clone()),
+    }));
+    tables.parameters = interface.parameters.len();
     let coordinates = match interface.kind {
         EntryKind::Kernel => -1,
         EntryKind::Map { coordinates } => {
@@ -48,6 +55,12 @@ pub fn write_entry(code: &mut Outline, bundle: &Bundle, position: usize) {
         format!("{{{}, {}}}", write_table(code, &ty, &name, &rows), bits.len() * scalar.size())
     });
     let constants = constants.collect_vec();
+    let binaries = tables.binaries.iter().zip(0..).map(|((driver, bytes), number)| {
+        let (name, size) = (format!("binary{number}"), bytes.len());
+        let bytes = write_table(code, "unsigned char", &name, &rows_of(bytes));
+        format!("{{{}, {bytes}, {size}}}", string(driver))
+    });
+    let binaries = binaries.collect_vec();
     let pointers = [
         write_table(code, "quern_schedule", "schedules", &schedules),
         write_table(code, "quern_test", "tests", &tables.tests.rows),
@@ -60,10 +73,18 @@ pub fn write_entry(code: &mut Outline, bundle: &Bundle, position: usize) {
         write_table(code, "quern_table", "tables", &constants),
         write_table(code, "quern_fault", "faults", &tables.faults),
         write_table(code, "char *const", "lines", &tables.lines),
+        write_table(code, "quern_binary", "binaries", &binaries),
     ];
     code.under("static const quern_entry entry = {", |code| {
         let (parameters, name) = (interface.parameters.len(), string(&interface.name));
-        let counts = [parameters, tables.operands.len(), tables.names.len(), schedules.len()];
+        let counts = [
+            parameters,
+            tables.operands.len(),
+            tables.names.len(),
+            schedules.len(),
+            tables.formulas.rows.len(),
+            tables.functions.len(),
+        ];
         code.line(format!("{name}, {coordinates}, {}, {requirements},", counts.iter().join(", ")));
         code.line(pointers.join(", "));
     });
@@ -82,7 +103,7 @@ fn write_table<'n>(code: &mut Outline, ty: &str, name: &'n str, rows: &[String])
     name
 }
 
-fn rows_of(numbers: &[usize]) -> Vec<String> {
+fn rows_of(numbers: &[impl Display]) -> Vec<String> {
     numbers.chunks(20).map(|row| row.iter().join(", ")).collect()
 }
 
@@ -90,6 +111,13 @@ fn rows_of(numbers: &[usize]) -> Vec<String> {
 #[derive(Default)]
 struct Tables {
     names: Vec<String>,
+    /// The names that change during a call.
+    variables: HashSet<String>,
+    parameters: usize,
+    /// Of the schedule in hand: a digest of its code, and how many stages have yet to fill each
+    /// scratch tensor.
+    program: String,
+    fillers: HashMap<String, usize>,
     /// The name of each of `declarations`.
     operands: Vec<String>,
     declarations: Vec<String>,
@@ -106,6 +134,8 @@ struct Tables {
     constants: Vec<(Scalar, Vec<u64>)>,
     faults: Vec<String>,
     lines: Vec<String>,
+    /// What each `quern_binary` holds.
+    binaries: Vec<(String, Vec<u8>)>,
 }
 
 impl Tables {
@@ -153,6 +183,8 @@ impl Tables {
         // Scratch tensors of another schedule may have had the same names.
         self.operands[entry.interface.parameters.len()..].fill(String::new());
         self.lasting = 0;
+        self.program = digest(&format!("{:?}{}", build.signature.float, build.source), 8);
+        self.fillers = entry.stages().into_iter().flat_map(Stage::fills).cloned().counts();
         let (devices, needs) = (self.test(&build.devices), self.needs(&entry.needs));
         let steps = self.steps(build, &entry.steps);
         let faults = entry.faults.iter().map(|site| {
@@ -214,6 +246,15 @@ impl Tables {
             },
             Step::Loop { steps } => Row { children: self.steps(build, steps), ..Row::new("LOOP") },
             Step::Break { loops } => Row { subject: *loops as usize, ..Row::new("BREAK") },
+            _ if let Some(exit) = step.as_logged_exit() => {
+                let (log, length) = (self.operand(&exit.log.tensor), self.name(&exit.log.length));
+                Row {
+                    subject: self.operand(exit.flag),
+                    formulas: self.run_of(&[log, length, exit.when.into(), exit.loops as usize]),
+                    children: self.steps(build, exit.stay),
+                    ..Row::new("LOG")
+                }
+            }
             Step::If { condition, then, otherwise } => {
                 let (subject, formulas) = match condition {
                     Condition::Flag { flag, .. } => (self.operand(flag), Rows::default()),
@@ -224,6 +265,7 @@ impl Tables {
                 Row { subject, formulas, children: append(&mut self.steps, arms), ..Row::new("IF") }
             }
             Step::Stage(stage) => {
+                stage.fills().for_each(|it| *self.fillers.get_mut(it).expect("it counts") -= 1);
                 let variants =
                     stage.variants.iter().map(|it| self.variant(build, it)).collect_vec();
                 Row {
@@ -239,7 +281,7 @@ impl Tables {
         append(&mut self.steps, rows)
     }
 
-    fn allocate<'a>(&mut self, Allocation { tensor, lifetime, .. }: &Allocation) -> Row<'a> {
+    fn allocate<'a>(&mut self, Allocation { tensor, lifetime, kept, .. }: &Allocation) -> Row<'a> {
         let Scratch { name, element, extents } = tensor;
         if !self.operands.contains(name) {
             // Even buffers last for the call, and variants share the odd ones.
@@ -257,7 +299,20 @@ impl Tables {
                 buffer,
             );
         }
-        Row { subject: self.operand(name), formulas: self.list(extents), ..Row::new("ALLOCATE") }
+        let children = kept.as_ref().map(|kept| self.kept(kept)).unwrap_or_default();
+        let (subject, formulas) = (self.operand(name), self.list(extents));
+        Row { subject, formulas, children, ..Row::new("ALLOCATE") }
+    }
+
+    fn kept(&mut self, Kept { from, form, key, otherwise }: &Kept) -> Rows {
+        let from = from.iter().map(|name| Source::Named { name: name.clone() }).collect_vec();
+        // Headers share a host, and a form means something only within its program.
+        let (form, children) = (format!("{}.{form}", self.program), self.arguments(&from));
+        let rows = [
+            Row { text: Some(&form), formulas: self.list(key), children, ..Row::new("KEEP") },
+            Row { formulas: self.list(otherwise), ..Row::new("OTHERWISE") },
+        ];
+        append(&mut self.steps, rows)
     }
 
     fn variant<'a>(&mut self, build: &Build, variant: &'a Variant) -> Row<'a> {
@@ -271,6 +326,10 @@ impl Tables {
         rows.extend(
             variant.dispatches.iter().map(|dispatch| self.dispatch(build, dispatch, rules)),
         );
+        let is_own = |name: &String| variant.scratch.iter().any(|it| it.tensor.name == *name);
+        let filled = variant.dispatches.iter().flat_map(|it| &it.fills).unique();
+        let completed = filled.filter(|name| is_own(name) || self.fillers[*name] == 0);
+        rows.extend(completed.map(|it| Row { subject: self.operand(it), ..Row::new("COMPLETE") }));
         let formulas = self.list(&variant.conditions);
         for ended in variant.scratch.iter().filter(|it| it.lifetime == Lifetime::Variant) {
             let position = self.operand(&ended.tensor.name);
@@ -314,7 +373,11 @@ impl Tables {
                 let action = if *scalar == Scalar::I32 { "PASS_I32" } else { "PASS_I64" };
                 Row { formulas: self.list([formula]), ..Row::new(action) }
             }
-            Source::Texels { .. } => unreachable!("no variant reads a buffer as an image"),
+            Source::Texels { name, channel } => Row {
+                subject: self.operand(name),
+                formulas: Rows { first: channel.size().ilog2() as usize, count: 0 },
+                ..Row::new("PASS_TEXELS")
+            },
             Source::FaultRecord => Row::new("PASS_FAULT_RECORD"),
             Source::Packed { values } => {
                 Row { children: self.arguments(values), ..Row::new("PASS_PACKED") }
@@ -332,10 +395,19 @@ impl Tables {
         let source = build.source_of(&dispatch.function).expect("every dispatch has its kernel");
         let lines = append(&mut self.lines, source.split_inclusive('\n').map(string));
         let local = dispatch.local.iter().flatten().copied().pad_using(3, |_| 0).join(", ");
-        let Dispatch { function, local_bytes, has_effects, .. } = dispatch;
-        let (name, rules) = (string(function), rules.iter().format(", "));
+        let Dispatch { function, local_bytes, has_effects, fills, .. } = dispatch;
+        let first = self.binaries.len();
+        self.binaries.extend(build.binaries.iter().filter_map(|(driver, binaries)| {
+            let Driver { platform, device, version } = driver;
+            Some((format!("{platform}\n{device}\n{version}\n"), binaries.get(function)?.clone()))
+        }));
+        let binaries = Rows { first, count: self.binaries.len() - first };
+        let (name, digest) = (string(function), string(&digest(&source, 24)));
+        let fills = fills.as_ref().map_or(-1, |name| self.operand(name) as i64);
+        let rules = rules.iter().format(", ");
         self.functions.push(format!(
-            "{{{name}, {lines}, {rules}, {{{local}}}, {local_bytes}, {has_effects}}}"
+            "{{{name}, {digest}, {lines}, {binaries}, {rules}, {{{local}}}, {local_bytes}, \
+             {has_effects}, {fills}}}"
         ));
         self.functions.len() - 1
     }
@@ -369,7 +441,12 @@ impl Tables {
                 format!("{}, {}, {}", constant(*operator), self.formula(left), self.formula(right))
             }
         };
-        self.formulas.row(format!("{{{parts}, {}}}", string(&formula.to_string())))
+        let varies = formula.symbols().into_iter().any(|symbol| match symbol {
+            Symbol::Name(name) => self.variables.contains(name),
+            Symbol::Stride { of, .. } => self.operand(of) >= self.parameters,
+            Symbol::Offset { .. } | Symbol::Alignment { .. } => false,
+        });
+        self.formulas.row(format!("{{{parts}, {}, {varies}}}", string(&formula.to_string())))
     }
 
     fn name(&mut self, name: &str) -> usize {
@@ -382,6 +459,11 @@ impl Tables {
     fn operand(&self, name: &str) -> usize {
         self.operands.iter().position(|known| known == name).expect("declared before its use")
     }
+}
+
+/// So many bytes of it, in hex.
+fn digest(text: &str, bytes: usize) -> String {
+    format!("{:02x}", Sha256::digest(text)[..bytes].iter().format(""))
 }
 
 /// A table that holds no row twice.

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import struct as _struct
+import types as _types
 import typing
 from collections import abc
 from typing import Any
@@ -79,6 +81,38 @@ def _mismatch(parameter: _Json, found: Any, detail: str = "") -> ArgumentError:
     if "struct" in parameter:
         wanted += f" (u8, with a last axis of {parameter['struct']['size']})"
     return ArgumentError(f"`{parameter['name']}` takes {wanted}, found {shown}{detail}")
+
+
+def _as_numpy(parameter: _Json, given: Any) -> Any:
+    """A view of whatever has DLPack or the buffer protocol. Anything else stays as it is."""
+    if isinstance(given, (np.generic, np.ndarray)):
+        return given
+    try:
+        return np.from_dlpack(given) if hasattr(given, "__dlpack__") else np.asarray(memoryview(given))
+    except (BufferError, RuntimeError, TypeError, ValueError) as cause:
+        if isinstance(cause, TypeError) and not hasattr(given, "__dlpack__"):
+            return given
+        raise _mismatch(parameter, given, f", which NumPy cannot view: {cause}") from None
+
+
+def _packer(parameter: _Json) -> abc.Callable[[Any], bytes]:
+    """Gives the bytes of what `_accept_value` does, with a short way for a plain number."""
+    (dtype, lanes), element = _element(parameter), parameter["element"]
+    plain = {"b": bool, "f": float}.get(dtype.kind, int)
+    types = () if lanes > 1 or element == "bf16" else (plain, dtype.type)
+    # Only the standard sizes refuse what does not fit.
+    code = {"i64": "q", "u64": "Q", "i32": "i", "u32": "I"}.get(element, dtype.char)
+    pack = _struct.Struct("=" + code).pack
+
+    def to_bytes(given: Any) -> bytes:
+        try:
+            if type(given) in types:
+                return pack(given)
+        except (OverflowError, _struct.error):
+            pass
+        return _accept_value(parameter, given).tobytes()
+
+    return to_bytes
 
 
 def _accept_value(parameter: _Json, given: Any) -> NDArray[Any]:
@@ -175,6 +209,7 @@ def _accept_tensor(parameter: _Json, given: Any) -> _Tensor:
     extents = [int(extent) for extent in shape[:rank]]
     if isinstance(given, np.ndarray) or given.size == 0:
         return _Tensor(extents)
+    steps = tuple(step * (extent > 1) for extent, step in zip(shape, steps, strict=True))
     if any(step % dtype.itemsize for step in (*steps, given.offset)):
         raise ArgumentError(f"the strides and the offset of `{name}` must be whole scalars")
     strides = [int(step) // dtype.itemsize for step in steps]
@@ -284,7 +319,7 @@ def _footprint(given: Any) -> tuple[Any, NDArray[Any]]:
 
 def _footprint_at(address: int, shape: Any, strides: Any, ty: str) -> NDArray[Any]:
     interface = {"data": (address, True), "shape": shape, "strides": strides, "typestr": ty}
-    return np.asarray(type("Footprint", (), {"__array_interface__": interface})())
+    return np.asarray(_types.SimpleNamespace(__array_interface__=interface))
 
 
 def _share(a: NDArray[Any], b: NDArray[Any]) -> str:

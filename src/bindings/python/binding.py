@@ -37,6 +37,17 @@ def _trail(location: _Json) -> str:
     return "".join(f"; in `{call['callee']}`, called at {_place(call)}" for call in calls)
 
 
+def _check_requirements(entry: _Json, names: _Names) -> None:
+    for requirement in entry["requirements"]:
+        condition, lead = requirement["condition"], f"`require {requirement['text']}`"
+        try:
+            if not names.demand(condition, 64, f"{lead}: "):
+                raise ArgumentError(f"{lead} does not hold{names.explain(condition)}")
+        except ArgumentError as error:
+            at = requirement["location"]
+            raise ArgumentError(f"{_place(at)}: {error}{_trail(at)}") from None
+
+
 class _Binding:
     """Arguments that fit an entry point: names first, then requirements, then other extents."""
 
@@ -53,12 +64,7 @@ class _Binding:
             self._accept(parameter, given)
         self._find_overwritten(parameters, arguments)
         self._learn_names(parameters)
-        for requirement in entry["requirements"]:
-            try:
-                self._require(requirement["condition"], f"`require {requirement['text']}`")
-            except ArgumentError as error:
-                at = requirement["location"]
-                raise ArgumentError(f"{_place(at)}: {error}{_trail(at)}") from None
+        _check_requirements(entry, self.names)
         for parameter in parameters:
             if "extents" in parameter:
                 self._settle_extents(parameter)
@@ -68,10 +74,6 @@ class _Binding:
         apart = [None if it["name"] in self.overwritten else given for it, given in pairs]
         _check_overlaps(parameters, apart)
         _check_storage(parameters, arguments)
-
-    def _require(self, condition: _Json, lead: str) -> None:
-        if not self.names.demand(condition, 64, f"{lead}: "):
-            raise ArgumentError(f"{lead} does not hold{self.names.explain(condition)}")
 
     def _accept(self, parameter: _Json, given: Any) -> None:
         name, kind = parameter["name"], parameter["kind"]

@@ -12,8 +12,10 @@ import pyopencl as cl
 
 from .errors import UnsupportedError
 from .formulas import _Json
+from .shared import _shared
 
 
+@_shared
 @functools.cache
 def default_queue() -> cl.CommandQueue:
     """The queue for calls that name none and have no PyOpenCL array.
@@ -46,6 +48,13 @@ def default_queue() -> cl.CommandQueue:
 def _context_of(device: cl.Device) -> cl.Context:
     """The cache keeps it alive, which on some drivers its queue does not."""
     return cl.Context([device])
+
+
+@_shared
+@functools.cache
+def _queue_in(context: cl.Context) -> cl.CommandQueue:
+    """For arguments that have a context, but no queue."""
+    return cl.CommandQueue(context)
 
 
 def _devices_of(platform: cl.Platform) -> abc.Iterator[cl.Device]:

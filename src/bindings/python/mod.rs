@@ -3,13 +3,14 @@
 use itertools::Itertools;
 
 use super::{BANNER, Named, Names, Structs, documentation, interfaces, is_among, printable};
-use crate::bundle::{Build, Bundle};
+use crate::bundle::{Build, Bundle, Driver};
 use crate::output::Outline;
 use crate::signature::{FieldType, Interface, Parameter, ParameterKind, Record};
 use crate::types::{Scalar, Type};
 
 /// Each may import from those before it.
-const SUPPORT: [&str; 9] = [
+const SUPPORT: [&str; 16] = [
+    include_str!("shared.py"),
     include_str!("errors.py"),
     include_str!("formulas.py"),
     include_str!("devices.py"),
@@ -17,7 +18,13 @@ const SUPPORT: [&str; 9] = [
     include_str!("structs.py"),
     include_str!("binding.py"),
     include_str!("transfer.py"),
+    include_str!("cache.py"),
+    include_str!("script.py"),
     include_str!("kernels.py"),
+    include_str!("host.py"),
+    include_str!("walk.py"),
+    include_str!("run.py"),
+    include_str!("plan.py"),
     include_str!("launch.py"),
 ];
 
@@ -25,17 +32,20 @@ const KEYWORDS: &str = "False None True and as assert async await break class co
     elif else except finally for from global if import in is lambda nonlocal not or pass raise \
     return try while with yield";
 /// The module's own globals and the built-ins that it uses, but for those that start with `_`.
-const GLOBALS: &str = "Any ArgumentError ArithmeticError AttributeError DriverError FaultError \
-    NDArray RuntimeError RuntimeWarning UnsupportedError ValueError abc abs all annotations any \
-    bool bytes cl cla dataclasses default_queue dict enumerate float functools getattr id int \
-    isinstance json len list map math max min next np operator os range re reversed sorted str sum \
-    super threading tuple type typing warnings zip";
+const GLOBALS: &str = "Any ArgumentError ArithmeticError AttributeError BufferError DriverError \
+    FaultError IndexError NDArray OSError OverflowError RuntimeError RuntimeWarning TypeError \
+    UnsupportedError ValueError abc abs all annotations any bool bytes cl cla dataclasses \
+    default_queue dict enumerate float functools getattr hasattr id int isinstance iter \
+    json len list map math max memoryview min next np operator os property range re reversed set \
+    setattr sorted str sum super threading tuple type typing vars warnings zip";
 
-/// A module that holds the bundle's signatures and OpenCL C.
+/// A module that holds the bundle's signatures, OpenCL C and binaries.
 pub fn python_module(bundle: &Bundle) -> String {
     let mut names = Names::new(interfaces(bundle).map(|it| &it.name), is_reserved_global);
     let functions = interfaces(bundle).map(|it| (names.of(&it.name), it)).collect_vec();
     let structs = Structs::new(bundle, |name| names.fresh(name));
+    // It came later than the other public names, and so must not displace an author's.
+    let host_of = names.fresh("host_of");
 
     let mut code = Outline::new("    ");
     code.line(format!("\"\"\"Kernels over PyOpenCL and NumPy. {BANNER}\"\"\""));
@@ -45,7 +55,7 @@ pub fn python_module(bundle: &Bundle) -> String {
         let own =
             ["ArgumentError", "DriverError", "FaultError", "UnsupportedError", "default_queue"];
         let names = own.into_iter().chain(functions.iter().map(|(name, _)| name.as_str()));
-        let names = names.chain(structs.0.iter().map(|(name, _)| name.as_str()));
+        let names = names.chain(structs.0.iter().map(|(name, _)| name.as_str())).chain([&*host_of]);
         names.for_each(|name| code.line(format!("{name:?},")));
     });
     code.line("]");
@@ -57,7 +67,7 @@ pub fn python_module(bundle: &Bundle) -> String {
     for part in SUPPORT {
         code.lines("", &format!("\n\n{}", split_imports(part).1));
     }
-    code.lines("", "\n\n");
+    code.lines("", &format!("\n\n{host_of} = _host_of\n"));
     code.under("_BUILDS = [", |code| bundle.builds.iter().for_each(|it| write_build(code, it)));
     code.line("]");
     code.finish()
@@ -248,6 +258,18 @@ fn write_build(code: &mut Outline, build: &Build) {
             for entry in entries {
                 let messages = entry.faults.iter().map(|site| string(&site.fault.template()));
                 code.line(format!("{:?}: [{}],", entry.interface.name, messages.format(", ")));
+            }
+        });
+        code.under("}, {", |code| {
+            for (Driver { platform, device, version }, binaries) in &build.binaries {
+                let driver = [platform, device, version].map(|it| string(it)).join(", ");
+                for (function, binary) in binaries {
+                    code.under(format!("({driver}, {function:?}): ("), |code| {
+                        let hex = |row: &[u8]| format!("\"{:02x}\"", row.iter().format(""));
+                        binary.chunks(40).for_each(|row| code.line(hex(row)));
+                    });
+                    code.line("),");
+                }
             }
         });
         code.line("},");

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+from collections import abc
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ import pyopencl.array as cla
 from numpy.typing import NDArray
 
 from .arguments import (
+    _DTYPES,
     _TEXELS,
     _buffer_of,
     _element,
@@ -29,33 +32,27 @@ class _Memory:
     handle: Any
     image_rank: int = 0
 
-    def read_back(self, queue: cl.CommandQueue, events: list[cl.Event]) -> None:
+    def read_back(self, queue: cl.CommandQueue) -> None:
         array = self.argument
         if not isinstance(array, np.ndarray) or array.size == 0:
             return
         if rank := self.image_rank:
-            texels = _read_texels(queue, self.handle, array.shape[:rank], array.dtype, events)
+            texels = _read_texels(queue, self.handle, array.shape[:rank], array.dtype)
             array[...] = texels[..., : array.shape[rank]] if array.ndim > rank else texels[..., 0]
         elif array.flags.c_contiguous:
-            cl.enqueue_copy(queue, array, self.handle, wait_for=events)
+            cl.enqueue_copy(queue, array, self.handle)
         else:
             packed = np.empty(array.shape, array.dtype)
-            cl.enqueue_copy(queue, packed, self.handle, wait_for=events)
+            cl.enqueue_copy(queue, packed, self.handle)
             array[...] = packed
 
 
 def _read_texels(
-    queue: cl.CommandQueue,
-    image: cl.Image,
-    extents: tuple[int, ...],
-    dtype: np.dtype[Any],
-    events: list[cl.Event],
+    queue: cl.CommandQueue, image: cl.Image, extents: tuple[int, ...], dtype: np.dtype[Any]
 ) -> NDArray[Any]:
     """Reads by mapping, since PyOpenCL will not copy from a one-dimensional image."""
     origin, region, flags = (0,) * len(extents), extents[::-1], cl.map_flags.READ
-    mapping: Any = cl.enqueue_map_image(
-        queue, image, flags, origin, region, (1,), dtype, wait_for=events
-    )
+    mapping: Any = cl.enqueue_map_image(queue, image, flags, origin, region, (1,), dtype)
     first, _, row_pitch, slice_pitch = mapping
     if image.type == cl.mem_object_type.IMAGE1D_ARRAY:
         row_pitch = slice_pitch
@@ -74,15 +71,38 @@ def _upload(context: cl.Context, contents: bytes) -> cl.Buffer:
     return cl.Buffer(context, flags, hostbuf=np.frombuffer(contents or b"\0", np.uint8))
 
 
-def _snapshot(
-    queue: cl.CommandQueue, array: cla.Array, events: list[cl.Event]
-) -> tuple[cl.Buffer, cl.Event]:
+def _snapshot(queue: cl.CommandQueue, array: cla.Array) -> cl.Buffer:
     """Copies the bytes that an array reaches to the start of a new buffer."""
     reach = _reach(array)
     copy, source = _new_buffer(queue.context, len(reach)), _buffer_of(array)
-    return copy, cl.enqueue_copy(
-        queue, copy, source, src_offset=reach.start, byte_count=len(reach), wait_for=events
-    )
+    cl.enqueue_copy(queue, copy, source, src_offset=reach.start, byte_count=len(reach))
+    return copy
+
+
+def _texels_of(queue: cl.CommandQueue, buffer: Any, channel: str) -> cl.Image | None:
+    """All of a buffer, as texels of four unsigned channels, if the device can show it so."""
+    images = vars(buffer).setdefault("_quern_texels", {}) if type(buffer) is cl.Buffer else {}
+    width = buffer.size // (4 * _DTYPES[channel].itemsize)
+    if channel not in images and 0 < width <= queue.device.image_max_buffer_size:
+        description: Any = cl.ImageDescriptor()
+        description.image_type = cl.mem_object_type.IMAGE1D_BUFFER
+        description.shape, description.pitches = (width,), (0, 0)
+        image_format = cl.ImageFormat(cl.channel_order.RGBA, _TEXELS["u32"][channel])
+        flags: Any = cl.mem_flags.READ_ONLY
+        try:
+            description.buffer = buffer
+            images[channel] = cl.Image(queue.context, flags, image_format, desc=description)
+        except (cl.Error, TypeError):
+            images[channel] = None
+    image: cl.Image | None = images.get(channel)
+    return image
+
+
+def _allocator(queue: cl.CommandQueue, like: cla.Array) -> abc.Callable[[], cla.Array]:
+    """Makes more arrays like a new one. PyOpenCL's checks of a shape take longer than a launch."""
+    known = {"_fast": True, "_size": like.size, "_context": queue.context, "_queue": queue}
+    constructor: Any = cla.Array
+    return functools.partial(constructor, None, like.shape, like.dtype, strides=like.strides, **known)
 
 
 def _place_tensor(

@@ -19,5 +19,15 @@ kernel void options(global int *trace) {
 #endif
 }
 
+// Function: fill
+kernel void fill(global int *panel, global int *w, int offset, int n) {
+    for (int i = 0; i < 4; i++) panel[i] = w[offset + i] + n;
+}
+
+// Function: texel
+kernel void texel(global int *trace, read_only image1d_buffer_t texels) {
+    trace[++*trace] = read_imageui(texels, 0).x;
+}
+
 // Function: magic
 #error "its need is not met, so it must not be built"

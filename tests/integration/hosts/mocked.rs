@@ -77,15 +77,22 @@ impl Hosts {
     }
 
     fn transcript(&self, mock: Mock, lines: impl IntoIterator<Item = String>) -> Transcript {
+        self.hear(&[mock, &[("MOCK_DEVICE_102B", "mock")]].concat(), lines)
+    }
+
+    fn hear(&self, mock: Mock, lines: impl IntoIterator<Item = String>) -> Transcript {
         let mut transcript = Transcript::default();
         for line in lines {
             let mut command = self.project.command(&line);
-            command.env_remove("QUERN_FALLBACK").envs(mock.iter().copied()).envs([
-                ("LD_PRELOAD", "./mock.so"),
-                ("MOCK_DEVICE_102B", "mock"),
-                ("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0"),
-                ("PYOPENCL_NO_CACHE", "1"),
-            ]);
+            command
+                .env("QUERN_CACHE", "off")
+                .env_remove("QUERN_FALLBACK")
+                .envs(mock.iter().copied())
+                .envs([
+                    ("LD_PRELOAD", "./mock.so"),
+                    ("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0"),
+                    ("PYOPENCL_NO_CACHE", "1"),
+                ]);
             let output = command.output().unwrap();
             let [out, err] =
                 [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
@@ -278,4 +285,49 @@ fn a_broken_device_hides_no_other() {
             "{warnings:?}"
         );
     }
+}
+
+/// It has one kernel, since making a binary is slow.
+fn doubler(flags: &str) -> Option<Hosts> {
+    let source = "map twice(a: i32) -> i32 { a + a }";
+    Hosts::new(
+        source,
+        "twice a=1xi32=4\ngives result=1xi32=8",
+        &format!("-O0 --target cpu {flags}"),
+    )
+}
+
+/// What C and Python both say, on a device that keeps its name.
+fn of_c_and_python(hosts: &Hosts, mock: Mock) -> Vec<String> {
+    let [c, python] = ["./cases", "python3 cases.py"].map(|line| hosts.hear(mock, [line.into()]));
+    assert_eq!(c, python);
+    assert_eq!(c.outcomes, [&*hosts.cases[0].outcome]);
+    c.warnings
+}
+
+const NO_SOURCE: (&str, &str) = ("MOCK_PREAMBLE", "#error no source");
+const NO_BINARY: (&str, &str) = ("MOCK_FAIL", "clCreateProgramWithBinary");
+const REFUSED: &str = "the device could not build the kernel `twice`: OpenCL error -7777; trying";
+
+#[test]
+fn c_and_python_take_precompiled_binaries() {
+    let Some(hosts) = doubler("--precompile") else { return };
+    assert_eq!(of_c_and_python(&hosts, &[NO_SOURCE]), [""; 0]);
+    assert_eq!(of_c_and_python(&hosts, &[NO_BINARY]), [format!("{REFUSED} OpenCL C")]);
+}
+
+#[test]
+fn c_and_python_cache_binaries() {
+    let Some(hosts) = doubler("") else { return };
+    let cache = ("QUERN_CACHE", "cache");
+    hosts.project.write("cache/other", "");
+    assert_eq!(of_c_and_python(&hosts, &[cache]), [""; 0]);
+    assert_eq!(of_c_and_python(&hosts, &[cache, NO_SOURCE]), [""; 0]);
+    let again = format!("{REFUSED} again without the cache");
+    assert_eq!(of_c_and_python(&hosts, &[cache, NO_BINARY]), [again]);
+
+    for entry in std::fs::read_dir(hosts.project.0.path().join("cache")).unwrap() {
+        std::fs::write(entry.unwrap().path(), [0; 99]).unwrap();
+    }
+    assert_eq!(of_c_and_python(&hosts, &[cache]), [""; 0]);
 }

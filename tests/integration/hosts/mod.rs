@@ -5,6 +5,7 @@ mod cases;
 mod formats;
 mod mocked;
 mod python;
+mod released;
 mod rust;
 
 use std::path::{Path, PathBuf};
