@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::ahead::log_exits;
 use super::bugs::contain;
 use super::conditions::essential;
 use super::variants::variants;
@@ -49,7 +50,8 @@ pub fn entry(
         shrink_scratch(&mut parts, &given);
     }
     let mut stages = 0;
-    let parts = plan(interface, parts, &given, &mut stages, options)?;
+    let mut parts = plan(interface, parts, &given, &mut stages, options)?;
+    log_exits(&mut parts, |stage| &mut stage.variants);
     let all = Part::stages(&parts).into_iter().flat_map(|stage| &stage.variants);
     let kernels = all.flat_map(|variant| &variant.dispatches).map(|dispatch| &dispatch.kernel);
     let mut finisher = Finisher {

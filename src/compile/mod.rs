@@ -1,5 +1,6 @@
 //! The pipeline from source to kernels: [`check`], then [`Checked::lower`], then a back end.
 
+mod ahead;
 mod bugs;
 mod bundle;
 mod checks;
