@@ -14,34 +14,7 @@ const CAPS: [i32; 3] = [200, 16_384, 1_000_000_000];
 const SIDES: [usize; 4] = [128, 256, 512, 1024];
 const REPEATS: usize = 15;
 
-const SOURCE: &str = "
-    fn relax(x: f32[H, W], out y: f32[H, W]) {
-        forall r in 0..H, c in 0..W {
-            let around = x.zero[r - 1, c] + x.zero[r + 1, c] + x.zero[r, c - 1] + x.zero[r, c + 1];
-            y[r, c] = 0.24 * around + 1.0;
-        }
-    }
-
-    kernel counted(cap: i32, _goal: f32, out x: f32[H, W], out change: f32[], out rounds: i32[]) {
-        scratch next: f32[H, W];
-        for _ in 0..cap {
-            relax(x, next);
-            swap(x, next);
-            change[] = max(abs(next[r, c] - x[r, c]) for r in 0..H, c in 0..W);
-            rounds[] += 1;
-        }
-    }
-
-    kernel tested(cap: i32, goal: f32, out x: f32[H, W], out change: f32[], out rounds: i32[]) {
-        scratch next: f32[H, W];
-        for _ in 0..cap {
-            relax(x, next);
-            swap(x, next);
-            change[] = max(abs(next[r, c] - x[r, c]) for r in 0..H, c in 0..W);
-            rounds[] += 1;
-            if change[] <= goal { break; }
-        }
-    }";
+const SOURCE: &str = include_str!("kernels/converge.qn");
 
 fn main() -> Result<()> {
     let device = Device::open()?;
@@ -51,22 +24,22 @@ fn main() -> Result<()> {
     for side in SIDES {
         let x = TensorOf::<f32>::zeros(&device, [side, side])?;
         // Gives the milliseconds, and the change in the last round.
-        let solve = |kernel: &Kernel, cap: i32, goal: (&str, f32)| -> Result<(f64, f32)> {
+        let solve = |kernel: &Kernel, cap: i32, goal: Option<f32>| -> Result<(f64, f32)> {
             let start = Instant::now();
-            let outputs =
-                kernel.call().arg("cap", cap).arg(goal.0, goal.1).arg("x", &x).launch()?;
+            let call = kernel.call().arg("cap", cap).arg("x", &x);
+            let outputs = goal.into_iter().fold(call, |it, goal| it.arg("goal", goal)).launch()?;
             device.wait()?;
             let milliseconds = start.elapsed().as_secs_f64() * 1e3;
             assert_eq!(outputs.tensor("rounds")?.typed::<i32>()?.to_vec()?, [ROUNDS]);
             Ok((milliseconds, outputs.tensor("change")?.typed::<f32>()?.to_vec()?[0]))
         };
         // The change shrinks by some 4% a round, so only the last comes within this.
-        let goal = solve(&counted, ROUNDS, ("_goal", 0.))?.1 * 1.01;
+        let goal = solve(&counted, ROUNDS, None)?.1 * 1.01;
         for cap in CAPS {
             let mut times = [const { Vec::new() }; 2];
             for _ in 0..REPEATS {
-                times[0].push(solve(&counted, ROUNDS, ("_goal", 0.))?.0);
-                times[1].push(solve(&tested, cap, ("goal", goal))?.0);
+                times[0].push(solve(&counted, ROUNDS, None)?.0);
+                times[1].push(solve(&tested, cap, Some(goal))?.0);
             }
             let [exact, ended] = times.map(median);
             println!(

@@ -14,25 +14,23 @@ use std::time::Instant;
 
 use quern::build::Compiler;
 use quern::ocl::{core, ffi};
-use quern::{Device, DeviceTensor, Scalar};
+use quern::{Device, DeviceTensor, Kernel, Scalar};
 
 const ELEMENTS: i32 = 16;
 const LAUNCHES_IN_A_ROUND: usize = 1000;
 const ROUNDS: usize = 100;
 
-const QUERN: &str = "map saxpy(uniform a: f32, u: f32, v: f32) -> f32 { a * u + v }";
-const OPENCL: &str = "
-    kernel void least(float a, global float *u, global float *v, global float *r, int n) {
-        for (int i = 0; i < n; i++) r[i] = a * u[i] + v[i];
-    }
-    kernel void same(float a, global float *u, global float *v, global float *r, int n,
-                     int chunk, long u0, long v0, long r0) {
-        for (int i = 0; i < min(n, chunk); i++) r[r0 + i] = a * u[u0 + i] + v[v0 + i];
-    }";
+const LAYERS: i32 = 150;
+/// More than a kernel remembers plans for.
+const POSITIONS: i32 = 64;
+
+const QUERN: &str = include_str!("kernels/calls.qn");
+const OPENCL: &str = include_str!("peers/calls.cl");
 
 fn main() -> Result<(), Box<dyn Error>> {
     let device = Device::open()?;
-    let saxpy = device.load(&Compiler::new().bundle_source("saxpy.qn", QUERN)?)?.kernel("saxpy")?;
+    let ours = device.load(&Compiler::new().bundle_source("calls.qn", QUERN)?)?;
+    let saxpy = ours.kernel("saxpy")?;
     let (source, options) = ([CString::new(OPENCL)?], CString::default());
     let devices = None::<&[core::DeviceId]>;
     let program = core::create_build_program(device.context(), &source, devices, &options)?;
@@ -91,12 +89,61 @@ fn main() -> Result<(), Box<dyn Error>> {
             times.push(microseconds_each(launch)?);
         }
     }
-    let [ours, same, least] = times.map(median);
+    let [each, same, least] = times.map(median);
     println!("{} ({})", device.info().name, device.info().platform);
-    println!("{ours:7.2} µs a launch with Quern");
+    println!("{each:7.2} µs a launch with Quern");
     for (raw, arguments) in [(same, "the same arguments"), (least, "the fewest arguments")] {
-        println!("{raw:7.2} µs raw, with {arguments}: Quern takes {:.2} times that", ours / raw);
+        println!("{raw:7.2} µs raw, with {arguments}: Quern takes {:.2} times that", each / raw);
     }
+    decode(&ours.kernel("decode")?, &program)
+}
+
+/// Times a call of 300 launches, at a new position each time.
+fn decode(kernel: &Kernel, program: &core::Program) -> Result<(), Box<dyn Error>> {
+    let device = kernel.device();
+    let zeros = || device.zeros(Scalar::F32, [POSITIONS as usize]);
+    let (cache, seen) = (zeros()?, zeros()?);
+    let stages = [core::create_kernel(program, "look")?, core::create_kernel(program, "store")?];
+    let (queue, buffers) =
+        (device.queue().as_ptr(), [&cache, &seen].map(|it| it.as_mem().as_ptr()));
+    let mut times = [const { Vec::new() }; 2];
+    for position in (0..POSITIONS).cycle().take(4 * POSITIONS as usize) {
+        let start = Instant::now();
+        kernel.call().arg("position", position).arg("cache", &cache).launch()?;
+        device.wait()?;
+        times[0].push(start.elapsed().as_secs_f64() * 1e6);
+
+        let start = Instant::now();
+        for (layer, stage) in itertools::iproduct!(0..LAYERS, &stages) {
+            let stage = stage.as_ptr();
+            // SAFETY: the arguments are those of `OPENCL`, and the buffers reach the position.
+            let status = unsafe {
+                set(stage, 0, &buffers[0])
+                    | set(stage, 1, &buffers[1])
+                    | set(stage, 2, &position)
+                    | set(stage, 3, &layer)
+                    | ffi::clEnqueueNDRangeKernel(
+                        queue,
+                        stage,
+                        1,
+                        null(),
+                        &1,
+                        &1,
+                        0,
+                        null(),
+                        null_mut(),
+                    )
+            };
+            assert_eq!(status, ffi::CL_SUCCESS);
+        }
+        device.wait()?;
+        times[1].push(start.elapsed().as_secs_f64() * 1e6);
+    }
+    let [ours, raw] = times.map(median);
+    println!(
+        "{ours:7.0} µs for 300 launches at a new position: {:.2} times a raw loop",
+        ours / raw
+    );
     Ok(())
 }
 
