@@ -8,6 +8,16 @@ pocl=$cache/quern-pocl-7.1
 rusticl=$cache/quern-rusticl
 ocloc=$cache/quern-ocloc
 ptxas=$cache/quern-ptxas
+cross_rust=$cache/quern-cross-rust
+arm_pocl=$cache/quern-arm-pocl
+
+# Cargo, for other systems, without LLVM. That Rust has `if let` guards only behind a gate.
+cross_cargo() {
+    RUSTC=$cross_rust/bin/rustc RUSTC_BOOTSTRAP=1 \
+        RUSTFLAGS='-Dwarnings -Zcrate-attr=feature(if_let_guard)' \
+        cargo "$@" --locked --ignore-rust-version --no-default-features \
+        --target-dir "${CARGO_TARGET_DIR:-target}/cross"
+}
 
 say() {
     echo "==> $*" >&2

@@ -38,8 +38,6 @@ impl Route {
         command.env("PATH", &*PATH).env("NO_COLOR", "1");
         // To give a binary, PoCL generates each kernel's code again, and it has a cache of its own.
         command.env("QUERN_CACHE", "off");
-        // A driver's compiler touches hundreds of megabytes, so huge pages save a tenth of its time.
-        command.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
         // A kernel that the driver refuses must not pass on the strength of another.
         command.env("QUERN_FALLBACK", "off");
         if let (Self::Spirv, Some(vendors)) = (self, spirv_vendors()) {

@@ -105,7 +105,7 @@ impl Product<'_> {
         let value = format!("scale * {}", self.reduction(s));
         let store = s.result("y", &self.axes()).store(&value, s.computed);
         let (keyword, whole) = (s.pick(&["for", "forall"]), s.range(self.column));
-        let range = s.pick(&[&whole, &whole, "j in i..N", "j in 0..min(i + 1, N)"]);
+        let range = s.pick(&[&*whole, &whole, "j in i..N", "j in 0..min(i + 1, N)"]);
         s.forall(&self.rows(), &format!("let scale = {scale};\n{keyword} {range} {{\n{store}}}\n"))
     }
 
