@@ -75,7 +75,10 @@ fn intel(
     let [a, b] = formats.map(|it| if it == MatrixFormat::U8 { "u" } else { "" });
     let (types, depth) = (formats.iter().format("_"), DEPTH_BYTES / formats[0].bytes());
     let function = format!("intel_sub_group_{types}_matrix_mad_k{depth}");
-    writeln!(out, "__attribute__((overloadable))\n{sum} {function}({a}{left_type}, {b}int8, {sum});")?;
+    writeln!(
+        out,
+        "__attribute__((overloadable))\n{sum} {function}({a}{left_type}, {b}int8, {sum});"
+    )?;
     let results = sums.iter().enumerate().map(|(lane, it)| format!("{it} = QUERN_SUMS.s{lane};"));
     Ok(vec![
         "do {".into(),

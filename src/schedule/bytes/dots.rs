@@ -3,6 +3,7 @@
 //! An operand's offset is taken outside, as `Σ (a + c) b = Σ a b + c Σ b`, which holds modulo 2³².
 //! So is the 128 that gives a byte the sign that the device's instruction wants.
 
+use std::collections::BTreeMap;
 use std::mem;
 
 use foldhash::{HashMap, HashSet};
@@ -256,23 +257,37 @@ impl Operand {
 }
 
 impl Correction {
+    /// Vectors are multiplied before they are folded, so that the result stays in their registers.
     fn emit(self, builder: &mut Builder) -> Value {
-        let (offset, sum) = (self.offset.emit(builder), total(builder, self.parts));
-        builder.binary(BinaryOp::Mul, sum, offset)
+        let offset = self.offset.emit(builder);
+        let products = by_length(builder, self.parts).into_iter().map(|sum| {
+            let offset = builder.splat(offset, builder.ty(sum).lanes);
+            builder.binary(BinaryOp::Mul, sum, offset)
+        });
+        let products = products.collect();
+        total(builder, products)
     }
 }
 
-/// The sum of all the lanes of some `i32`s and vectors of them, which have one length.
+/// The sums of those `parts` that have the same number of lanes.
+fn by_length(builder: &mut Builder, parts: Vec<Value>) -> Vec<Value> {
+    let mut sums = BTreeMap::new();
+    for part in parts {
+        let sum = sums.entry(builder.ty(part).lanes);
+        sum.and_modify(|sum| *sum = builder.binary(BinaryOp::Add, *sum, part)).or_insert(part);
+    }
+    sums.into_values().collect()
+}
+
+/// The sum of all the lanes of some `i32`s and vectors of them.
 fn total(builder: &mut Builder, parts: Vec<Value>) -> Value {
-    let (vectors, mut scalars): (Vec<_>, Vec<_>) =
-        parts.into_iter().partition(|&it| builder.ty(it).is_vector());
-    if let Some(mut sum) = vectors.into_iter().reduce(|a, b| builder.binary(BinaryOp::Add, a, b)) {
+    let folded = by_length(builder, parts).into_iter().map(|mut sum| {
         while let half @ 1.. = builder.ty(sum).lanes / 2 {
             let [low, high] = [0, half].map(|first| builder.swizzle(sum, first..first + half));
             sum = builder.binary(BinaryOp::Add, low, high);
         }
-        scalars.push(sum);
-    }
-    let sum = scalars.into_iter().reduce(|a, b| builder.binary(BinaryOp::Add, a, b));
-    sum.expect("a sum has a term")
+        sum
+    });
+    let folded = folded.collect_vec().into_iter();
+    folded.reduce(|a, b| builder.binary(BinaryOp::Add, a, b)).expect("a sum has a term")
 }

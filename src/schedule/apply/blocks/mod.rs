@@ -1,6 +1,7 @@
 //! Gives each work-item a block of iterations, and builds vectorised loops over it.
 
 mod elementary;
+mod halves;
 mod hoist;
 mod interior;
 mod interleave;
@@ -149,6 +150,7 @@ fn polish(
 ) {
     let lanes = vector.map_or(1, |tiling| tiling.lanes);
     trace.run("elementary", function, elementary::inline_functions);
+    trace.run("halves", function, halves::widen_in_vectors);
     trace.run("simplify", function, simplify);
     if how.transposes {
         trace.run("transpose", function, transpose::transpose);

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::choice::Choice;
 use crate::analysis::variation::{Pattern, Variation};
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Instruction, Op, Value};
+use crate::ir::{BinaryOp, ForKind, Instruction, Op, Value};
 use crate::schedule::Context;
 use crate::schedule::bytes::{in_records, in_words, is_byte_load, with_blocks_unrolled};
 use crate::schedule::decisions::Binding;
@@ -75,7 +75,9 @@ pub fn records(nest: &Nest, context: Context) -> Vec<Proposal> {
         }
         let chains = CHAINS.div_ceil(tile.map_or(1, |(_, rows)| rows));
         let nest = in_records(&unrolled, nest.axes[vector].index, chains as usize, context);
-        if !mostly_loads_whole(&nest, nest.axes[vector].index) {
+        if !mostly_loads_whole(&nest, nest.axes[vector].index)
+            || (tile.is_none() && is_plain_sum(&unrolled))
+        {
             return None;
         }
         let name = if tile.is_some() { "records_tall" } else { "records" };
@@ -135,4 +137,22 @@ fn mostly_loads_whole(nest: &Nest, axis: Value) -> bool {
     let (whole, gathers) =
         (bytes.iter().sum::<usize>(), bytes.iter().filter(|&&it| it == 0).count());
     whole > 0 && whole >= BYTES_PER_GATHER * gathers
+}
+
+/// Whether whole bytes only go into one float sum. Vectors along the block then have nothing to fold
+/// or unpack, so transposing would gain nothing.
+fn is_plain_sum(nest: &Nest) -> bool {
+    let function = &nest.function;
+    let has_inner_sum =
+        nest.loops().flat_map(|it| it.body.walk()).any(|it| matches!(it.op, Op::Declare { .. }));
+    let sums_floats = nest.body.walk().all(|it| match &it.op {
+        Op::Accumulate(step) => function.ty(step.values[0]) == Type::F32,
+        _ => true,
+    });
+    let takes_apart = nest
+        .body
+        .walk()
+        .any(|it| matches!(it.op, Op::Binary(BinaryOp::Shr, ..) | Op::Exact(BinaryOp::Shr, ..)));
+    let is_reduction = nest.loops().all(|it| it.kind == ForKind::Reduction);
+    sums_floats && is_reduction && !has_inner_sum && !takes_apart
 }
