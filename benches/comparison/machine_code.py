@@ -15,6 +15,7 @@ from pathlib import Path
 CLANG = [
     *("clang-22", "--target=nvptx64-nvidia-nvcl", "-march=sm_90", "-nogpulib", "-cl-std=CL1.2"),
     *("-Xclang", "-target-feature", "-Xclang", "+ptx80", "-w", "-O3", "-S"),
+    "-DQUERN_DP4A",  # as a host would on such a device
 ]
 LIBCLC = Path("/usr/lib/clc/nvptx64--nvidiacl.bc")
 ARITHMETIC = re.compile(r"FFMA|FADD|FMUL|FMNMX|HFMA2|HMMA|IMMA|IDP")

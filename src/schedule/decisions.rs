@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::bytes::is_byte_load;
 use super::matrix_unit::MatrixUnit;
 use super::nest::Nest;
 use super::survey::reuse::Movable;
@@ -287,6 +288,13 @@ impl Schedule {
             terms.apply(Operator::CeilDiv, i64::from(unit.depth_bytes() / format.bytes()))
         });
         steps.collect()
+    }
+
+    /// Whether a group's inner loops load bytes in runs, which are then best left in their words.
+    pub fn unpacks_words(&self, nest: &Nest) -> bool {
+        matches!(self.binding, Binding::Groups(Groups { is_wide: true, .. }))
+            && self.staged.is_empty()
+            && nest.loops().flat_map(|it| it.body.walk()).any(|it| is_byte_load(&nest.function, it))
     }
 
     /// The groups that the axes make, before any split.

@@ -132,6 +132,9 @@ impl Schedule {
             .extend((!jammed.is_empty()).then(|| format!("each work-item runs {jammed} together")));
         lines.extend(self.multiplication.iter().map(multiplication));
         lines.extend(groups.is_wide.then(|| "neighbouring elements move in aligned runs".into()));
+        if self.unpacks_words(nest) {
+            lines.push("bytes are converted, or multiplied as dot products, in their words".into());
+        }
         lines.into_iter().unique().collect()
     }
 
@@ -142,6 +145,9 @@ impl Schedule {
 }
 
 fn multiplication(Multiplication { unit, is_stand_in, products, .. }: &Multiplication) -> String {
+    let Some(family) = unit.family else {
+        return "bytes are staged in words, and multiplied as dot products".into();
+    };
     let [columns, rows] = [0, 1].map(|side| unit.items()[side] * unit.cells()[side]);
     let steps = products.iter().map(|product| {
         let [right, left] = product.factors.map(|it| it.format);
@@ -149,7 +155,7 @@ fn multiplication(Multiplication { unit, is_stand_in, products, .. }: &Multiplic
         format!("{rows}×{depth} of `{left}` by {depth}×{columns} of `{right}`")
     });
     let how = if *is_stand_in { "a stand-in for " } else { "" };
-    format!("each sub-group multiplies {} on {how}{}", steps.unique().join(" and "), unit.family)
+    format!("each sub-group multiplies {} on {how}{family}", steps.unique().join(" and "))
 }
 
 fn step(tiling: &Tiling) -> String {

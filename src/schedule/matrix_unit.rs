@@ -10,7 +10,8 @@ use Bit::{Column, Depth, Row};
 
 #[derive(Debug)]
 pub struct MatrixUnit {
-    pub family: MatrixFamily,
+    /// `None` for [`DOT_PRODUCT`].
+    pub family: Option<MatrixFamily>,
     /// What its variants are called.
     pub stem: &'static str,
     pub formats: &'static [MatrixFormat],
@@ -38,9 +39,21 @@ pub enum Bit {
     Depth(u8),
 }
 
+/// A dot product of two words, as the unit of a single work-item. Every device has some way to do it.
+pub const DOT_PRODUCT: MatrixUnit = MatrixUnit {
+    family: None,
+    stem: "tiled",
+    formats: &[I8, U8],
+    local_bytes: 32 << 10,
+    operands: [WORD, WORD],
+    sums: Fragment { item: &[], place: &[] },
+};
+
+const WORD: Fragment = Fragment { item: &[], place: &[Depth(0), Depth(1)] };
+
 /// `m16n8k16` for 16-bit formats, from compute capability 8.0.
 pub const NVIDIA: MatrixUnit = MatrixUnit {
-    family: MatrixFamily::Nvidia,
+    family: Some(MatrixFamily::Nvidia),
     stem: "matrix",
     formats: &[I8, U8, F16, Bf16, Tf32],
     local_bytes: 48 << 10,
@@ -64,7 +77,7 @@ const WHOLE_DEPTH: &[Bit] = &[Depth(0), Depth(1), Depth(2), Depth(3), Depth(4)];
 
 /// A work-item has a column, and its share of each of 8 rows.
 pub const INTEL_8: MatrixUnit = MatrixUnit {
-    family: MatrixFamily::Intel8,
+    family: Some(MatrixFamily::Intel8),
     stem: "matrix8",
     formats: &[I8, U8, F16, Bf16],
     local_bytes: 64 << 10,
@@ -79,7 +92,7 @@ pub const INTEL_8: MatrixUnit = MatrixUnit {
 };
 
 pub const INTEL_16: MatrixUnit = MatrixUnit {
-    family: MatrixFamily::Intel16,
+    family: Some(MatrixFamily::Intel16),
     stem: "matrix16",
     formats: &[I8, U8, F16, Bf16],
     local_bytes: 64 << 10,

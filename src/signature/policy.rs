@@ -219,6 +219,8 @@ impl DriverOption {
             vec![lists("cl_nv_device_attribute_query"), AtLeast(COMPUTE_CAPABILITY_MAJOR_NV, 7)];
         options.push(define("-cl-std=CL3.0 -DQUERN_KHR_DOT", has_extension));
         options.push(define("-DQUERN_DP4A", All(has_dp4a)));
+        // Oclgrind defines the extension's own macro, and lacks its functions.
+        options.push(define("-DQUERN_ARM_DOT", lists("cl_arm_integer_dot_product_int8")));
     }
 
     /// Whether it lets OpenCL C use an instruction that SPIR-V cannot name.

@@ -61,7 +61,10 @@ impl Dot {
         writeln!(out, "#ifndef {0}\n#define {0}", name.to_uppercase())?;
         let ways = match self.lanes {
             1 => {
-                writeln!(out, "#ifdef {ARM}\n#pragma OPENCL EXTENSION {ARM} : enable\n#endif")?;
+                writeln!(
+                    out,
+                    "#ifdef QUERN_ARM_DOT\n#pragma OPENCL EXTENSION {ARM} : enable\n#endif"
+                )?;
                 vec![self.dp4a(), self.khronos(), self.arm_gpu()]
             }
             ..NARROWEST => Vec::new(),
@@ -110,7 +113,7 @@ impl Dot {
             }
         };
         Way {
-            condition: format!("defined({ARM})"),
+            condition: "defined(QUERN_ARM_DOT)".into(),
             code: format!("return (uint)sum + {products};"),
         }
     }

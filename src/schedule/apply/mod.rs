@@ -60,7 +60,9 @@ impl Applied {
         let mut dispatch = match &schedule.binding {
             Binding::Flat => flat::bind(nest),
             Binding::Blocks(how) => blocks::bind(nest, &schedule, how, trace),
-            Binding::Groups(how) => groups::bind(nest, &schedule, how, trace, &mut self.conditions),
+            Binding::Groups(how) => {
+                groups::bind(nest, &schedule, how, self.context, &mut self.conditions)
+            }
         };
         let (group, function) = (dispatch.group_size(), &mut dispatch.kernel.function);
         for counters in &schedule.privatised {

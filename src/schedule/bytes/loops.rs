@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::dots::{integer_sum, terms};
@@ -16,7 +16,7 @@ use crate::ir::{
 use crate::schedule::nest::{Axis, Nest};
 use crate::schedule::survey::affine::Definitions;
 use crate::schedule::survey::effects::has_outward_effect;
-use crate::transform::accumulate::is_reorderable;
+use crate::transform::accumulate::{accumulators, is_reorderable};
 use crate::types::{Operator, Scalar, Type};
 
 /// The iterations of a block's loop: from one run of bytes to a cache line.
@@ -81,6 +81,39 @@ fn as_reduction(builder: &mut Builder, body: &Block, declared: &[Object]) -> Opt
         }
     });
     (!spent.is_empty() && is_reorderable(builder, &steps)).then_some(steps)
+}
+
+/// Has the steps of an integer sum that one condition guards add to a subtotal, and guards only the
+/// adding of that. They are then side by side.
+pub fn guard_steps_once(builder: &mut Builder, block: &mut Block) {
+    let outer = accumulators(block);
+    let guarded = |instruction: &Instruction| {
+        let Op::If { condition, then, otherwise } = &instruction.op else { return None };
+        let ([step], []) = (&then.instructions[..], &otherwise.instructions[..]) else {
+            return None;
+        };
+        let (sum, term) = integer_sum(builder, step).filter(|(sum, _)| outer.contains(sum))?;
+        Some(((sum, *condition), term))
+    };
+    let steps = block.instructions.iter().map(guarded).collect_vec();
+    let mut remaining = steps.iter().flatten().map(|&(key, _)| key).counts();
+    remaining.retain(|_, count| *count > 1 && !block.escapes());
+    let mut subtotals = HashMap::default();
+    rewrite_level(builder, block, |builder, position, instruction| {
+        let step =
+            steps[position].and_then(|(key, term)| Some((key, term, remaining.get_mut(&key)?)));
+        let Some((key @ (sum, condition), term, count)) = step else {
+            return builder.push(instruction);
+        };
+        let zero = builder.zero(builder.ty(term));
+        let subtotal = *subtotals.entry(key).or_insert_with(|| builder.variable("subtotal", zero));
+        builder.run(sum_step(subtotal, term));
+        *count -= 1;
+        if *count == 0 {
+            let total = builder.read(subtotal);
+            builder.when(condition, |builder| builder.run(sum_step(sum, total)));
+        }
+    });
 }
 
 pub fn sum_step(variable: Object, term: Value) -> Op {

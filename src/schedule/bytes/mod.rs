@@ -17,11 +17,12 @@ use super::nest::Nest;
 use super::survey::affine::Definitions;
 use super::survey::effects::written;
 use crate::analysis::variation::Variation;
-use crate::ir::{Block, Builder, Instruction, Op, Value};
+use crate::ir::{Block, Builder, Function, Instruction, Op, Value};
 use crate::types::FloatMode;
 use dots::Dots;
 use words::Words;
 
+pub use loops::sum_step;
 pub use words::is_byte_load;
 
 /// The nest with each long sum of products of bytes as a loop over words, if it has any. `vector`
@@ -92,6 +93,23 @@ pub fn in_records(unrolled: &Nest, axis: Value, chains: usize, context: Context)
         nest.simplify();
     });
     nest
+}
+
+/// For a GPU's scalar code, whose bytes are already loaded in runs as wide as they can be.
+pub fn in_registers(function: &mut Function, context: Context) {
+    let mut body = mem::take(&mut function.body);
+    let (untouched, mut builder) =
+        (function.objects().collect(), Builder::new(function, Default::default()));
+    each_block(&mut builder, &mut body, &mut loops::guard_steps_once);
+    let definitions = Definitions::of([&body]);
+    each_block(&mut builder, &mut body, &mut |builder, block| {
+        let words = Words::load(builder, block, &definitions, &untouched, None);
+        if !words.is_empty() {
+            Dots::new(&definitions, &words, &|_| 0, context).of_block(builder, block);
+            unpack::convert_fields(builder, block, &definitions, &words);
+        }
+    });
+    function.body = body;
 }
 
 /// Visits a block after all those within it.

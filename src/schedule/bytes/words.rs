@@ -78,6 +78,12 @@ impl Words {
                     }
                     return;
                 }
+                &Op::Bitcast(word)
+                    if defines_byte(builder, &instruction)
+                        && builder.ty(word) == Scalar::U32.into() =>
+                {
+                    vectors.insert(result, vec![word]);
+                }
                 Op::Lanes(picked)
                     if let [lane] = picked[..]
                         && let Some(all) = vectors.get(&lane.of) =>
@@ -129,6 +135,10 @@ impl Words {
         };
         let places = words.into_iter().cartesian_product(0..4);
         self.places.extend(run.iter().map(|&(_, byte)| byte).zip(places));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.places.is_empty()
     }
 
     pub fn place(&self, byte: Value) -> Option<(Value, u8)> {

@@ -107,12 +107,18 @@ impl Flattener<'_> {
     /// Every row must be packed, and start at a multiple of the size of `run`.
     fn require_alignment(&mut self, function: &Function, tensor: Object, flat: &Flat, run: Type) {
         debug_assert!(self.assumptions.unit_strides);
-        if let ObjectKind::Tensor(_) = function[tensor].kind {
-            let alignment =
-                Formula::from(Symbol::Alignment { alignment_of: function[tensor].name.clone() });
+        let data = &function[tensor];
+        let (parameter, packed) = match &data.kind {
+            ObjectKind::Tensor(_) => (Some(data.name.as_str()), 1),
+            // A row of structs is one row of bytes.
+            ObjectKind::Field(field) => (Some(data.source_name()), 1 + field.strides.len()),
+            _ => (None, 1),
+        };
+        if let Some(name) = parameter {
+            let alignment = Formula::from(Symbol::Alignment { alignment_of: name.into() });
             self.conditions.push(alignment.apply(Operator::Ge, run.padded_size() as i64));
         }
-        let outer = flat.strides.iter().rev().skip(1);
+        let outer = flat.strides.iter().rev().skip(packed);
         let outer = outer.map(|&scalars| super::stage::size(function, scalars));
         self.conditions.extend(outer.map(|scalars| scalars.is_multiple_of(run.lanes.into())));
     }

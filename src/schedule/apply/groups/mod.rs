@@ -9,6 +9,7 @@ mod join;
 mod multiples;
 mod multiply;
 mod operand;
+mod records;
 mod staging;
 mod stand_in;
 mod taint;
@@ -21,13 +22,13 @@ use itertools::Itertools;
 
 use super::{digits, when_live};
 use crate::ir::{
-    BinaryOp, Block, Builder, Comparison, Fence, Function, Kernel, Op, Renaming, Trace, Value,
+    BinaryOp, Block, Builder, Comparison, Fence, Function, Kernel, Op, Renaming, Value,
 };
 use crate::schedule::decisions::{Groups, Schedule, Tail, Tiling};
 use crate::schedule::nest::{Axis, Nest};
 use crate::schedule::normalise::sink;
 use crate::schedule::survey::affine::tidy;
-use crate::schedule::{Dispatch, fits, product};
+use crate::schedule::{Context, Dispatch, bytes, fits, product};
 use crate::transform::simplify;
 use crate::types::{Formula, Operator, Type};
 use cooperate::Cooperation;
@@ -41,9 +42,10 @@ pub fn bind(
     mut nest: Nest,
     schedule: &Schedule,
     how: &Groups,
-    trace: Trace,
+    context: Context,
     conditions: &mut Vec<Formula>,
 ) -> Dispatch {
+    let trace = context.trace;
     let blocks =
         nest.axes.iter().zip(&schedule.axes).map(|(axis, tiling)| tiling.blocks(axis.count()));
     // The two innermost axes have a dimension of the grid each, and the rest share the third.
@@ -57,6 +59,7 @@ pub fn bind(
     let ranges = schedule.inner.iter().filter_map(|tiling| nest.range(tiling.of));
     conditions.extend(ranges.map(|range| range.count()).filter(|it| it.operations() > 0).map(fits));
 
+    let unpacks = schedule.unpacks_words(&nest);
     let live = mem::take(&mut nest.live);
     let (mut joins, mut stretches) = (Joins::default(), Stretches::default());
     let has_turns = schedule.axes.iter().any(|it| it.serial != Some(1.into()));
@@ -91,6 +94,13 @@ pub fn bind(
     trace.run("join", &mut function, |function| joins.expand(function, how.size));
     trace.run("simplify", &mut function, simplify);
     conditions.extend(trace.run("widen", &mut function, |it| widen::widen(it, how.is_wide)));
+    if how.is_wide {
+        conditions.extend(trace.run("records", &mut function, records::load_whole));
+    }
+    if unpacks {
+        simplify(&mut function);
+        trace.run("words", &mut function, |function| bytes::in_registers(function, context));
+    }
     trace.run("sink", &mut function, sink_everywhere);
     let group = [how.size, 1, 1][..global.len()].to_vec();
     Dispatch { role: None, kernel: Kernel::new(function, Some(group)), global }

@@ -9,9 +9,10 @@ use super::fragments::{Fragments, Round, total, weigh};
 use super::operand::{Array, Operand};
 use super::stand_in::Exchange;
 use crate::ir::{BinaryOp, Builder, Fence, For, ForKind, Function, MatrixStep, Object, Op, Value};
+use crate::schedule::bytes::sum_step;
 use crate::schedule::decisions::{Factor, Tiling};
 use crate::transform::accumulate::accumulators;
-use crate::types::Type;
+use crate::types::{MatrixFormat, Type};
 
 /// By the index of the loop that each stands in place of.
 #[derive(Default)]
@@ -104,13 +105,23 @@ impl Stretch {
                 continue;
             }
             for ([column, row], sums) in pairs {
-                builder.run(Op::MatrixStep(Box::new(MatrixStep {
-                    family: fragments.unit.family,
-                    formats: [left, right].map(|it| self.sources[it].factor.format),
-                    fragments: [(left, row), (right, column)]
-                        .map(|(it, at)| held[it][at as usize].clone()),
-                    sums,
-                })));
+                let formats = [left, right].map(|it| self.sources[it].factor.format);
+                let own =
+                    [(left, row), (right, column)].map(|(it, at)| held[it][at as usize].clone());
+                let step = match fragments.unit.family {
+                    Some(family) => Op::MatrixStep(Box::new(MatrixStep {
+                        family,
+                        formats,
+                        fragments: own,
+                        sums,
+                    })),
+                    None => {
+                        let signed = formats.map(|it| it == MatrixFormat::I8);
+                        let term = builder.dot(own.map(|words| words[0]), signed);
+                        sum_step(sums[0], builder.convert(term, builder[sums[0]].element.scalar))
+                    }
+                };
+                builder.run(step);
             }
         }
         if is_stand_in {

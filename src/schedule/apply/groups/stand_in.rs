@@ -7,7 +7,8 @@ use foldhash::HashMap;
 
 use super::fragments::{Fragments, total, weigh, weight};
 use crate::ir::BinaryOp::{Add, And, Div, Mul, Rem, Shl, Shr};
-use crate::ir::{Access, Accumulation, Builder, Combiner, Edge, Object, ObjectKind, Op, Value};
+use crate::ir::{Access, Builder, Edge, Object, ObjectKind, Value};
+use crate::schedule::bytes::sum_step;
 use crate::schedule::matrix_unit::{Bit, Fragment, MatrixUnit};
 use crate::types::{MatrixFormat, Scalar, Type};
 
@@ -71,13 +72,8 @@ impl Exchange {
                             factor.element(builder, fragment, byte, builder[sum].element.scalar)
                         })
                     });
-                    let (variables, values) =
-                        ([sum][..].into(), [builder.binary(Mul, a, b)][..].into());
-                    builder.run(Op::Accumulate(Accumulation {
-                        combiner: Combiner::SUM,
-                        variables,
-                        values,
-                    }));
+                    let product = builder.binary(Mul, a, b);
+                    builder.run(sum_step(sum, product));
                 }
             }
         });

@@ -13,6 +13,7 @@ mod tiles;
 
 use super::Proposal;
 use crate::schedule::Context;
+use crate::schedule::bytes::with_blocks_unrolled;
 use crate::schedule::decisions::Schedule;
 use crate::schedule::nest::Nest;
 use crate::schedule::normalise::unrolled;
@@ -30,7 +31,9 @@ pub fn propose(rolled: Nest, context: Context) -> Vec<Proposal> {
     let contraction = may_stage.then(|| Contraction::of(&survey)).flatten();
     let tiled = contraction.map_or_else(Vec::new, |it| tiles::for_contraction(&survey, &it));
 
+    // A work-item takes whole blocks of bytes, and so loads each in runs and its scale once.
     let nest = unrolled(rolled.clone(), context);
+    let nest = with_blocks_unrolled(&nest).filter(|it| it.body.has_loop()).unwrap_or(nest);
     let survey = Survey::of(&nest, context);
     let mut others = Vec::from_iter(may_stage.then(|| tiles::for_transposition(&survey)).flatten());
     let is_tiled = !tiled.is_empty() || !others.is_empty();

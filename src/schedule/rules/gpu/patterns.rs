@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::analysis::variation::{Pattern, Variation};
+use crate::analysis::variation::{Class, Pattern, Variation};
 use crate::ir::{Access, Block, Function, Instruction, Object, ObjectKind, Op, Value};
 use crate::schedule::Context;
 use crate::schedule::hardware::Hardware;
@@ -143,14 +143,31 @@ pub fn accesses<'b>(
     all.filter(|(_, access)| function[access.object].is_global())
 }
 
-/// How many of a body's accesses put neighbouring values of `index` far apart. A store counts
-/// double, since no cache makes up for it.
+/// The elements from what one iteration touches to what the next does, if that is a constant.
+fn distance(function: &Function, variation: &Variation, access: &Access) -> Option<usize> {
+    let indices = access.indices.iter().map(|index| variation.class(index.value)).enumerate();
+    let (axis, Class::Linear(step)) =
+        indices.filter(|(_, it)| *it != Class::Uniform).exactly_one().ok()?
+    else {
+        return None;
+    };
+    let mut within = function[access.object].extents[axis + 1..].iter();
+    within.try_fold(step.unsigned_abs() as usize, |elements, &extent| {
+        elements.checked_mul(function.as_integer(extent)? as usize)
+    })
+}
+
+/// How many of a body's accesses put neighbouring values of `index` far apart, with more between
+/// than the body touches. A store counts double, since no cache makes up for it.
 pub fn scatter(function: &Function, body: &Block, index: Value) -> f64 {
     let variation = Variation::along(function, body, index);
+    let touches = accesses(function, body).map(|(_, access)| access.object).counts();
     let costs = weighted(function, body).into_iter().filter_map(|(instruction, weight)| {
         let access =
             instruction.op.access().filter(|access| function[access.object].is_global())?;
-        let is_near = matches!(variation.pattern(access), Pattern::Same | Pattern::Run(-4..=4));
+        let is_near = matches!(variation.pattern(access), Pattern::Same | Pattern::Run(-4..=4))
+            || distance(function, &variation, access)
+                .is_some_and(|it| it <= touches[&access.object]);
         (!is_near).then_some(if instruction.result.is_some() { weight } else { 2.0 * weight })
     });
     costs.sum()

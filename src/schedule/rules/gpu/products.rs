@@ -6,7 +6,7 @@ use super::contraction::{Contraction, Depth};
 use super::patterns::Survey;
 use crate::ir::{Accumulation, BinaryOp, Combiner, Function, Op, Value};
 use crate::schedule::decisions::{Factor, Multiplication, Product};
-use crate::schedule::matrix_unit::MatrixUnit;
+use crate::schedule::matrix_unit::{DOT_PRODUCT, MatrixUnit};
 use crate::schedule::survey::affine::Definitions;
 use crate::transform::accumulate::{accumulators, may_regroup};
 use crate::types::{FloatMode, MatrixFormat, MatrixUnits, Scalar, Type};
@@ -28,6 +28,13 @@ pub fn on_matrix_units(
     survey.hardware.matrix_units.iter().map(on).collect()
 }
 
+/// If all the factors are bytes.
+pub fn as_dot_products(survey: &Survey, contraction: &Contraction) -> Option<Multiplication> {
+    let (unit, sides) = (&DOT_PRODUCT, contraction.ends());
+    let products = products(survey, contraction, unit).ok()?;
+    Some(Multiplication { unit, is_stand_in: false, sides, products })
+}
+
 fn products(
     survey: &Survey,
     contraction: &Contraction,
@@ -40,7 +47,8 @@ fn products(
         let exact = terms.iter().map(|term| {
             let [a, b] = term.map(|value| narrowed(function, &definitions, value));
             let (a, b) = a.zip(b)?;
-            (a.format == b.format || a.format.is_integer()).then_some([a, b])
+            let are_alike = a.format == b.format || a.format.is_integer();
+            (are_alike && unit.formats.contains(&a.format)).then_some([a, b])
         });
         let exact = exact.collect::<Option<Vec<_>>>();
         let factors = match exact

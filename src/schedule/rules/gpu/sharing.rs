@@ -23,6 +23,8 @@ use crate::types::{Formula, Operator};
 const CELLS: u32 = 16;
 /// The most instructions that jamming may make of a shared loop's body.
 const MOST_INSTRUCTIONS: usize = 2400;
+/// An iteration with more instructions than this does the work of several.
+const BLOCK: usize = 128;
 /// The most axes' iterations in a work-item, each of which needs its own room for the join.
 const MOST_ROWS: u32 = 16;
 /// Eight neighbours use all of any piece of memory that is fetched for them.
@@ -87,7 +89,9 @@ impl<'s> Sharing<'s> {
         let mut schedule = self.tiled("grouped", is_wide);
         let rows: u32 = schedule.axes.iter().map(Tiling::cells).product();
         // Each further row is one more to join, so it takes a longer loop to pay for that.
-        let bits = self.bits(&schedule, (2 * CELLS).max(8 * rows));
+        let each = (2 * CELLS).max(8 * rows);
+        let are_blocks = self.loops.iter().all(|it| it.last().body.instructions.len() > BLOCK);
+        let bits = self.bits(&schedule, if are_blocks { each / 4 } else { each });
         self.finish(&mut schedule, bits);
         schedule
     }

@@ -6,7 +6,7 @@ use num_integer::gcd;
 use super::contraction::Contraction;
 use super::direct::start;
 use super::patterns::{Survey, accesses, scatter};
-use super::products::on_matrix_units;
+use super::products::{as_dot_products, on_matrix_units};
 use super::shape::Shape;
 use crate::analysis::variation::{Pattern, Variation};
 use crate::ir::{Block, Op, Value};
@@ -27,7 +27,7 @@ const LEAST_SHARE: i64 = 512;
 /// Those for the matrix units that were asked for, and then those for any device.
 pub fn for_contraction(survey: &Survey, contraction: &Contraction) -> Vec<Schedule> {
     let schedules = |multiplication| Tiler { survey, contraction, multiplication }.schedules();
-    let mut plain = schedules(None);
+    let mut plain = schedules(as_dot_products(survey, contraction));
     match on_matrix_units(survey, contraction) {
         Ok(all) => all.into_iter().map(Some).flat_map(schedules).chain(plain).collect(),
         Err(obstacle) => {
@@ -74,8 +74,8 @@ impl Tiler<'_> {
         let fits_largest = most >= Shape::LARGEST.cells.iter().product();
         let large = if fits_largest { Shape::LARGEST } else { Shape::LARGE };
         let fit = |shape: Shape| match &self.multiplication {
-            Some(multiplication) => shape.for_unit(survey, multiplication.unit),
-            None => shape.within(most),
+            Some(it) if it.unit.family.is_some() => shape.for_unit(survey, it.unit),
+            _ => shape.within(most),
         };
         if let Some(shape) = fit(large).as_hinted(survey, contraction.ends()) {
             let is_split = Key::Split.get(&nest.hints, None) > Some(1);
