@@ -30,6 +30,14 @@ def product(case: Case, large: bool) -> Workload:
     return Workload(case.file, case.kernel, inputs, "c", FORMULAS[case.kernel])
 
 
+def layer(kernel: str, rows: int) -> Workload:
+    inputs: dict[str, Array | str] = {
+        "x": floats(rows, 2048),
+        "w": floats(4096, 2048).astype(np.float16),
+    }
+    return Workload("spellings.qn", kernel, inputs, "y", lambda x, w: x @ w.T)
+
+
 def checkerboard(kernel: str, n: int = 2048) -> Workload:
     def formula(u: Array) -> Array:
         result = u.copy()

@@ -18,7 +18,7 @@ from . import machine_code
 from .blocks import BLOCKS, RECORD_BYTES
 from .quern import Subject, quern
 from .report import header, row
-from .spellings import SPELLINGS, checkerboard, product
+from .spellings import SPELLINGS, checkerboard, layer, product
 from .suite import SUITE, Case, Settings
 from .timing import side_by_side
 
@@ -114,6 +114,21 @@ def spellings(settings: Settings) -> int:
     return 0
 
 
+def few_rows(settings: Settings) -> int:
+    """A layer with its axes in each order, and with weights that are constant."""
+    header("Rows", "`t, n`, ms", "`n, t` over that", "constant over that", "variants")
+    ways = [("rows_first",), ("columns_first",), ("rows_first", "--constant", "w")]
+    for rows in (1, 4, 8, 16, 32):
+        subjects = [
+            Subject(layer(kernel, rows), *flags, *settings.flags) for kernel, *flags in ways
+        ]
+        timers = {str(number): it.timer() for number, it in enumerate(subjects)}
+        first, *others = side_by_side(timers, settings.rounds).values()
+        variants = ", ".join(variant for it in subjects for variant in it.variants)
+        row(rows, f"{first:.2f}", *(f"{it / first:.2f}" for it in others), variants)
+    return 0
+
+
 def guarded_stencil(settings: Settings) -> int:
     subjects = {it: Subject(checkerboard(it), *settings.flags) for it in ("by_rules", "scalar")}
     timers = {name: subject.timer() for name, subject in subjects.items()}
@@ -179,6 +194,7 @@ TABLES = {
     "hand": against_hand,
     "blocks": blocks,
     "spellings": spellings,
+    "few-rows": few_rows,
     "checkerboard": guarded_stencil,
     "launches": launches,
     "machine-code": instructions,

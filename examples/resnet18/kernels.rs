@@ -42,14 +42,14 @@ impl Kernels {
     }
 
     /// Merges a batch normalisation into the convolution before it, once, as the model is loaded.
-    /// Weights that are labelled OIHW bind as they are, and come out in panels.
+    /// Weights that are labelled OIHW bind as they are.
     ///
     /// - `w: f32[K, K, C, F] @ HWIO`
     /// - `gain: f32[F]`
     /// - `shift: f32[F]`
     /// - `mean: f32[F]`
     /// - `variance: f32[F]`
-    /// - `out folded: f32[ceil_div(F, 16), K, K, C, 16]`
+    /// - `out folded: f32[K, K, C, F] @ HWIO`
     /// - `out bias: f32[F]`
     pub fn fold(&self, w: &::quern::TensorOf<f32>, gain: &::quern::TensorOf<f32>, shift: &::quern::TensorOf<f32>, mean: &::quern::TensorOf<f32>, variance: &::quern::TensorOf<f32>) -> ::quern::Result<(::quern::TensorOf<f32>, ::quern::TensorOf<f32>)> {
         let outputs = self.program.kernel("fold")?.call()
@@ -79,7 +79,7 @@ impl Kernels {
     /// A convolution whose results are raised to `floor`: 0 for a ReLU, or `-inf` for none.
     ///
     /// - `x: f32[N, H, W, C] @ NHWC`
-    /// - `w: f32[ceil_div(F, 16), K, K, C, 16]`
+    /// - `w: f32[K, K, C, F] @ HWIO`
     /// - `bias: f32[F]`
     /// - `stride: i32`
     /// - `floor: f32`
@@ -112,7 +112,7 @@ impl Kernels {
     /// The end of a residual block: a convolution, plus the shortcut, through a ReLU.
     ///
     /// - `x: f32[N, H, W, C] @ NHWC`
-    /// - `w: f32[ceil_div(F, 16), K, K, C, 16]`
+    /// - `w: f32[K, K, C, F] @ HWIO`
     /// - `bias: f32[F]`
     /// - `shortcut: f32[N, H, W, F] @ NHWC`
     /// - `out y: f32[N, H, W, F] @ NHWC`

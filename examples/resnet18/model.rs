@@ -40,6 +40,7 @@ impl Model {
             let [gain, shift, mean, variance] = ["weight", "bias", "running_mean", "running_var"]
                 .map(|part| upload(&format!("{norm}.{part}")));
             let (weight, bias) = kernels.fold(&weight, &gain?, &shift?, &mean?, &variance?)?;
+            weight.mark_constant();
             Ok(Conv { name, weight, bias })
         };
         let block = |number: usize| -> Result<Block> {

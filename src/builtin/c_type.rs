@@ -78,6 +78,11 @@ impl CType {
         Self::Image(ImageType { shape: kind.name(), access })
     }
 
+    /// A buffer, read as an image.
+    pub(crate) fn texels() -> Self {
+        Self::Image(ImageType { shape: "image1d_buffer", access: ImageAccess::ReadOnly })
+    }
+
     /// The scalar or vector type that it is or points to.
     pub fn value(&self) -> Option<Type> {
         match self {

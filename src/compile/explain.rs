@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::Lowered;
 use crate::ir::Hint;
+use crate::signature::Variant;
 use crate::types::{Formula, Operator};
 
 impl Lowered {
@@ -27,6 +28,7 @@ impl Lowered {
                             )?,
                         }
                         choice.account.iter().try_for_each(|line| writeln!(f, "    {line}"))?;
+                        keeping(variant).try_for_each(|line| writeln!(f, "    {line}"))?;
                         if !choice.settings.hints.is_empty() {
                             writeln!(
                                 f,
@@ -40,6 +42,22 @@ impl Lowered {
             Ok(())
         })
     }
+}
+
+/// Which of a variant's work is done only once, for constant tensors.
+fn keeping(variant: &Variant) -> impl Iterator<Item = String> {
+    let copies = variant.scratch.iter().filter_map(|it| it.kept.as_ref()).map(|kept| {
+        let from = kept.from.iter().map(|name| format!("`{name}`")).join(" and ");
+        let line = format!("what is made of {from} is kept if that is constant");
+        match &kept.otherwise[..] {
+            [] => line,
+            all => format!("{line}, and otherwise needs {}", all.iter().map(operand).join(" and ")),
+        }
+    });
+    let mut filled = variant.dispatches.iter().filter_map(|it| it.fills.as_ref());
+    let whole = filled.find(|&name| variant.scratch.iter().all(|it| it.tensor.name != *name));
+    let whole = whole.map(|name| format!("`{name}` is kept if all that it is made of is constant"));
+    copies.unique().chain(whole)
 }
 
 /// A condition, as it stands between two `and`s.

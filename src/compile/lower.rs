@@ -6,13 +6,13 @@ use super::ahead::log_exits;
 use super::bugs::contain;
 use super::conditions::essential;
 use super::variants::variants;
-use super::{Choice, Options};
+use super::{Choice, Options, kept};
 use crate::diagnostic::{Code, Diagnostic, Sources, Span};
 use crate::ir::{Function, Kernel, Trace};
 use crate::schedule;
 use crate::signature::{
-    self, Argument, Dispatch, DriverOption, EntryKind, Interface, Lifetime, Limits, Need, Source,
-    Step, Variant,
+    self, Allocation, Argument, Dispatch, DriverOption, EntryKind, Interface, Lifetime, Limits,
+    Need, Source, Step, Variant,
 };
 use crate::transform::layout::{self, Spilled};
 use crate::transform::stage::{Part, shrink_scratch, split_stages};
@@ -63,10 +63,11 @@ pub fn entry(
         stages,
         faults: Faults::new(kernels, options.unchecked),
         kernels: Vec::new(),
+        writes: Vec::new(),
         choices: Vec::new(),
     };
     let steps = finisher.steps(parts)?;
-    let Finisher { faults, kernels, choices, .. } = finisher;
+    let Finisher { faults, kernels, writes, choices, .. } = finisher;
     let extensions = kernels.iter().flat_map(Kernel::extensions).map(String::from);
     let mut entry = signature::Entry {
         interface: interface.clone(),
@@ -77,6 +78,7 @@ pub fn entry(
         extensions: extensions.sorted().dedup().collect(),
     };
     hoist_needs(&mut entry);
+    kept::mark(&mut entry, &kernels, &writes);
     Ok(LoweredEntry { entry, kernels, choices })
 }
 
@@ -136,6 +138,8 @@ struct Finisher<'a> {
     stages: usize,
     faults: Faults,
     kernels: Vec<Kernel>,
+    /// What each of those writes.
+    writes: Vec<Vec<String>>,
     choices: Vec<Choice>,
 }
 
@@ -186,6 +190,7 @@ impl Finisher<'_> {
             // A device can still refuse a variant for its needs, or the size of its work-groups.
             let mut groups = variant.dispatches.iter().flat_map(|it| it.local.iter().flatten());
             let always_runs = variant.conditions.is_empty()
+                && variant.scratch.iter().all(|it| it.kept.is_none())
                 && groups.all(|&size| size == 1)
                 && variant.needs.iter().all(|need| unavoidable.contains(need));
             variants.push(variant);
@@ -208,6 +213,9 @@ impl Finisher<'_> {
             dispatches: kernels,
             mut scratch,
             mut conditions,
+            unless_kept,
+            streams,
+            reads_texels,
             assumptions,
             ..
         } = scheduled;
@@ -215,9 +223,12 @@ impl Finisher<'_> {
         for schedule::Dispatch { role, mut kernel, global } in kernels {
             let fault_record = transform::guard(&mut kernel, &mut self.faults);
             transform::private::spill_arrays(&mut kernel, &global, &mut scratch);
+            let writes = kept::writes(&kernel);
             let (function, limits) = (&mut kernel.function, Limits::of(self.profile));
             self.trace.after("guard", || &*function);
             let spilled = Spilled::of(function, limits);
+            let images = reads_texels.then(|| transform::readable_as_texels(function));
+            let images = images.into_iter().flatten().map(|it| function[it].clone()).collect_vec();
             conditions.extend(
                 self.trace
                     .run("flatten", function, |it| transform::flatten(it, assumptions, &spilled)),
@@ -228,6 +239,10 @@ impl Finisher<'_> {
                     .extend(self.trace.run("narrow", function, |it| layout::narrow(it, &global)));
                 self.trace.run("simplify", function, transform::simplify);
             }
+            if reads_texels {
+                let read = |it: &mut Function| transform::read_as_texels(it, &images);
+                conditions.extend(self.trace.run("texels", function, read));
+            }
             if kernel.function.body.instructions.is_empty() {
                 continue;
             }
@@ -236,6 +251,10 @@ impl Finisher<'_> {
             let sources = transform::declare_arguments(&mut kernel.function, unnamed, limits);
             transform::legalise(&mut kernel, self.float);
             self.trace.after("legalise", || &kernel.function);
+            for stream in streams.iter().filter(|name| !writes.contains(name)) {
+                self.trace
+                    .run("prefetch", &mut kernel.function, |it| transform::prefetch(it, stream));
+            }
 
             let names = crate::backend::parameter_names(&kernel.function);
             let arguments = itertools::izip!(kernel.argument_types(), names, sources)
@@ -253,6 +272,7 @@ impl Finisher<'_> {
                 fills: None,
             });
             self.kernels.push(kernel);
+            self.writes.push(writes);
         }
         let extensions =
             self.kernels[first..].iter().flat_map(Kernel::extensions).unique().collect_vec();
@@ -261,6 +281,12 @@ impl Finisher<'_> {
         if self.kernels[first..].iter().any(Kernel::has_dot_products) {
             DriverOption::allow_dot_products(&mut options, self.profile.target());
         }
+        let scratch = scratch.into_iter().map(|tensor| {
+            let otherwise = unless_kept.iter().filter(|(name, _)| *name == tensor.name);
+            let otherwise = essential(otherwise.map(|(_, condition)| condition.clone()).collect());
+            let kept = (!otherwise.is_empty()).then(|| kept::wanted(otherwise));
+            Allocation { kept, ..tensor.in_buffer(Lifetime::Variant) }
+        });
         Variant {
             name,
             conditions: essential(conditions),
@@ -268,10 +294,11 @@ impl Finisher<'_> {
                 .iter()
                 .map(|name| Need::extension(name))
                 .chain(demands)
+                .chain(reads_texels.then(Need::images))
                 .unique()
                 .collect(),
             options,
-            scratch: scratch.into_iter().map(|it| it.in_buffer(Lifetime::Variant)).collect(),
+            scratch: scratch.collect(),
             dispatches,
         }
     }

@@ -8,6 +8,7 @@ mod conditions;
 mod explain;
 mod imports;
 mod join;
+mod kept;
 mod lower;
 mod options;
 mod parallel;

@@ -57,6 +57,7 @@ pub fn variants(
         for mut variant in scheduled {
             let preferences = variant.preferences.iter().filter(|_| !options.at_any_size);
             variant.conditions.splice(..0, conditions.iter().chain(preferences).cloned());
+            variant.unless_kept.retain(|_| !options.at_any_size);
             variant.name = case.name.iter().cloned().chain([variant.name]).join("_");
             let lengths = by_sum_length(variant, float).into_iter();
             variants

@@ -26,6 +26,7 @@ impl Kernel {
             Operand::Value(value) => function.ty(value).into(),
             Operand::Object(object) => match function[object].kind {
                 ObjectKind::Image(kind, way) => CType::image(kind, way.is_written()),
+                ObjectKind::Texels(_) => CType::texels(),
                 ObjectKind::Sampler(_) => CType::Sampler,
                 ObjectKind::LocalBuffer { .. } => {
                     CType::pointer(AddressSpace::Local, function[object].element)
@@ -113,7 +114,8 @@ impl Kernel {
             long_integers: self.has_long_integers(),
             matrix_family: self.matrix_family(),
             argument_bytes: self.function.argument_bytes(),
-            read_images: count(|it| matches!(it, ObjectKind::Image(_, way) if !way.is_written())),
+            read_images: count(|it| matches!(it, ObjectKind::Image(_, way) if !way.is_written()))
+                + count(|it| matches!(it, ObjectKind::Texels(_))),
             written_images: count(|it| matches!(it, ObjectKind::Image(_, way) if way.is_written())),
             samplers: count(|it| *it == ObjectKind::Sampler(None)) + constant_samplers.len(),
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Value;
 use crate::diagnostic::Span;
-use crate::types::{Direction, Formula, ImageKind, Sampler, Type};
+use crate::types::{Direction, Formula, ImageKind, Sampler, Scalar, Type};
 
 /// Identifies an object within its function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -51,6 +51,8 @@ pub enum ObjectKind {
     Buffer {
         writable: bool,
     },
+    /// A buffer that is read as an image, after laying out. A texel is four of these.
+    Texels(Scalar),
     /// Local memory that the host sizes, after laying out. It is indexed as a buffer is.
     LocalBuffer {
         bytes: Formula,
@@ -116,7 +118,7 @@ impl ObjectData {
             | ObjectKind::Local
             | ObjectKind::LocalBuffer { .. }
             | ObjectKind::Private => true,
-            ObjectKind::Table(_) | ObjectKind::Sampler(_) => false,
+            ObjectKind::Table(_) | ObjectKind::Sampler(_) | ObjectKind::Texels(_) => false,
         }
     }
 }

@@ -320,6 +320,7 @@ impl<'f> Printer<'f> {
             ObjectKind::Image(kind, way) => {
                 format!("{}{name}: {}<{element}>[{extents}]", way.prefix(), kind.name())
             }
+            ObjectKind::Texels(channel) => format!("{name}: texels<{channel}>"),
             ObjectKind::Sampler(None) => format!("{name}: sampler"),
             ObjectKind::Sampler(Some(sampler)) => format!("const {name} = sampler({sampler})"),
             ObjectKind::LocalBuffer { bytes } => {

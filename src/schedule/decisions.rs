@@ -121,7 +121,8 @@ pub struct Split {
 #[derive(Clone)]
 pub enum Staging {
     /// In scratch memory, with one tile of `axis` for all the inner loops' iterations in a row.
-    Panels { value: Movable, axis: Value },
+    /// Unless the host keeps them, they are worth making only where `pays` holds.
+    Panels { value: Movable, axis: Value, pays: Formula },
     /// In scratch memory, with all that these loads read beyond their tensor's edges.
     Padded { loads: Vec<Value> },
     /// In local memory, for the tiles of two loops. Neighbouring work-items compute runs of `lanes`

@@ -25,6 +25,8 @@ pub struct Hardware {
     pub needs_wide_loads: bool,
     /// Whether the instruction for dot products takes only an unsigned word and a signed one.
     pub dots_mix_signs: bool,
+    /// Whether only images are read through the nearest cache.
+    pub prefers_images: bool,
     /// Whether 32-bit offsets save registers and instructions.
     pub has_narrow_offsets: bool,
     /// Those that some devices of the family have.
@@ -44,6 +46,7 @@ const CPU: Hardware = Hardware {
     cache_bytes: 160 << 10,
     needs_wide_loads: false,
     dots_mix_signs: false,
+    prefers_images: false,
     has_narrow_offsets: false,
     matrix_units: &[],
 };
@@ -60,6 +63,7 @@ const GPU: Hardware = Hardware {
     cache_bytes: 0,
     needs_wide_loads: false,
     dots_mix_signs: false,
+    prefers_images: false,
     has_narrow_offsets: true,
     matrix_units: &[],
 };
@@ -100,7 +104,7 @@ impl Hardware {
                 matrix_units: &[INTEL_16, INTEL_8],
                 ..GPU
             },
-            Profile::Adreno => Self { group: 128, sub_group: 64, ..PHONE },
+            Profile::Adreno => Self { group: 128, sub_group: 64, prefers_images: true, ..PHONE },
             // A thread with more than 32 registers halves the threads that a core holds.
             Profile::Mali => Self { accumulator_bytes: 16 * 4, ..PHONE },
             Profile::Embedded => Self { units: 4, accumulator_bytes: 16 * 4, ..PHONE },

@@ -15,6 +15,7 @@ mod decisions;
 mod explain;
 mod fold;
 mod hardware;
+mod images;
 mod jam;
 mod matrix_unit;
 mod nest;
@@ -63,6 +64,12 @@ pub struct Variant {
     pub conditions: Vec<Formula>,
     /// What must hold for it to be better than the variants after it.
     pub preferences: Vec<Formula>,
+    /// What must hold too for that, unless the host keeps the scratch tensor named between calls.
+    pub unless_kept: Vec<(String, Formula)>,
+    /// The scratch tensors that are read in long runs, and are worth prefetching.
+    pub streams: Vec<String>,
+    /// Whether it reads as images the tensors that it can.
+    pub reads_texels: bool,
     pub assumptions: Assumptions,
     /// The most terms in each sum of `f32`, if the launch can tell, and they may well be few.
     pub sum_lengths: Option<Vec<Formula>>,
@@ -101,10 +108,12 @@ pub fn schedule(
     }
     let rows = fold::by_rows(&stage, tuning, context);
     let nest = normalise::normalise(Nest::of(stage, tuning), context);
+    let hints = nest.hints.clone();
     let distributed = rules::distributed(&nest, context)?
         .map(|parts| Variant { name: "distributed".into(), ..follow(parts.into(), context) });
     let whole = rules::propose(nest, context)?.into_iter().map(|it| follow(vec![it], context));
-    Ok(rows.into_iter().chain(distributed).chain(whole).filter(Variant::can_run).collect())
+    let all = rows.into_iter().chain(distributed).chain(whole).filter(Variant::can_run);
+    Ok(all.flat_map(|it| images::with_images(it, &hints, context.hardware())).collect())
 }
 
 /// A small, parallel form of a stage that assumes nothing, of its arguments or of the device.
@@ -147,8 +156,8 @@ fn follow(parts: Vec<Proposal>, context: Context) -> Variant {
         (variant.name, variant.settings) = (schedule.name.clone(), schedule.settings.clone());
         applied.dispatch(None, nest, schedule);
     }
-    let apply::Applied { dispatches, scratch, conditions, .. } = applied;
-    Variant { dispatches, scratch, conditions, ..variant }
+    let apply::Applied { dispatches, scratch, conditions, unless_kept, streams, .. } = applied;
+    Variant { dispatches, scratch, conditions, unless_kept, streams, ..variant }
 }
 
 /// The author has done the scheduling.

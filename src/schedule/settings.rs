@@ -19,6 +19,7 @@ pub enum Key {
     Group,
     Items,
     Split,
+    Images,
 }
 
 struct Row {
@@ -44,9 +45,9 @@ enum Values {
 const MOST_COPIES: i64 = 128;
 
 impl Key {
-    const ALL: [Self; 10] = {
+    const ALL: [Self; 11] = {
         use Key::*;
-        [Vector, Unroll, Tile, Block, Pack, Depth, Stream, Group, Items, Split]
+        [Vector, Unroll, Tile, Block, Pack, Depth, Stream, Group, Items, Split, Images]
     };
 
     fn row(self) -> Row {
@@ -78,6 +79,7 @@ impl Key {
                 row("depth", None, Some(UpTo(32)), |n| vec![n * 4, n * 2, n / 2, 1], &[])
             }
             Self::Stream => row("stream", None, Some(Switch), flipped, &[0, 1]),
+            Self::Images => row("images", None, Some(Switch), flipped, &[1]),
             Self::Group => {
                 row("group", None, Some(PowersOfTwoUpTo(1024)), |n| vec![n / 2, n * 2], &[])
             }

@@ -167,8 +167,11 @@ impl Need {
     pub fn of_interface(interface: &Interface) -> Vec<Self> {
         let mut kinds = interface.parameters.iter().map(|parameter| &parameter.kind);
         let has_images = kinds.any(|kind| matches!(kind, ParameterKind::Image { .. }));
-        let images = Self { what: "images".into(), test: AtLeast(ffi::CL_DEVICE_IMAGE_SUPPORT, 1) };
-        has_images.then_some(images).into_iter().collect()
+        has_images.then(Self::images).into_iter().collect()
+    }
+
+    pub fn images() -> Self {
+        Self { what: "images".into(), test: AtLeast(ffi::CL_DEVICE_IMAGE_SUPPORT, 1) }
     }
 }
 

@@ -255,7 +255,9 @@ impl Writer<'_> {
                 5 => format!("group = {}", self.pick(&[1, 4, 32, 64])),
                 6 => format!("depth = {}", self.pick(&[1, 3, 8])),
                 7 => "stream = true".into(),
-                _ => self.pick(&["pack = true", "pack = false", "vector = false"]).into(),
+                _ => self
+                    .pick(&["pack = true", "pack = false", "vector = false", "images = true"])
+                    .into(),
             }
         });
         let settings = settings.collect_vec();

@@ -24,6 +24,9 @@ pub fn declare_arguments(
     let objects = function.body.free_objects().into_iter().sorted().filter_map(|object| {
         let source = match function[object].kind {
             ObjectKind::Table(_) | ObjectKind::Sampler(Some(_)) => return None,
+            ObjectKind::Texels(channel) => {
+                Source::Texels { name: function[object].name.clone(), channel }
+            }
             ObjectKind::LocalBuffer { ref bytes } => {
                 Source::Formula { formula: bytes.clone(), scalar: Scalar::I64 }
             }

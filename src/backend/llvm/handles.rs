@@ -24,10 +24,11 @@ use crate::builtin::{ImageAccess, ImageType};
 use crate::types::Sampler;
 
 pub fn image_type(context: &Context, image: ImageType) -> PointerType<'_> {
-    let (dimensions, is_array) = (u32::from(image.dimensions()), image.is_array());
+    const BUFFER: u32 = 5;
+    let shape = if image.is_buffer() { BUFFER } else { u32::from(image.dimensions()) - 1 };
     let is_written = image.access() == ImageAccess::WriteOnly;
     // The operands of `OpTypeImage`: dimensions, depth, arrayed, multisampled, sampled, format, access.
-    let mut operands = [dimensions - 1, 0, is_array.into(), 0, 0, 0, is_written.into()];
+    let mut operands = [shape, 0, image.is_array().into(), 0, 0, 0, is_written.into()];
     extension_type(context, c"spirv.Image", &mut [context.void_type().as_type_ref()], &mut operands)
 }
 

@@ -41,6 +41,14 @@ const STREAM: &str = "\
 #endif
 ";
 
+/// PoCL's own does nothing. A driver that compiles straight for a CPU is built on clang.
+const PREFETCH: &str = "\
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#undef prefetch
+#define prefetch(place, count) __builtin_prefetch(place, 0, 2)
+#endif
+";
+
 fn write_kernel(out: &mut String, kernel: &Kernel, float: FloatMode) -> fmt::Result {
     const LINE: usize = 100;
     let function = &kernel.function;
@@ -64,6 +72,10 @@ fn write_kernel(out: &mut String, kernel: &Kernel, float: FloatMode) -> fmt::Res
         out.write_str(lanes::UNZIPS)?;
     }
     dot::define_all(out, function)?;
+    let is_prefetch = |op: &Op| matches!(op, Op::Native(call, _) if call.name() == "prefetch");
+    if function.body.walk().any(|instruction| is_prefetch(&instruction.op)) {
+        out.write_str(PREFETCH)?;
+    }
     if let Some(bits) = kernel.register_bits {
         writeln!(out, "#ifdef __clang__\n__attribute__((min_vector_width({bits})))\n#endif")?;
     }

@@ -1,6 +1,6 @@
 //! The passes that follow a schedule. They change none of its choices.
 //!
-//! In order: fuse, split the reduction, fold storage, stage into scratch, bind to work-items,
+//! In order: stage into scratch, fuse, split the reduction, fold storage, bind to work-items,
 //! privatise. A pass that makes a nest of its own, to copy or to join, asks the rules for its schedule.
 
 mod blocks;
@@ -37,23 +37,30 @@ pub struct Applied {
     pub dispatches: Vec<Dispatch>,
     pub scratch: Vec<Scratch>,
     pub conditions: Vec<Formula>,
+    pub unless_kept: Vec<(String, Formula)>,
+    pub streams: Vec<String>,
 }
 
 impl Applied {
     pub fn new(context: Context) -> Self {
-        Self { context, dispatches: Vec::new(), scratch: Vec::new(), conditions: Vec::new() }
+        let (dispatches, scratch, conditions, unless_kept, streams) = Default::default();
+        Self { context, dispatches, scratch, conditions, unless_kept, streams }
     }
 
     /// Adds the dispatch that runs a nest, with any that must come before or after it.
     pub fn dispatch(&mut self, role: Option<&'static str>, mut nest: Nest, mut schedule: Schedule) {
         let trace = self.context.trace;
         self.require_whole_tiles(&nest, &schedule);
+        self.stage_in_scratch(&mut nest, &schedule);
         nest.run(trace, "fuse", |nest| fuse::fuse(nest, &schedule));
         let join = schedule.split.clone().map(|split| {
             nest.run(trace, "split", |nest| split::split(nest, &split, &mut schedule, self))
         });
         nest.run(trace, "storage", |nest| storage::fold_storage(nest, &schedule, self));
-        self.stage_in_scratch(&mut nest, &schedule);
+        if matches!(&schedule.binding, Binding::Blocks(blocks) if blocks.collapses) {
+            nest.simplify();
+            nest.run(trace, "collapse", |nest| collapse::collapse(nest, schedule.assumptions));
+        }
         self.conditions.append(&mut nest.conditions);
 
         let (pixels, span) = (nest.pixels.clone(), nest.span);
@@ -93,10 +100,10 @@ impl Applied {
         let (context, trace) = (self.context, self.context.trace);
         for staging in &schedule.staged {
             match staging {
-                Staging::Panels { value, axis } => {
+                Staging::Panels { value, axis, pays } => {
                     let tiling = schedule.tiling(*axis).expect("panels lie along an axis");
                     let (copy, outer) =
-                        nest.run(trace, "pack", |it| pack::pack(it, value, tiling, self));
+                        nest.run(trace, "pack", |it| pack::pack(it, value, tiling, pays, self));
                     let schedule = rules::cpu::for_panels(&copy, tiling, outer, context);
                     self.dispatch(Some("pack"), copy, schedule);
                 }
@@ -107,10 +114,6 @@ impl Applied {
                 }
                 Staging::Local { .. } => {}
             }
-        }
-        if matches!(&schedule.binding, Binding::Blocks(blocks) if blocks.collapses) {
-            nest.simplify();
-            nest.run(trace, "collapse", |nest| collapse::collapse(nest, schedule.assumptions));
         }
     }
 

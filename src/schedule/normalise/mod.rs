@@ -8,6 +8,7 @@ mod channels;
 mod distribute;
 mod guards;
 mod loops;
+mod order;
 mod promote;
 mod sink;
 mod unroll;
@@ -24,6 +25,7 @@ pub fn normalise(mut nest: Nest, Context { float, trace, .. }: Context) -> Nest 
     nest.run(trace, "promote", promote::promote);
     nest.run(trace, "classify", loops::classify);
     nest.run(trace, "absorb", axes::absorb);
+    nest.run(trace, "reorder", order::order_axes);
     nest.run(trace, "speculate", guards::speculate);
     nest.run(trace, "orient", |nest| loops::orient(nest, float));
     nest.run(trace, "sink", |nest| {

@@ -10,7 +10,7 @@ use itertools::{Itertools, iproduct};
 
 use super::affine::Definitions;
 use super::effects::written;
-use crate::ir::{BinaryOp, Block, Builder, Edge, Instruction, Object, Op, Origin, Value};
+use crate::ir::{BinaryOp, Block, Builder, Edge, Function, Instruction, Object, Op, Origin, Value};
 use crate::schedule::nest::{Axis, Nest};
 use crate::schedule::product;
 use crate::types::{Formula, Operator};
@@ -64,6 +64,11 @@ impl<'n> Movables<'n> {
 
     /// The largest values read in inner loops that depend on one index but not on another.
     pub fn reused(&self, along: Value, across: Value) -> Vec<Movable> {
+        self.repeated(along, across).into_iter().filter(Movable::is_read_in_turn).collect()
+    }
+
+    /// As [`Self::reused`], with those too that stay the same through their innermost loop.
+    pub fn repeated(&self, along: Value, across: Value) -> Vec<Movable> {
         let is_reused = |value: Value| {
             self.found.get(&value).is_some_and(|Found { reads_input, indices, .. }| {
                 *reads_input && indices.contains(&along) && !indices.contains(&across)
@@ -71,15 +76,11 @@ impl<'n> Movables<'n> {
         };
         let users = self.nest.body.walk().filter(|user| !user.result.is_some_and(is_reused));
         let largest = users.flat_map(Instruction::uses).filter(|&value| is_reused(value)).unique();
-        let is_read_in_turn = |found: &Movable| {
-            let mut around = self.nest.axes.iter().chain(&found.loops);
-            around.any(|axis| axis.index == across)
-                && found
-                    .loops
-                    .last()
-                    .is_some_and(|innermost| found.indices.contains(&innermost.index))
+        let is_repeated = |found: &Movable| {
+            self.nest.axes.iter().chain(&found.loops).any(|axis| axis.index == across)
+                && found.loops.iter().any(|axis| found.indices.contains(&axis.index))
         };
-        largest.filter_map(|value| self.get(value)).filter(is_read_in_turn).collect()
+        largest.filter_map(|value| self.get(value)).filter(is_repeated).collect()
     }
 
     pub fn get(&self, value: Value) -> Option<Movable> {
@@ -179,6 +180,20 @@ impl<'n> Movables<'n> {
 }
 
 impl Movable {
+    /// Whether it changes with the innermost loop around it.
+    pub fn is_read_in_turn(&self) -> bool {
+        self.loops.last().is_some_and(|innermost| self.indices.contains(&innermost.index))
+    }
+
+    /// The quotient of a loop's index through which alone it depends on that loop, and the divisor.
+    pub fn quotient(&self, function: &Function, axis: &Axis) -> Option<(Value, u32)> {
+        let users = self.recipe.walk().filter(|step| step.uses().contains(&axis.index));
+        let user = users.exactly_one().ok().filter(|_| axis.start == 0.into())?;
+        let Op::Exact(BinaryOp::Div, _, period) = user.op else { return None };
+        let period = u32::try_from(function.as_integer(period)?).ok().filter(|&it| it > 0)?;
+        Some((user.result?, period))
+    }
+
     /// How many iterations compute the same value.
     pub fn reuse(&self, nest: &Nest) -> Formula {
         let around = nest.axes.iter().chain(&self.loops);

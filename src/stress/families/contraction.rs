@@ -32,6 +32,12 @@ pub fn write(s: &mut Sketch) -> String {
         0 => format!("({left} - {right}) * ({left} - {right})"),
         1 => format!("{} * {left} * {right}", s.constant(2)),
         2 => format!("max({left}, {}) * {right}", s.constant(0)),
+        3 | 4 => {
+            // As quantised weights have: one for each block of the range.
+            let block = s.pick(&[2, 8, 32]);
+            let blocks = Axis::new(format!("k / {block}"), format!("ceil_div(K, {block})"));
+            format!("{left} * ({right} - {})", s.input("zeros", &[&j, &blocks]))
+        }
         _ => format!("{left} * {right}"),
     };
     let last = match s.random.u8(..16) {

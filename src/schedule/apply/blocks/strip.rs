@@ -32,7 +32,7 @@ impl Step {
         u32::from(self.lanes) * self.copies
     }
 
-    /// This step, then one for what it leaves over, unless single iterations do as well.
+    /// This step, then those for what it leaves over, unless single iterations do as well.
     fn cascade(self) -> impl Iterator<Item = Self> {
         let (lanes, copies) = match (self.lanes, self.copies) {
             (1, copies) => (1, if copies > 4 { 2 } else { 1 }),
@@ -40,7 +40,9 @@ impl Step {
             (lanes, _) => (lanes.min(8), 1),
         };
         let narrower = Self { lanes, copies, is_spread: false };
-        [self, narrower].into_iter().filter(|step| step.size() > 1)
+        let is_broad = self.lanes > 1 && self.copies >= 4 && !self.is_spread;
+        let half = is_broad.then_some(Self { copies: self.copies / 2, ..self });
+        [self].into_iter().chain(half).chain([narrower]).filter(|step| step.size() > 1)
     }
 }
 

@@ -5,13 +5,13 @@ use itertools::Itertools;
 use super::inner::Inner;
 use super::vectors::Survey;
 use crate::diagnostic::Diagnostic;
-use crate::schedule::Context;
 use crate::schedule::decisions::{Binding, Blocks, Privatisation, Schedule, Stores, Tiling};
 use crate::schedule::nest::Nest;
 use crate::schedule::rules::counters::{counters, kept_extents};
 use crate::schedule::settings::Key;
 use crate::schedule::survey::effects::results;
 use crate::schedule::survey::reuse::Movable;
+use crate::schedule::{Context, product};
 use crate::types::{Formula, Operator};
 
 /// The work-items for each core: enough to keep many evenly busy, and few enough to cost nothing.
@@ -40,6 +40,10 @@ pub struct Choice {
     pub blocks: Vec<Option<Formula>>,
     /// The axis that is jammed for the sake of the loads along the vector axis.
     pub partner: Option<usize>,
+    /// The other axes that would serve as well, and so could be fused with the partner.
+    pub rows: Vec<usize>,
+    /// Whether they are.
+    pub fuses_rows: bool,
     /// The values along the vector axis that are worth packing.
     pub packed: Vec<Movable>,
     /// The values that are the same along the vector axis, and may be packed along its partner.
@@ -89,6 +93,17 @@ impl Choice {
         self.copies[axis] * if self.vector == Some(axis) { self.lanes.into() } else { 1 }
     }
 
+    /// The axes that go by this one, outermost first.
+    fn members(&self, axis: usize) -> Vec<usize> {
+        let rows = self.rows.iter().filter(|_| self.fuses_rows && self.partner == Some(axis));
+        rows.copied().chain([axis]).collect()
+    }
+
+    /// The iterations of an axis, with those of any that are fused with it.
+    pub fn count(&self, nest: &Nest, axis: usize) -> Formula {
+        product(self.members(axis).into_iter().map(|member| nest.axes[member].count()))
+    }
+
     pub fn schedule(&self, name: &str, nest: &Nest, context: Context) -> Schedule {
         let blocks = Blocks {
             // Work-items that go through the same stretch of the innermost axis follow one another.
@@ -114,6 +129,8 @@ impl Choice {
             _ => COUNTING_ITEMS,
         };
         schedule.axes = self.tilings(nest, items);
+        let fused = self.partner.filter(|_| self.fuses_rows).map(|partner| self.members(partner));
+        schedule.fused.extend(fused.map(|all| all.iter().map(|&it| nest.axes[it].index).collect()));
         if let Some(inner) = &self.inner {
             inner.tile(&nest.function, &nest.body, &mut schedule);
         }
@@ -126,12 +143,13 @@ impl Choice {
     /// Loops nest in the author's order, except that tiled axes go inside. Each axis is cut only as
     /// far as those outside it leave too few work-items.
     fn tilings(&self, nest: &Nest, items: i64) -> Vec<Tiling> {
-        let (rank, innermost) = (nest.axes.len(), self.innermost.or(self.vector));
-        let order =
-            (0..rank).sorted_by_key(|&axis| (innermost == Some(axis), self.cells(axis) > 1));
-        let mut iterations = Formula::from(1);
+        let innermost = self.innermost.or(self.vector);
+        let left =
+            (0..nest.axes.len()).filter(|axis| !(self.fuses_rows && self.rows.contains(axis)));
+        let order = left.sorted_by_key(|&axis| (innermost == Some(axis), self.cells(axis) > 1));
+        let (rank, mut iterations) = (order.len(), Formula::from(1));
         let tilings = order.zip(1..).map(|(axis, depth)| {
-            iterations = iterations.clone().apply(Operator::Mul, nest.axes[axis].count());
+            iterations = iterations.clone().apply(Operator::Mul, self.count(nest, axis));
             let least = if depth == rank && !nest.body.has_loop() { SHORT_RUN } else { 1 };
             let block = self.blocks[axis].clone().unwrap_or_else(|| {
                 let even = iterations.clone().apply(Operator::CeilDiv, items);

@@ -123,7 +123,7 @@ impl Vectorised<'_> {
             (unit * share * f64::from(moved.lanes), unit + f64::from(moved.lanes));
         let result = instruction.result;
         if let Some(cost) = result.and_then(|result| self.prepared.get(&result)) {
-            return together * cost;
+            return share * f64::from(moved.lanes) * cost;
         }
         if self.variation.is_shared(instruction)
             || result.is_some_and(|r| self.variation.class(r) != Class::Varying)

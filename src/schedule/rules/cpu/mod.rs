@@ -4,6 +4,7 @@ mod bytes;
 mod choice;
 mod cost;
 mod inner;
+mod narrowest;
 mod packing;
 mod vectors;
 
@@ -52,16 +53,16 @@ fn propose_as_it_is(nest: Nest, context: Context) -> Result<Vec<Proposal>, Diagn
     if let Some(always) = split.as_ref().filter(|it| it.preferences.is_empty()) {
         return Ok(vec![(nest, Schedule { name: "fast".into(), ..always.clone() })]);
     }
-    let mut choice =
-        Choice::of(&nest, context, Key::Pack.get(&nest.hints, None) != Some(0), false)?;
-    let packed = packing::packed(&nest, &choice, context);
+    let packing = Choice::of(&nest, context, Key::Pack.get(&nest.hints, None) != Some(0), false)?;
     // Where packing does not pay, another axis may suit the vectors better.
-    if !packed.is_empty() {
-        choice = Choice::of(&nest, context, false, false)?;
-    }
+    let fast = match packing.packed[..] {
+        [] => packing.schedule("fast", &nest, context),
+        _ => Choice::of(&nest, context, false, false)?.schedule("fast", &nest, context),
+    };
+    let packed = packing::packed(&nest, &packing, &fast, context);
     let with_nest = |schedule| (nest.clone(), schedule);
     let first = split.into_iter().chain(packed).map(with_nest);
-    let fast = with_nest(choice.schedule("fast", &nest, context));
+    let fast = with_nest(fast);
     Ok(first.chain(interleaved(&nest, context)).chain([fast]).collect())
 }
 

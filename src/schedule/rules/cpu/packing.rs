@@ -4,16 +4,20 @@ use itertools::Itertools;
 
 use super::choice::Choice;
 use super::vectors::Survey;
-use crate::ir::{BinaryOp, Edge, Function, Op, Value};
+use crate::ir::{BinaryOp, Edge, Function, ObjectKind, Op, Value};
 use crate::schedule::decisions::{Binding, Schedule, Staging, Stores, Tiling};
 use crate::schedule::nest::{Axis, Nest};
 use crate::schedule::settings::Key;
 use crate::schedule::survey::reuse::{Movable, Movables};
+use crate::schedule::survey::weight::weighted;
 use crate::schedule::{Context, product};
-use crate::types::{Formula, Operator};
+use crate::types::{Formula, Operator, Symbol};
 
 /// Packing pays once each packed value is read this many times.
 const LEAST_REUSE: i64 = 12;
+/// As many, against loops that already load whole vectors along the reduction, where it is kept and
+/// where it is not.
+const LEAST_REUSE_OVER_DOTS: [i64; 2] = [8, 48];
 /// As many, for a value that one load gives to a whole vector, and that is copied on its own.
 const LEAST_BROADCAST_REUSE: i64 = 256;
 /// A work-item fills this many panels, for at most this many iterations of each inner loop, so
@@ -22,67 +26,127 @@ const COPIED_BLOCK: (u32, i64) = (4, 64);
 /// The same two limits for panels of broadcast values.
 const BROADCAST_BLOCK: (u32, i64) = (16, 128);
 const DEPTH: u32 = 4;
+/// The steps of a reduction that pay for dividing a fused index again.
+const LEAST_FUSED_STEPS: f64 = 64.0;
+/// With this many tiles along an axis, the ragged last one wastes little.
+const AMPLE_TILES: u32 = 4;
 
-/// The schedules that pack, the one that packs most first.
-pub fn packed(nest: &Nest, choice: &Choice, context: Context) -> Vec<Schedule> {
+/// The schedules that pack, the one that packs most first. `fast` is the one that does not.
+pub fn packed(nest: &Nest, choice: &Choice, fast: &Schedule, context: Context) -> Vec<Schedule> {
     let Some(vector) = choice.vector.filter(|_| !choice.packed.is_empty()) else {
         return Vec::new();
     };
-    let mut choice = choice.clone();
-    if choice.partner.is_some() {
-        let block = panels_in_cache(nest, &choice, vector, context);
-        choice.blocks[vector].get_or_insert(block);
-    }
+    let is_asked_for = Key::Pack.get(&nest.hints, None).is_some();
+    let has_rival = !is_asked_for && fast.inner.iter().any(|tiling| tiling.lanes > 1);
+    let fused = Choice { fuses_rows: gains_from_fusing(nest, choice), ..choice.clone() };
     let partner =
         choice.partner.filter(|&it| choice.copies[it] > 1 && !choice.broadcast.is_empty());
-    let both = partner.map(|partner| schedule(nest, &choice, vector, Some(partner), context));
-    both.into_iter().chain([schedule(nest, &choice, vector, None, context)]).collect()
+    let both = partner.map(|partner| {
+        let mut both = schedule(nest, choice.clone(), vector, Some(partner), has_rival, context);
+        let ample = i64::from(AMPLE_TILES * choice.cells(partner));
+        let is_ample = choice.count(nest, partner).apply(Operator::Ge, ample);
+        both.preferences.extend(fused.fuses_rows.then_some(is_ample));
+        both
+    });
+    both.into_iter().chain([schedule(nest, fused, vector, None, has_rival, context)]).collect()
 }
 
-/// The panels that one work-item goes through again and again should stay in a core's own cache.
-fn panels_in_cache(nest: &Nest, choice: &Choice, vector: usize, context: Context) -> Formula {
+/// Tiles that run on from one row into the next leave only one that is ragged.
+fn gains_from_fusing(nest: &Nest, choice: &Choice) -> bool {
+    let is_untouched = |&row: &usize| choice.copies[row] == 1 && choice.blocks[row].is_none();
+    let mut weights = weighted(&nest.function, &nest.body).into_iter();
+    !choice.rows.is_empty()
+        && choice.rows.iter().all(is_untouched)
+        && nest.live.is_empty()
+        && nest.temporaries.is_empty()
+        && weights.any(|(_, weight)| weight >= LEAST_FUSED_STEPS)
+}
+
+/// The panels that one work-item goes through again and again should stay in a core's own cache,
+/// and leave work for every core even where the rows are few.
+fn panels_in_a_block(nest: &Nest, choice: &Choice, vector: usize, context: Context) -> Formula {
     let bytes = choice.packed.iter().map(|movable| {
         let inner = movable.loops.iter().filter(|axis| movable.indices.contains(&axis.index));
         let element = Formula::from(nest.function.ty(movable.value).padded_size() as i64);
         product(inner.map(Axis::count).chain([element]))
     });
     let bytes = bytes.fold(Formula::from(0), |sum, bytes| sum.apply(Operator::Add, bytes));
-    let width = i64::from(choice.cells(vector));
-    let room = Formula::from(i64::from(context.hardware().cache_bytes) / width);
-    let panels = room.apply(Operator::Div, bytes.apply(Operator::Max, 1));
-    panels.apply(Operator::Max, 1).apply(Operator::Mul, width)
+    let (hardware, width) = (context.hardware(), i64::from(choice.cells(vector)));
+    let room = Formula::from(i64::from(hardware.cache_bytes) / width);
+    let cached = room.apply(Operator::Div, bytes.apply(Operator::Max, 1));
+    let tile: u32 = (0..nest.axes.len()).map(|axis| choice.cells(axis)).product();
+    let iterations = product(nest.axes.iter().map(Axis::count));
+    let even = iterations.apply(Operator::CeilDiv, hardware.groups(tile));
+    cached.apply(Operator::Min, even).apply(Operator::Max, 1).apply(Operator::Mul, width)
+}
+
+/// When panels along the vector axis are better than none: if the host keeps them, and if not.
+///
+/// A rival, which takes its vectors along the reduction, copies nothing and has no lanes to fill.
+/// But it needs its inputs to be contiguous.
+fn worth(nest: &Nest, choice: &Choice, value: &Movable, has_rival: bool) -> [Formula; 2] {
+    let is_reused = |times| value.reuse(nest).apply(Operator::Ge, times);
+    let Some(vector) = choice.vector.filter(|_| has_rival) else {
+        return [1.into(), is_reused(LEAST_REUSE)];
+    };
+    let is_filled = choice.count(nest, vector).apply(Operator::Ge, i64::from(choice.cells(vector)));
+    let [kept, copied] = LEAST_REUSE_OVER_DOTS.map(is_reused);
+    let objects = nest.body.free_objects().into_iter().map(|object| &nest.function[object]);
+    let tensors = objects.filter(|it| matches!(it.kind, ObjectKind::Tensor(_)));
+    let gaps = tensors.filter(|it| !it.extents.is_empty()).map(|it| {
+        let stride = Formula::from(Symbol::Stride { stride: 0, of: it.name.clone() });
+        stride.apply(Operator::Ne, i64::from(it.element.lanes))
+    });
+    [kept.apply(Operator::And, is_filled), copied]
+        .map(|wins| gaps.clone().fold(wins, |so_far, gap| so_far.apply(Operator::Or, gap)))
 }
 
 fn schedule(
     nest: &Nest,
-    choice: &Choice,
+    mut choice: Choice,
     vector: usize,
     partner: Option<usize>,
+    has_rival: bool,
     context: Context,
 ) -> Schedule {
+    if choice.partner.is_some() {
+        let block = panels_in_a_block(nest, &choice, vector, context);
+        choice.blocks[vector].get_or_insert(block);
+    }
     let name = if partner.is_some() { "packed_both" } else { "packed" };
     let mut schedule = choice.schedule(name, nest, context);
     // Copies make up for any strides, so only what is read in place needs them to be 1.
     schedule.assumptions.unit_strides = false;
-    let along_vector = choice.packed.iter().map(|value| (value, vector, LEAST_REUSE));
+    let along_vector =
+        choice.packed.iter().map(|it| (it, vector, worth(nest, &choice, it, has_rival)));
     let along_partner = partner.into_iter().flat_map(|partner| {
-        choice.broadcast.iter().map(move |value| (value, partner, LEAST_BROADCAST_REUSE))
+        choice.broadcast.iter().map(move |value| {
+            let is_reused = value.reuse(nest).apply(Operator::Ge, LEAST_BROADCAST_REUSE);
+            (value, partner, [is_reused, 1.into()])
+        })
     });
     let mut copied = Vec::new();
-    for (value, axis, times) in along_vector.chain(along_partner) {
-        schedule.preferences.push(value.reuse(nest).apply(Operator::Ge, times));
+    for (value, axis, [wins, pays]) in along_vector.chain(along_partner) {
         if axis == vector && panel_width(&nest.function, value) == Some(choice.cells(vector)) {
+            schedule.preferences.push(pays);
             schedule.assumptions.unit_strides = true;
             continue;
         }
+        // What changes at every step is the most to copy.
+        let decides = value.is_read_in_turn();
+        schedule.preferences.extend(decides.then_some(wins));
         copied.extend(value.recipe.walk().filter_map(|step| step.result));
-        schedule.staged.push(Staging::Panels { value: value.clone(), axis: nest.axes[axis].index });
+        let (value, axis) = (value.clone(), nest.axes[axis].index);
+        let pays = if decides { pays } else { 1.into() };
+        schedule.staged.push(Staging::Panels { value, axis, pays });
     }
     let padded = padded(nest, &copied);
     // Unrolling saves the addressing of loads that are known to be contiguous, and of no others.
     let is_contiguous = !padded.is_empty() || schedule.assumptions.unit_strides;
     let is_wide = choice.copies[vector] > 1 && partner.is_some();
-    let depth = if is_wide || (partner.is_none() && is_contiguous) { DEPTH } else { 1 };
+    // A tile of few rows has little of that to save.
+    let is_tall = choice.copies[vector] <= 2;
+    let depth = if is_wide || (partner.is_none() && is_contiguous && is_tall) { DEPTH } else { 1 };
     let depth = Key::Depth.get(&nest.hints, None).unwrap_or(depth);
     schedule.staged.extend(padded);
     if let Binding::Blocks(blocks) = &mut schedule.binding {

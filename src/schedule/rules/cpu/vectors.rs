@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::choice::Choice;
 use super::cost::{self, MARGIN, Vectorised};
 use super::inner::{Inner, whole_words};
+use super::narrowest::narrowest;
 use super::packing::panel_width;
 use crate::analysis::variation::{Pattern, Variation};
 use crate::diagnostic::Diagnostic;
@@ -163,14 +164,26 @@ impl<'n> Survey<'n> {
             prepared.extend(movable.recipe.walk().filter_map(|step| Some((step.result?, 0.0))));
             prepared.insert(movable.value, axes.count() as f64);
         }
+        let whole = choice.packed.iter().map(|it| it.value).collect_vec();
+        if let Some(movables) = &self.movables {
+            choice.packed = narrowest(function, movables, &choice.packed, nest.axes[axis].index);
+        }
         if let Some(partner) = choice.partner {
             let has_panels = choice.packed.iter().any(|it| panel_width(function, it).is_some());
             let is_wide = room >= MOST_ROWS
                 && !has_panels
                 && self.fit(axis, 64) >= 2 * u32::from(choice.lanes);
-            choice.copies[axis] = if is_wide { 2 } else { 1 };
-            choice.copies[partner] = self.fit(partner, (room / choice.copies[axis]).min(MOST_ROWS));
             choice.broadcast = self.broadcast(axis, partner);
+            // Rows that cannot be packed each take a register for their address, so fewer are
+            // better, unless there is also work on the panels for them to share.
+            let is_widest = room >= 2 * MOST_ROWS
+                && choice.broadcast.is_empty()
+                && !whole.is_empty()
+                && choice.packed.iter().all(|it| whole.contains(&it.value))
+                && self.fit(axis, 64) >= 4 * u32::from(choice.lanes);
+            choice.copies[axis] = if is_wide { 2 << u32::from(is_widest) } else { 1 };
+            choice.copies[partner] = self.fit(partner, (room / choice.copies[axis]).min(MOST_ROWS));
+            choice.rows = self.rows(&choice, axis, partner);
         } else if let Some((partner, transposed)) = self.transposable(axis) {
             choice.copies[partner] = self.fit(partner, TRANSPOSED_ROWS);
             [choice.blocks[axis], choice.blocks[partner]] =
@@ -201,8 +214,19 @@ impl<'n> Survey<'n> {
             .map(|partner| axes[partner].index)
             .into_iter()
             .chain(loops.filter_map(Instruction::defines));
-        let mut found = indices.map(|across| movables.reused(axes[vector].index, across));
-        found.find(|reused| !reused.is_empty()).unwrap_or_default()
+        let mut found = indices.map(|across| movables.repeated(axes[vector].index, across));
+        found.find(|all| all.iter().any(Movable::is_read_in_turn)).unwrap_or_default()
+    }
+
+    /// The other axes along which the same packed values are read, and the same loops run.
+    fn rows(&self, choice: &Choice, vector: usize, partner: usize) -> Vec<usize> {
+        let is_row = |&axis: &usize| {
+            let index = self.nest.axes[axis].index;
+            choice.packed.iter().all(|it| !it.indices.contains(&index))
+                && !self.has_divergent_loop(axis, false)
+        };
+        let others = (0..self.variations.len()).filter(|axis| ![vector, partner].contains(axis));
+        others.filter(is_row).filter(|_| is_row(&partner)).collect()
     }
 
     /// The values along `partner` that every vector reads, if a copy of them is no larger than their
