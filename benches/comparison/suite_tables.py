@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from . import machine_code
+from .attention import attention
 from .blocks import BLOCKS, RECORD_BYTES
 from .quern import Subject, quern
 from .report import header, row
@@ -195,6 +196,7 @@ TABLES = {
     "blocks": blocks,
     "spellings": spellings,
     "few-rows": few_rows,
+    "attention": attention,
     "checkerboard": guarded_stencil,
     "launches": launches,
     "machine-code": instructions,

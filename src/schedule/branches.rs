@@ -1,6 +1,6 @@
-//! Gives each branch that has a value a variable instead.
+//! Other forms of a branch: with a variable for its value, and with selections for its effects.
 
-use crate::ir::{Access, Block, Builder, Instruction, Op};
+use crate::ir::{Access, Block, Builder, Instruction, Op, Value};
 
 /// Leaves only branches without results. Jamming and vectorising turn one value into several,
 /// which variables can carry out of a branch and a result cannot.
@@ -20,5 +20,27 @@ pub fn without_results(builder: &mut Builder, block: Block) -> Block {
         }
         builder.run(op);
         builder.define(result, Op::Load(Access::variable(variable)));
+    })
+}
+
+/// Code that changes nothing outside it unless a condition `holds`, and has no branch for that.
+pub fn predicated(builder: &mut Builder, body: Block, holds: Value) -> Block {
+    let outer = body.free_objects();
+    builder.rewrite(body, &mut |builder, mut instruction| {
+        match &mut instruction.op {
+            Op::Store(place, value) if outer.contains(&place.object) => {
+                let before = builder.compute(builder.ty(*value), Op::Load(place.clone()));
+                *value = builder.select(holds, *value, before);
+            }
+            Op::Accumulate(step) if outer.contains(&step.variables[0]) => {
+                for (value, identity) in step.values.iter_mut().zip(step.combiner.identity()) {
+                    let nothing = identity.constant(builder.ty(*value));
+                    let nothing = builder.constant(nothing);
+                    *value = builder.select(holds, *value, nothing);
+                }
+            }
+            _ => {}
+        }
+        builder.push(instruction);
     })
 }

@@ -25,6 +25,7 @@ pub struct Schedule {
     /// The inner loops that do not run as they are written.
     pub inner: Vec<Tiling>,
     pub binding: Binding,
+    pub row_blocks: Option<RowBlocks>,
     pub staged: Vec<Staging>,
     pub multiplication: Option<Multiplication>,
     pub privatised: Vec<Privatisation>,
@@ -117,6 +118,15 @@ pub struct Split {
     pub group_bits: Formula,
 }
 
+/// A tile of one axis goes through each pass of the body together, as far as its longest row does.
+#[derive(Clone, Debug)]
+pub struct RowBlocks {
+    pub axis: Value,
+    /// The values that are first computed into temporaries: those of each row, and those that all share.
+    pub transposed: Vec<Value>,
+    pub converted: Vec<Value>,
+}
+
 /// A value that is computed once into nearer or better ordered memory, and read from there.
 #[derive(Clone)]
 pub enum Staging {
@@ -195,6 +205,7 @@ impl Schedule {
             axes: nest.axes.iter().map(|axis| Tiling::of_axis(axis.index)).collect(),
             inner: Vec::new(),
             binding,
+            row_blocks: None,
             staged: Vec::new(),
             multiplication: None,
             privatised: Vec::new(),

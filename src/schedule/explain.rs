@@ -29,12 +29,19 @@ impl Schedule {
         if nest.body.walk().any(|instruction| matches!(instruction.op, Op::Dot { .. })) {
             lines.push("products of bytes are summed four at a time, as dot products".into());
         }
+        lines.extend(self.row_blocks.iter().map(|it| {
+            let name = self.names(nest, it.axis);
+            format!("a block of {name} goes through each pass together, and shares its loads")
+        }));
         lines.extend(self.split.iter().map(|split| {
             let (name, shares) = (self.names(nest, split.of), split.shares.as_constant());
             let shares = shares.map_or("enough".into(), |shares| shares.to_string());
             format!("the reduction over {name} is split into {shares} shares, which another dispatch joins")
         }));
         lines.extend(match &self.binding {
+            Binding::Flat if !nest.temporaries.is_empty() => {
+                vec!["the iterations are dealt out among work-items".into()]
+            }
             Binding::Flat => vec!["each iteration has its own work-item".into()],
             Binding::Blocks(blocks) => self.blocks(nest, blocks),
             Binding::Groups(groups) => self.groups(nest, groups),

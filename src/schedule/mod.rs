@@ -12,6 +12,7 @@ mod apply;
 mod branches;
 mod bytes;
 mod decisions;
+mod expansion;
 mod explain;
 mod fold;
 mod hardware;
@@ -109,11 +110,22 @@ pub fn schedule(
     let rows = fold::by_rows(&stage, tuning, context);
     let nest = normalise::normalise(Nest::of(stage, tuning), context);
     let hints = nest.hints.clone();
+    let (nest, cut) = normalise::in_passes(nest, context);
+    let mut variants = Vec::from_iter(rows);
+    if let Some((cut, pays)) = cut {
+        variants.extend(by_rules(cut, context)?.into_iter().map(|it| it.in_passes(&pays)));
+    }
+    variants.extend(by_rules(nest, context)?);
+    let variants = variants.into_iter().filter(Variant::can_run);
+    Ok(variants.flat_map(|it| images::with_images(it, &hints, context.hardware())).collect())
+}
+
+/// What the rules make of one form of a nest, best first.
+fn by_rules(nest: Nest, context: Context) -> Result<Vec<Variant>, Diagnostic> {
     let distributed = rules::distributed(&nest, context)?
         .map(|parts| Variant { name: "distributed".into(), ..follow(parts.into(), context) });
     let whole = rules::propose(nest, context)?.into_iter().map(|it| follow(vec![it], context));
-    let all = rows.into_iter().chain(distributed).chain(whole).filter(Variant::can_run);
-    Ok(all.flat_map(|it| images::with_images(it, &hints, context.hardware())).collect())
+    Ok(distributed.into_iter().chain(whole).collect())
 }
 
 /// A small, parallel form of a stage that assumes nothing, of its arguments or of the device.
@@ -194,6 +206,20 @@ impl Context {
 }
 
 impl Variant {
+    /// Marks it as one for a nest whose recurrences are cut, which the program gave no memory for.
+    fn in_passes(mut self, pays: &[Formula]) -> Self {
+        self.name = format!("passes_{}", self.name);
+        self.account.insert(
+            0,
+            "only the recurrences of a `for` run in order, in passes of their own".into(),
+        );
+        self.preferences.extend_from_slice(pays);
+        self.conditions
+            .extend(self.scratch.iter().map(|it| apply::is_modest(it.element, &it.extents)));
+        self.settings = Settings::default();
+        self
+    }
+
     fn can_run(&self) -> bool {
         !self.conditions.iter().chain(&self.preferences).any(|it| *it == 0.into())
     }

@@ -106,17 +106,20 @@ impl Nest {
     /// Runs a pass over the nest.
     pub fn run<T>(&mut self, trace: Trace, name: &str, pass: impl FnOnce(&mut Self) -> T) -> T {
         let outcome = pass(self);
-        trace.after(name, || {
-            self.clone().into_function(|builder, axes, mut body| {
-                for axis in axes.iter().rev() {
-                    let bounds = axis.bounds(builder);
-                    let repeat = For { kind: ForKind::PARALLEL, ..axis.repeat(bounds, body) };
-                    body = builder.block(|builder| builder.run(Op::For(repeat)));
-                }
-                builder.append(body);
-            })
-        });
+        trace.after(name, || self.as_function());
         outcome
+    }
+
+    /// The nest as a stage would have it.
+    pub fn as_function(&self) -> Function {
+        self.clone().into_function(|builder, axes, mut body| {
+            for axis in axes.iter().rev() {
+                let bounds = axis.bounds(builder);
+                let repeat = For { kind: ForKind::PARALLEL, ..axis.repeat(bounds, body) };
+                body = builder.block(|builder| builder.run(Op::For(repeat)));
+            }
+            builder.append(body);
+        })
     }
 
     /// A loop variable's name in the source.
@@ -135,6 +138,15 @@ impl Nest {
     /// The counted loops of the body, at any depth.
     pub fn loops(&self) -> impl Iterator<Item = &For> {
         self.body.walk().filter_map(Instruction::as_for)
+    }
+
+    /// The outermost counted loops of the body.
+    pub fn passes(&self) -> impl Iterator<Item = &For> {
+        self.body.instructions.iter().filter_map(Instruction::as_for)
+    }
+
+    pub fn is_temporary(&self, object: Object) -> bool {
+        self.temporaries.iter().any(|it| it.tensor == object)
     }
 
     /// The bounds of an axis or of an inner loop, if they are known at launch.

@@ -11,6 +11,7 @@ mod groups;
 mod pack;
 mod pad;
 mod privatise;
+mod rows;
 mod split;
 mod storage;
 
@@ -56,6 +57,9 @@ impl Applied {
         let join = schedule.split.clone().map(|split| {
             nest.run(trace, "split", |nest| split::split(nest, &split, &mut schedule, self))
         });
+        if let (Some(how), Binding::Blocks(_)) = (schedule.row_blocks.clone(), &schedule.binding) {
+            nest.run(trace, "rows", |nest| rows::interchange(nest, &mut schedule, &how));
+        }
         nest.run(trace, "storage", |nest| storage::fold_storage(nest, &schedule, self));
         if matches!(&schedule.binding, Binding::Blocks(blocks) if blocks.collapses) {
             nest.simplify();
@@ -125,12 +129,17 @@ impl Applied {
         element: Type,
         extents: Vec<Formula>,
     ) -> Object {
-        let most = MOST_SCRATCH_BYTES / element.padded_size() as i64;
-        self.conditions.push(product(extents.clone()).apply(Operator::Le, most));
+        self.conditions.push(is_modest(element, &extents));
         let object = nest.add_scratch(format!("{stem}{}", self.scratch.len()), element, extents);
         self.scratch.push(scratch_of(&nest.function, object));
         object
     }
+}
+
+/// The condition that a scratch tensor which the program did not ask for is small enough.
+pub fn is_modest(element: Type, extents: &[Formula]) -> Formula {
+    let most = MOST_SCRATCH_BYTES / element.padded_size() as i64;
+    product(extents.to_vec()).apply(Operator::Le, most)
 }
 
 impl Dispatch {

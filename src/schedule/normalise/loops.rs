@@ -57,7 +57,7 @@ pub fn classify(nest: &mut Nest) {
 }
 
 /// Whether each iteration has its own place along some axis of every tensor that the loop writes.
-fn is_independent(function: &Function, definitions: &Definitions, repeat: &For) -> bool {
+pub fn is_independent(function: &Function, definitions: &Definitions, repeat: &For) -> bool {
     let body = &repeat.body;
     let inner: HashSet<_> = body.walk().filter_map(Instruction::defines).collect();
     let is_own_place = |index: Value| {

@@ -3,22 +3,28 @@
 //! Afterwards a loop is parallel just if its iterations are independent, every axis that can be is
 //! one of the nest's, and a bound that the host can work out is a launch value.
 
+mod arrays;
 mod axes;
 mod channels;
 mod distribute;
 mod guards;
+mod hoist;
 mod loops;
 mod order;
+mod predicate;
 mod promote;
+mod recurrence;
 mod sink;
 mod unroll;
 
 pub use channels::{Pixels, interleave};
 pub use distribute::distribute;
+pub use predicate::without_branches;
 pub use sink::sink;
 
 use super::Context;
 use super::nest::Nest;
+use crate::types::Formula;
 
 pub fn normalise(mut nest: Nest, Context { float, trace, .. }: Context) -> Nest {
     nest.run(trace, "bounds", loops::settle_bounds);
@@ -33,6 +39,24 @@ pub fn normalise(mut nest: Nest, Context { float, trace, .. }: Context) -> Nest 
         sink(&nest.function, &mut nest.body, true);
     });
     nest
+}
+
+/// A nest whose private arrays are temporaries, if that lets its loops run in parallel. Then another
+/// whose recurrences are also cut into passes, with what must hold at launch for that to pay.
+pub fn in_passes(
+    mut nest: Nest,
+    Context { trace, .. }: Context,
+) -> (Nest, Option<(Nest, Vec<Formula>)>) {
+    let mut cut = None;
+    if let Some((mut expanded, gains)) = arrays::expand_arrays(&nest) {
+        expanded.run(trace, "arrays", Nest::simplify);
+        let mut form = without_branches(&expanded).unwrap_or_else(|| expanded.clone());
+        let pays = form.run(trace, "recurrences", recurrence::cut_recurrences);
+        cut = pays.map(|pays| (form, pays));
+        nest = if gains { expanded } else { nest };
+    }
+    nest.run(trace, "hoist", hoist::hoist);
+    (nest, cut)
 }
 
 /// The nest with its short inner loops written out.

@@ -10,8 +10,9 @@ mod storage;
 use super::Context;
 use super::decisions::{Binding, Blocks, Schedule, Split};
 use super::nest::Nest;
-use super::normalise::{distribute, normalise};
+use super::normalise::{distribute, normalise, without_branches};
 use super::survey::ranges::splittable;
+use super::survey::rows::Rows;
 use crate::diagnostic::Diagnostic;
 use crate::types::Target;
 
@@ -23,17 +24,35 @@ const SHORT_REDUCTION: u32 = 1024;
 
 /// The fast schedules, best first.
 pub fn propose(nest: Nest, context: Context) -> Result<Vec<Proposal>, Diagnostic> {
-    let mut proposals = match context.profile.target() {
+    let (mut proposals, obstacle) = match in_row_blocks(&nest, context) {
+        Ok(all) => (all, None),
+        Err(reason) => (Vec::new(), Some(format!("rows do not go in blocks: {reason}"))),
+    };
+    proposals.extend(match context.profile.target() {
         Target::Cpu => cpu::propose(nest, context)?,
         Target::Gpu => gpu::propose(nest, context),
-    };
+    });
+    proposals[0].1.obstacles.extend(obstacle);
     for (nest, schedule) in &mut proposals {
         schedule.assumptions.narrow = context.hardware().has_narrow_offsets;
-        if let Binding::Groups(_) = schedule.binding {
-            storage::limit_groups(nest, schedule, context.hardware());
-        }
+        storage::limit_groups(nest, schedule, context.hardware());
     }
     Ok(proposals)
+}
+
+/// For iterations that make several passes, some of which are products.
+fn in_row_blocks(nest: &Nest, context: Context) -> Result<Vec<Proposal>, &'static str> {
+    if nest.temporaries.is_empty() || !nest.hints.is_empty() || !nest.live.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut nest = without_branches(nest).unwrap_or_else(|| nest.clone());
+    let Some(rows) = Rows::of(&nest, context.float).transpose()? else { return Ok(Vec::new()) };
+    nest.conditions.extend_from_slice(&rows.conditions);
+    let schedules = match context.profile.target() {
+        Target::Cpu => vec![cpu::in_row_blocks(&nest, &rows, context)],
+        Target::Gpu => gpu::in_row_blocks(&nest, &rows, context)?,
+    };
+    Ok(schedules.into_iter().map(|schedule| (nest.clone(), schedule)).collect())
 }
 
 /// The schedules of a nest's two parts, if the first then stages what it reads.

@@ -1,6 +1,6 @@
 //! How many iterations are under way at once, where each needs memory for its temporaries.
 
-use crate::schedule::decisions::Schedule;
+use crate::schedule::decisions::{Binding, Groups, Schedule};
 use crate::schedule::hardware::Hardware;
 use crate::schedule::nest::Nest;
 use crate::schedule::product;
@@ -9,11 +9,12 @@ use crate::types::{Formula, Operator};
 
 /// What the temporaries may take, unless the fewest groups need more.
 const BUDGET_BYTES: i64 = 64 << 20;
-/// The fewest and the most groups for each of a GPU's units.
-const GROUPS: [u32; 2] = [2, 8];
+/// The fewest and the most work-items for each of a GPU's units.
+const ITEMS: [u32; 2] = [512, 2048];
 
 /// Has each of a GPU's groups go through several tiles, and use the same memory for all.
 pub fn limit_groups(nest: &Nest, schedule: &mut Schedule, hardware: Hardware) {
+    let Binding::Groups(Groups { size: group, .. }) = schedule.binding else { return };
     if nest.temporaries.is_empty() || schedule.split.is_some() || !schedule.privatised.is_empty() {
         return;
     }
@@ -27,7 +28,7 @@ pub fn limit_groups(nest: &Nest, schedule: &mut Schedule, hardware: Hardware) {
     let tile = product(schedule.axes.iter().map(|tiling| tiling.size()));
     let iterations =
         Formula::from(BUDGET_BYTES).apply(Operator::Div, bytes.apply(Operator::Max, 1));
-    let [fewest, most] = GROUPS.map(|per_unit| hardware.groups(per_unit));
+    let [fewest, most] = ITEMS.map(|items| hardware.groups(items.div_ceil(group)));
     let groups = iterations.apply(Operator::Div, tile).apply(Operator::Max, fewest);
     share_tiles(nest, schedule, groups.apply(Operator::Min, most));
 }

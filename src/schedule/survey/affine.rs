@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use crate::ir::{
-    Access, BinaryOp, Block, Builder, Edge, Function, Instruction, Op, UnaryOp, Value,
+    Access, BinaryOp, Block, Builder, Edge, For, Function, Instruction, Op, UnaryOp, Value,
 };
 use crate::schedule::nest::Axis;
 use crate::types::{Formula, Operator, Scalar, Type};
@@ -198,6 +198,18 @@ impl Definitions {
         let start = self.least(function, &self.exact(function, start), ranges)?;
         let end = self.least(function, &self.exact(function, end).times(-1)?, ranges)?.times(-1)?;
         Some(Axis::new(function, index, start.formula(), end.formula()))
+    }
+
+    /// The condition that a loop runs in every iteration of the `ranges` around it, if it might.
+    pub fn always_runs(
+        &self,
+        function: &Function,
+        repeat: &For,
+        ranges: &[Axis],
+    ) -> Option<Formula> {
+        let [start, end] = [repeat.start, repeat.end].map(|it| self.exact(function, it));
+        let turns = self.least(function, &end.plus(-1, &start)?, ranges)?.formula();
+        Some(turns.apply(Operator::Ge, 1)).filter(|it| *it != 0.into())
     }
 
     /// Whether an instruction is harmless for every iteration of `ranges`, even those in which the

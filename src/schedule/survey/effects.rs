@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use crate::builtin::Effect;
 use crate::ir::{Access, Block, Function, Instruction, Object, ObjectKind, Op, Operand, Value};
+use crate::schedule::nest::Nest;
 
 /// Whether an instruction, or one within it, prints or writes anything but private memory.
 pub fn has_outward_effect(function: &Function, instruction: &Instruction) -> bool {
@@ -22,6 +23,18 @@ pub fn written_outside(function: &Function, body: &Block) -> HashSet<Object> {
     let mut all = written(function, body);
     all.retain(|&object| function[object].kind != ObjectKind::Private);
     all
+}
+
+/// Those that a nest writes, and that outlast it.
+pub fn lasting(nest: &Nest) -> HashSet<Object> {
+    let mut all = written_outside(&nest.function, &nest.body);
+    all.retain(|&object| !nest.is_temporary(object));
+    all
+}
+
+/// Whether an instruction, or one within it, stores to any of these objects.
+pub fn stores_to(instruction: &Instruction, objects: &HashSet<Object>) -> bool {
+    instruction.walk().any(|it| matches!(&it.op, Op::Store(to, _) if objects.contains(&to.object)))
 }
 
 /// Whether a body writes a private object that is declared outside it.

@@ -4,5 +4,6 @@ pub mod affine;
 pub mod effects;
 pub mod ranges;
 pub mod reuse;
+pub mod rows;
 pub mod sums;
 pub mod weight;

@@ -11,6 +11,7 @@ mod convolution;
 mod folds;
 mod histogram;
 mod matrices;
+mod passes;
 mod private;
 mod records;
 mod rows;
@@ -27,12 +28,13 @@ use sketch::Sketch;
 type Family = fn(&mut Sketch) -> String;
 
 /// Each family, and how often it comes up.
-const FAMILIES: [(Family, usize); 13] = [
+const FAMILIES: [(Family, usize); 14] = [
     (contraction::write, 7),
     (bytes::write, 3),
     (convolution::write, 3),
     (matrices::write, 3),
     (rows::write, 6),
+    (passes::write, 3),
     (stencil::write, 4),
     (histogram::write, 1),
     (transpose::write, 1),

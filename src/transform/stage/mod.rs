@@ -9,10 +9,12 @@ mod operations;
 mod part;
 mod shrink;
 mod split;
+mod temporary;
 
 pub use part::Part;
-pub use shrink::{Temporary, fixed_axes, for_each_place, picks_part, places, shrink_scratch};
+pub use shrink::shrink_scratch;
 pub use split::split_stages;
+pub use temporary::{Temporary, fixed_axes, for_each_place, picks_part, places};
 
 use itertools::Itertools;
 

@@ -95,7 +95,18 @@ fn tile_inner_loops(
         if let Op::For(repeat) = &instruction.op {
             if let Some(tiling) = tiling_of(repeat) {
                 let aligned = builder.as_integer(repeat.start) == Some(0);
-                strip(builder, repeat.clone(), tiling.into(), aligned, held);
+                let mut repeat = repeat.clone();
+                if repeat
+                    .body
+                    .walk()
+                    .filter_map(Instruction::as_for)
+                    .any(|it| tiling_of(it).is_some())
+                {
+                    repeat.body = builder.block(|it| {
+                        _ = tile_inner_loops(it, mem::take(&mut repeat.body), tilings, &[])
+                    });
+                }
+                strip(builder, repeat, tiling.into(), aligned, held);
                 continue;
             }
             // A reduction over several ranges keeps its lanes apart until the outermost ends.

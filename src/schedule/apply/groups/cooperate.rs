@@ -16,6 +16,7 @@ use crate::ir::{
     BinaryOp, Block, Builder, Comparison, Fence, For, ForKind, Function, Instruction, Object, Op,
     Value,
 };
+use crate::schedule::apply::extremes;
 use crate::schedule::decisions::{Schedule, Tiling};
 use crate::schedule::nest::Axis;
 use crate::schedule::survey::affine::Definitions;
@@ -167,6 +168,17 @@ impl<'s> Cooperation<'s> {
         }
     }
 
+    /// Where a loop ends for the longest row of a block, if rows go in blocks.
+    fn furthest_end(&self, builder: &mut Builder, end: Value) -> Value {
+        if self.tile.schedule.row_blocks.is_none() || builder.as_formula(end).is_some() {
+            return end;
+        }
+        let corners: Vec<_> = self.tile.sides.iter().map(|it| it.window.corners(builder)).collect();
+        let sum = self.tile.definitions.exact(builder, end);
+        let [_, furthest] = extremes(builder, &sum, &corners);
+        builder.convert(furthest, Scalar::I32)
+    }
+
     /// A loop over the tiles of `repeat`, in each of which this work-item runs its own cells.
     fn share(
         &mut self,
@@ -175,21 +187,26 @@ impl<'s> Cooperation<'s> {
         repeat: For,
         outer: &Scope,
     ) -> For {
+        let furthest = self.furthest_end(builder, repeat.end);
         let end = match (&tiling.serial, Axis::of(builder, &repeat)) {
             (Some(tiles), _) => builder.launch(Type::I32, tiles.clone()),
             (_, Some(range)) => {
                 builder.launch(Type::I32, range.count().apply(Operator::CeilDiv, tiling.size()))
             }
-            _ => tiles_between(builder, [repeat.start, repeat.end], tiling),
+            _ => tiles_between(builder, [repeat.start, furthest], tiling),
         };
         let For { kind, start, end: stop, body, .. } = repeat;
         let index = builder.computed(Type::I32, Some("tile".into()));
         let body = builder.block(|builder| {
             let window =
-                Window::of_inner(builder, self.tile.schedule, tiling, [start, stop], index);
+                Window::of_inner(builder, self.tile.schedule, tiling, [start, furthest], index);
             let cells = Cells::new(builder, tiling, window, self.team);
             self.tile.sides.push(cells);
-            cells.clamped(builder, |builder, is_new| {
+            cells.clamped(builder, |builder, mut is_new| {
+                if furthest != stop {
+                    let is_own = builder.compare(Comparison::Lt, tiling.of, stop);
+                    is_new = builder.binary(BinaryOp::And, is_new, is_own);
+                }
                 let exists = builder.binary(BinaryOp::And, outer.exists, is_new);
                 let steps = Some((accumulators(&body), is_new));
                 let scope =

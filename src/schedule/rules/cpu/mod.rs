@@ -6,9 +6,11 @@ mod cost;
 mod inner;
 mod narrowest;
 mod packing;
+mod rows;
 mod vectors;
 
 pub use packing::{for_padding, for_panels};
+pub use rows::in_row_blocks;
 
 use super::{Proposal, SHORT_REDUCTION};
 use crate::analysis::variation::{Pattern, Variation};

@@ -7,9 +7,12 @@ mod contraction;
 mod direct;
 mod patterns;
 mod products;
+mod rows;
 mod shape;
 mod sharing;
 mod tiles;
+
+pub use rows::in_row_blocks;
 
 use super::Proposal;
 use crate::schedule::Context;

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::bits_for;
 use super::direct::{give, note_tiles, register_tile, share_out, start};
 use super::patterns::{Survey, scatter};
-use crate::ir::{Block, For, ForKind, Instruction, Value};
+use crate::ir::{Block, For, ForKind, Function, Instruction, Value};
 use crate::schedule::decisions::{Schedule, Split, Tiling};
 use crate::schedule::product;
 use crate::schedule::settings::Key;
@@ -304,15 +304,23 @@ fn find<'n>(
             }
             _ => Vec::new(),
         };
-        let gives_something = || {
-            instruction.result.is_some_and(|result| used.contains(&result))
-                || sets_outer_variable(function, &vec![instruction.clone()].into())
-        };
-        let is_stuck =
-            within.is_empty() && has_outward_effect(function, instruction) && gives_something();
-        (!is_stuck).then_some(within)
+        (!within.is_empty() || !is_stuck(function, instruction, used)).then_some(within)
     });
     found.collect::<Option<Vec<_>>>().map(|all| all.into_iter().flatten().collect())
+}
+
+/// Whether only one work-item may run an instruction, though all need what it gives.
+pub fn is_stuck(function: &Function, instruction: &Instruction, used: &HashSet<Value>) -> bool {
+    has_outward_effect(function, instruction)
+        && (instruction.result.is_some_and(|result| used.contains(&result))
+            || sets_outer_variable(function, &vec![instruction.clone()].into()))
+}
+
+/// Whether work-items could share a loop, and leave those within it as they are.
+pub fn can_share(survey: &Survey, repeat: &For) -> bool {
+    repeat.kind.is_parallel()
+        || may_regroup(&survey.nest.function, repeat, survey.float)
+            && shared(survey, repeat, true).is_some_and(|it| it.ranges.len() == 1)
 }
 
 /// `None` for a reduction that has steps anywhere but directly in its last range.
