@@ -1,6 +1,6 @@
 """The suite's tables. Each gives how many of its workloads failed.
 
-PyTorch and PyOpenCL are imported only by those that need them.
+PyTorch, Halide and PyOpenCL are imported only by those that need them.
 """
 
 import json
@@ -104,6 +104,25 @@ def blocks(settings: Settings) -> int:
     return 0
 
 
+def against_halide(settings: Settings) -> int:
+    """Quern's speed over Halide's, and over its own with no fusion."""
+    from .halide_peer import PIPELINES, halide_timer
+    from .pytorch import Problem
+
+    def measure(case: Case) -> None:
+        problem = Problem(case, settings.large)
+        sides = {
+            "quern": problem.quern_timer(settings.flags),
+            "halide": halide_timer(case.name, problem.arrays[0], problem.expected.cpu().numpy()),
+            "unfused": problem.quern_timer([*settings.flags, "--no-fusion"]),
+        }
+        ours, *others = side_by_side(sides, settings.rounds).values()
+        row(case.name, f"{ours:.2f}", *(f"{theirs / ours:.2f}" for theirs in others))
+
+    header("Workload", "ms", "over Halide", "over `--no-fusion`")
+    return each((case for case in settings.chosen(SUITE) if case.name in PIPELINES), measure)
+
+
 def spellings(settings: Settings) -> int:
     """Each spelling's time over that of the plain product."""
     cases = dict.fromkeys([SPELLINGS[0], *settings.chosen(SPELLINGS)])
@@ -194,6 +213,7 @@ TABLES = {
     "pytorch": against_pytorch,
     "hand": against_hand,
     "blocks": blocks,
+    "halide": against_halide,
     "spellings": spellings,
     "few-rows": few_rows,
     "attention": attention,

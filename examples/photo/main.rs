@@ -12,7 +12,7 @@ use clap::Parser;
 use quern::build::Compiler;
 use quern::{Call, Device, DeviceTensor, ImageKind, Kernel, Scalar, Tensor};
 
-/// Develops a raw frame, and prints each stage's time and the result's histogram.
+/// Develops a raw frame, and prints each kernel's time and the result's histogram.
 #[derive(Parser)]
 struct Arguments {
     /// An RGGB mosaic, as a 16-bit grey PNG or .npy file. A colour picture is first made into one.
@@ -78,7 +78,6 @@ fn develop(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     };
     let table = device.image(ImageKind::Image3d, Scalar::F32, &table)?;
 
-    // Each stage's result replaces its input, so no more than two frames exist at once.
     let mut x = device.share(input)?;
     if x.shape().len() == 3 {
         x = x.slice(2, ..3)?;
@@ -86,17 +85,14 @@ fn develop(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
             it.arg("pixel", &x).arg("gains", gains).arg("black", black).arg("white", white)
         })?;
     }
-    x = stage(&kernel("balance")?, |it| {
-        it.arg("raw", &x).arg("gains", gains).arg("black", black).arg("white", white)
-    })?;
-    x = stage(&kernel("demosaic")?, |it| it.arg("x", &x))?;
-    x = stage(&kernel("denoise")?, |it| it.arg("x", &x).arg("noise", noise))?;
-    x = stage(&kernel("grade")?, |it| it.arg("colour", &x).arg("table", &table))?;
-    x = stage(&kernel("sharpen")?, |it| it.arg("x", &x).arg("amount", sharpen))?;
     let aspect = x.shape()[0] as f64 / x.shape()[1] as f64;
     let columns = width.unwrap_or(x.shape()[1] as i32);
     let rows = (aspect * f64::from(columns)).round().max(1.0) as i32;
-    x = stage(&kernel("resize")?, |it| it.arg("x", &x).arg("rows", rows).arg("columns", columns))?;
+    x = stage(&kernel("develop")?, |it| {
+        let sensor = it.arg("raw", &x).arg("gains", gains).arg("black", black).arg("white", white);
+        let look = sensor.arg("noise", noise).arg("table", &table).arg("amount", sharpen);
+        look.arg("rows", rows).arg("columns", columns)
+    })?;
     let counts = stage(&kernel("histogram")?, |it| it.arg("x", &x))?;
 
     x.into_host()?.save(&arguments.output)?;

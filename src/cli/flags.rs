@@ -28,6 +28,9 @@ pub struct CompileFlags {
     /// 0 gives each iteration its own work-item, with no scheduling
     #[arg(short = 'O', value_name = "LEVEL", default_value = "1", value_parser = choice(LEVELS))]
     schedule: std::primitive::bool,
+    /// Leave every stage as it is written, with no fusion
+    #[arg(long)]
+    no_fusion: bool,
     /// The devices to schedule for. Repeat it for a bundle or bindings that hold several
     /// [default: cpu, both cpu and gpu where several fit, or the device's when running]
     #[arg(long = "profile", value_name = "PROFILE", value_parser = profile())]
@@ -90,6 +93,7 @@ impl CompileFlags {
             float: self.float,
             unchecked: self.unchecked,
             unscheduled: !self.schedule,
+            unfused: self.no_fusion,
             profile: self.all_profiles().first().copied().unwrap_or_default(),
             matrix_units: self.matrix_units.unwrap_or_default(),
             specialize: self.specialize.clone(),

@@ -15,9 +15,14 @@ impl Lowered {
         fmt::from_fn(|f| {
             let mut choices = self.choices.iter();
             for entry in &self.signature.entries {
-                for stage in entry.stages() {
+                for (stage, choices) in entry.stages().into_iter().zip(&mut choices) {
                     writeln!(f, "{}: {} at {}", entry.interface.name, stage.label, stage.location)?;
-                    for (variant, choice) in stage.variants.iter().zip(&mut choices) {
+                    choices
+                        .lineage
+                        .account
+                        .iter()
+                        .try_for_each(|line| writeln!(f, "  - {line}"))?;
+                    for (variant, choice) in stage.variants.iter().zip(&choices.variants) {
                         match &variant.conditions[..] {
                             [] => writeln!(f, "  {}", variant.name)?,
                             all => writeln!(

@@ -6,22 +6,24 @@ use super::ahead::log_exits;
 use super::bugs::contain;
 use super::conditions::essential;
 use super::variants::variants;
-use super::{Choice, Options, kept};
+use super::{Choice, Choices, Options, kept};
 use crate::diagnostic::{Code, Diagnostic, Sources, Span};
 use crate::ir::{Function, Kernel, Trace};
 use crate::schedule;
+use crate::schedule::fusion::Fusion;
 use crate::signature::{
     self, Allocation, Argument, Dispatch, DriverOption, EntryKind, Interface, Lifetime, Limits,
     Need, Source, Step, Variant,
 };
 use crate::transform::layout::{self, Spilled};
-use crate::transform::stage::{Part, shrink_scratch, split_stages};
+use crate::transform::stage::{Lineage, Part, shrink_scratch, split_stages};
 use crate::transform::{self, Faults};
 use crate::types::{FloatMode, Formula, Profile};
 
 /// A stage that has been scheduled.
 struct Planned {
     number: usize,
+    lineage: Lineage,
     label: String,
     span: Span,
     sizes: Vec<Formula>,
@@ -34,7 +36,8 @@ pub struct LoweredEntry {
     pub entry: signature::Entry,
     /// One for each dispatch, in order.
     pub kernels: Vec<Kernel>,
-    pub choices: Vec<Choice>,
+    /// One for each stage, in order.
+    pub choices: Vec<Choices>,
 }
 
 /// `function` is the entry point with its helpers inlined.
@@ -47,6 +50,11 @@ pub fn entry(
     let mut parts = split_stages(prepare(function, interface, options), options.float);
     let given = interface.requirements.iter().map(|it| it.condition.clone()).collect_vec();
     if !options.unscheduled {
+        if !options.unfused {
+            let is_pinned = &|key: &str| options.tuning.has_stage(&interface.name, key);
+            let (context, at_any_size) = (options.context(), options.at_any_size);
+            parts = Fusion { context, interface, is_pinned, at_any_size }.fuse(parts, &given);
+        }
         shrink_scratch(&mut parts, &given);
     }
     let mut stages = 0;
@@ -107,10 +115,9 @@ fn plan(
         *stages += 1;
         let label = if interface.kind == EntryKind::Kernel { stage.label() } else { "map".into() };
         let (span, sizes) = (stage.span, stage.sizes());
-        let (operations, account) = (stage.operations(), stage.account.clone());
-        let mut variants = contain(span, || variants(interface, *stages, stage, given, options))?;
-        variants[0].account.splice(..0, account);
-        Ok(Some(Planned { number: *stages, label, span, sizes, operations, variants }))
+        let (operations, lineage) = (stage.operations(), stage.lineage.clone());
+        let variants = contain(span, || variants(interface, stage, given, options))?;
+        Ok(Some(Planned { number: *stages, lineage, label, span, sizes, operations, variants }))
     })
 }
 
@@ -140,7 +147,7 @@ struct Finisher<'a> {
     kernels: Vec<Kernel>,
     /// What each of those writes.
     writes: Vec<Vec<String>>,
-    choices: Vec<Choice>,
+    choices: Vec<Choices>,
 }
 
 impl Finisher<'_> {
@@ -164,7 +171,7 @@ impl Finisher<'_> {
 
     fn stage(
         &mut self,
-        Planned { number, label, span, sizes, operations, variants: scheduled }: Planned,
+        Planned { number, lineage, label, span, sizes, operations, variants: scheduled }: Planned,
     ) -> Result<signature::Stage, Diagnostic> {
         let stem = match self.stages {
             1 => self.entry.to_owned(),
@@ -175,12 +182,11 @@ impl Finisher<'_> {
             last.flat_map(|it| it.kernel.extensions()).map(Need::extension).collect_vec();
         // Only the embedded profile has a variant whose purpose is to do without them.
         unavoidable.extend((self.profile != Profile::Embedded).then(Need::long_integers));
-        let mut variants = Vec::<Variant>::new();
+        let (mut variants, mut choices) = (Vec::<Variant>::new(), Vec::new());
         for mut scheduled in scheduled {
             let name = scheduled.name.clone();
             let stem = if variants.is_empty() { stem.clone() } else { format!("{stem}_{name}") };
-            self.choices.push(Choice {
-                stage: number,
+            choices.push(Choice {
                 variant: name.clone(),
                 settings: std::mem::take(&mut scheduled.settings),
                 account: std::mem::take(&mut scheduled.account),
@@ -198,6 +204,7 @@ impl Finisher<'_> {
                 break;
             }
         }
+        self.choices.push(Choices { lineage, variants: choices });
         Ok(signature::Stage {
             label,
             location: self.sources.locate(span),

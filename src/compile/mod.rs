@@ -53,14 +53,18 @@ pub struct Rejected {
 pub struct Lowered {
     pub signature: Signature,
     pub kernels: Vec<Kernel>,
-    /// One for each variant in the signature, in its order.
-    pub choices: Vec<Choice>,
+    /// One for each stage in the signature, in its order.
+    pub choices: Vec<Choices>,
+}
+
+/// How one stage was fused and scheduled.
+pub struct Choices {
+    pub lineage: transform::stage::Lineage,
+    pub variants: Vec<Choice>,
 }
 
 /// How one variant of a stage was scheduled.
 pub struct Choice {
-    /// Counted from 1 in the order of the source.
-    pub stage: usize,
     pub variant: String,
     pub settings: schedule::Settings,
     pub account: Vec<String>,
@@ -118,7 +122,10 @@ impl Checked {
             bugs::contain(entry.span, || {
                 let lowered =
                     lower::entry(&entry.interface, function.clone(), &self.sources, options)?;
-                options.tuning.check_stages(&lowered.entry).map(|()| lowered)
+                options
+                    .tuning
+                    .check_stages(&entry.interface.name, &lowered.choices)
+                    .map(|()| lowered)
             })
         });
         Ok(join::join(lowered.into_iter().try_collect()?, options))

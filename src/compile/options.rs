@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ir::{Module, Trace};
+use crate::schedule::Context;
 use crate::signature::ParameterKind;
 use crate::types::{FloatMode, Formula, MatrixUnits, Profile, Type};
 
@@ -18,6 +19,8 @@ pub struct Options {
     pub unchecked: bool,
     /// Gives each iteration its own work-item, and nothing more.
     pub unscheduled: bool,
+    /// Leaves every stage as it is written.
+    pub unfused: bool,
     pub profile: Profile,
     pub matrix_units: MatrixUnits,
     /// Extents and `i32` parameters that an extra variant of each stage takes as constants.
@@ -32,6 +35,11 @@ pub struct Options {
 }
 
 impl Options {
+    pub(super) fn context(&self) -> Context {
+        let &Self { profile, float, matrix_units, trace, .. } = self;
+        Context { profile, float, matrix_units, trace }
+    }
+
     /// An error for each name to specialise that no entry point takes from its caller.
     pub(super) fn unknown_specializations(&self, module: &Module) -> Vec<Diagnostic> {
         let is_taken = |name: &str| {

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::Choices;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ir::{Hint, Module};
-use crate::signature::{Entry, EntryKind, Interface, map_extent};
+use crate::signature::{EntryKind, Interface, map_extent};
+use crate::transform::stage::Lineage;
 use crate::types::{Formula, MAX_RANK, Operator, Profile, Target};
 
-/// The version of the format that this release writes.
-const VERSION: u32 = 1;
+/// The version of the format that this release writes. Version 1 differs only in having no fused stages.
+const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
@@ -30,8 +32,8 @@ pub struct Tuned {
     pub profile: Option<Profile>,
     /// The least and greatest value of each extent.
     pub sizes: BTreeMap<String, [i32; 2]>,
-    /// The settings of each stage that was improved, by its number.
-    pub stages: BTreeMap<usize, Vec<Hint>>,
+    /// The settings of each stage that was improved, by the numbers of its stages in the source.
+    pub stages: BTreeMap<String, Vec<Hint>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,9 +54,9 @@ impl Tuning {
         let text = text.trim_start_matches('\u{feff}');
         let malformed = |cause| format!("not a tuning file: {cause}");
         let Versioned { version } = serde_json::from_str(text).map_err(malformed)?;
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             return Err(format!(
-                "the tuning file has version {version}, and this release reads version {VERSION}"
+                "the tuning file has version {version}, and this release reads up to version {VERSION}"
             ));
         }
         let File { results, .. } = serde_json::from_str(text).map_err(malformed)?;
@@ -78,12 +80,25 @@ impl Tuning {
         problems.unique_by(|problem| problem.message.clone()).collect()
     }
 
-    /// Refuses settings for a stage that the entry point does not have.
-    pub(super) fn check_stages(&self, entry: &Entry) -> Result<(), Diagnostic> {
-        let (name, count) = (&entry.interface.name, entry.stages().len());
-        let results = self.results.iter().filter(|tuned| tuned.entry == *name);
-        match results.flat_map(|it| it.stages.keys()).find(|it| !(1..=count).contains(it)) {
-            Some(stage) => Err(misfit(format!("`{name}` has no stage {stage}"))),
+    fn stages_of<'t>(&'t self, entry: &'t str) -> impl Iterator<Item = &'t str> {
+        let results = self.results.iter().filter(move |tuned| tuned.entry == entry);
+        results.flat_map(|tuned| tuned.stages.keys()).map(String::as_str)
+    }
+
+    pub(super) fn has_stage(&self, entry: &str, key: &str) -> bool {
+        self.stages_of(entry).contains(key)
+    }
+
+    /// Refuses settings for a stage that the entry point does not have. Those for a fused stage are not
+    /// refused just because its parts were left apart.
+    pub(super) fn check_stages(&self, entry: &str, stages: &[Choices]) -> Result<(), Diagnostic> {
+        let count = stages.iter().flat_map(|it| it.lineage.sources()).copied().max().unwrap_or(0);
+        let exists = |key: &str| {
+            Lineage::sources_in(key)
+                .is_some_and(|all| all.iter().all(|it| (1..=count).contains(it)))
+        };
+        match self.stages_of(entry).find(|key| !exists(key)) {
+            Some(stage) => Err(misfit(format!("`{entry}` has no stage {stage}"))),
             None => Ok(()),
         }
     }
@@ -216,7 +231,7 @@ mod tests {
 
     #[test]
     fn a_newer_file_is_refused_by_its_version() {
-        let error = Tuning::parse(r#"{"version": 2, "results": {}, "new": 1}"#).unwrap_err();
-        assert_eq!(error, "the tuning file has version 2, and this release reads version 1");
+        let error = Tuning::parse(r#"{"version": 3, "results": {}, "new": 1}"#).unwrap_err();
+        assert_eq!(error, "the tuning file has version 3, and this release reads up to version 2");
     }
 }

@@ -32,14 +32,13 @@ struct Case<'o> {
 /// `given` holds whenever the stage runs.
 pub fn variants(
     interface: &Interface,
-    number: usize,
     stage: Stage,
     given: &[Formula],
     options: &Options,
 ) -> Result<Vec<Variant>, Diagnostic> {
-    let &Options { profile, float, matrix_units, trace, .. } = options;
-    let (context, mut variants) = (Context { profile, float, matrix_units, trace }, Vec::new());
-    for case in cases(interface, number, options) {
+    let &Options { profile, float, trace, .. } = options;
+    let (context, mut variants) = (options.context(), Vec::new());
+    for case in cases(interface, &stage.lineage.key(), options) {
         check_tuning(&stage, case.tuning)?;
         let mut stage = stage.clone();
         let mut conditions = trace.run("specialise", &mut stage.function, |function| {
@@ -85,7 +84,7 @@ pub fn variants(
     Ok(variants)
 }
 
-fn cases<'o>(interface: &Interface, stage: usize, options: &'o Options) -> Vec<Case<'o>> {
+fn cases<'o>(interface: &Interface, stage: &str, options: &'o Options) -> Vec<Case<'o>> {
     // The host merges the dimensions of a dense map that no coordinate names.
     let dense = match interface.kind {
         EntryKind::Map { coordinates } => {
@@ -97,7 +96,7 @@ fn cases<'o>(interface: &Interface, stage: usize, options: &'o Options) -> Vec<C
     let mut cases = Vec::new();
     let results = options.tuning.results.iter().filter(|it| it.entry == interface.name);
     for (tuned, number) in results.unique_by(|tuned| &tuned.sizes).zip(1..) {
-        let Some(tuning) = tuned.stages.get(&stage) else { continue };
+        let Some(tuning) = tuned.stages.get(stage) else { continue };
         let (constants, conditions) = tuned.limits();
         cases.push(Case { name: Some(format!("tuned{number}")), constants, conditions, tuning });
     }

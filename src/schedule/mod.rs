@@ -15,6 +15,7 @@ mod decisions;
 mod expansion;
 mod explain;
 mod fold;
+pub mod fusion;
 mod hardware;
 mod images;
 mod jam;

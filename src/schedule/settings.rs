@@ -20,6 +20,7 @@ pub enum Key {
     Items,
     Split,
     Images,
+    Fuse,
 }
 
 struct Row {
@@ -45,9 +46,9 @@ enum Values {
 const MOST_COPIES: i64 = 128;
 
 impl Key {
-    const ALL: [Self; 11] = {
+    const ALL: [Self; 12] = {
         use Key::*;
-        [Vector, Unroll, Tile, Block, Pack, Depth, Stream, Group, Items, Split, Images]
+        [Vector, Unroll, Tile, Block, Pack, Depth, Stream, Group, Items, Split, Images, Fuse]
     };
 
     fn row(self) -> Row {
@@ -91,10 +92,12 @@ impl Key {
                 |n| vec![n * 2, n / 2, n * 8, 1],
                 &[4, 64, 512, 1],
             ),
+            // Any setting keeps its stage out of fusion. This one does nothing else.
+            Self::Fuse => row("fuse", None, Some(Off), |_| Vec::new(), &[]),
         }
     }
 
-    fn hint(self, variable: Option<&str>, value: i64) -> Hint {
+    pub fn hint(self, variable: Option<&str>, value: i64) -> Hint {
         let (key, variable) = (self.row().name.into(), variable.map(Into::into));
         Hint { key, variable, value, span: Span::default() }
     }

@@ -82,7 +82,8 @@ impl Case {
             unscheduled: self.seed.is_multiple_of(7) && !program::is_of_a_family(self.seed),
             float: if self.seed % 11 == 1 { FloatMode::Strict } else { FloatMode::Default },
             matrix_units: MatrixUnits::Portable,
-            at_any_size: true,
+            // Small stages share a launch only without it.
+            at_any_size: self.seed % 5 != 2,
             ..Options::default()
         }
     }

@@ -99,16 +99,18 @@ impl<'a> Search<'a> {
         for time in
             stages.iter().sorted_by_key(|time| time.elapsed).rev().unique_by(|time| time.stage)
         {
-            pending.push_back((time.stage + 1, self.moves(&best, time.stage + 1)?));
+            let stage = best.lowered.choices[time.stage].lineage.key();
+            let moves = self.moves(&best, &stage)?;
+            pending.push_back((stage, moves));
         }
         // Stages take turns, so that a long search of one does not starve the others.
         while let Some((stage, mut moves)) = pending.pop_front().filter(|_| self.has_time()) {
             let Some(settings) = moves.pop_front() else { continue };
-            if let Some(challenger) = self.challenger(&best, stage, settings, &expected)?
+            if let Some(challenger) = self.challenger(&best, &stage, settings, &expected)?
                 && self.beats(&challenger.kernel, &best.kernel)?
             {
                 best = challenger;
-                moves = self.moves(&best, stage)?;
+                moves = self.moves(&best, &stage)?;
             }
             pending.push_back((stage, moves));
         }
@@ -127,15 +129,14 @@ impl<'a> Search<'a> {
     }
 
     /// What to try next for a stage, going by the variant of it that runs.
-    fn moves(&self, best: &Candidate, stage: usize) -> Result<VecDeque<Vec<Hint>>, Failure> {
+    fn moves(&self, best: &Candidate, stage: &str) -> Result<VecDeque<Vec<Hint>>, Failure> {
         let (_, ran) =
             self.resident.restore().and_then(|()| self.resident.call(&best.kernel).profile())?;
-        let variant = ran.iter().find(|time| time.stage + 1 == stage).map(|time| &time.variant);
-        let choice = best
-            .lowered
-            .choices
-            .iter()
-            .find(|it| it.stage == stage && Some(&it.variant) == variant);
+        let choice = ran.iter().find_map(|time| {
+            let choices = &best.lowered.choices[time.stage];
+            let variants = (choices.lineage.key() == stage).then_some(&choices.variants)?;
+            variants.iter().find(|it| it.variant == time.variant)
+        });
         Ok(choice.map_or_else(Vec::new, |choice| choice.settings.neighbours()).into())
     }
 
@@ -143,12 +144,12 @@ impl<'a> Search<'a> {
     fn challenger(
         &mut self,
         best: &Candidate,
-        stage: usize,
+        stage: &str,
         settings: Vec<Hint>,
         expected: &Results,
     ) -> Result<Option<Candidate>, Failure> {
         let mut tuned = best.tuned.clone();
-        tuned.stages.insert(stage, settings);
+        tuned.stages.insert(stage.into(), settings);
         let options =
             Options { tuning: Tuning { results: vec![tuned.clone()] }, ..self.options.clone() };
         let lowered = match self.checked.lower(&options) {

@@ -11,6 +11,7 @@ mod guards;
 mod hoist;
 mod loops;
 mod order;
+mod passes;
 mod predicate;
 mod promote;
 mod recurrence;
@@ -19,8 +20,10 @@ mod unroll;
 
 pub use channels::{Pixels, interleave};
 pub use distribute::distribute;
+pub use passes::{share_pass, share_passes};
 pub use predicate::without_branches;
 pub use sink::sink;
+pub use unroll::MOST_TRIPS;
 
 use super::Context;
 use super::nest::Nest;
@@ -34,6 +37,7 @@ pub fn normalise(mut nest: Nest, Context { float, trace, .. }: Context) -> Nest 
     nest.run(trace, "reorder", order::order_axes);
     nest.run(trace, "speculate", guards::speculate);
     nest.run(trace, "orient", |nest| loops::orient(nest, float));
+    nest.run(trace, "share", |nest| share_passes(&nest.function, &mut nest.body, float));
     nest.run(trace, "sink", |nest| {
         nest.simplify();
         sink(&nest.function, &mut nest.body, true);

@@ -5,5 +5,6 @@ pub mod effects;
 pub mod ranges;
 pub mod reuse;
 pub mod rows;
+pub mod stencil;
 pub mod sums;
 pub mod weight;

@@ -12,6 +12,7 @@ mod folds;
 mod histogram;
 mod matrices;
 mod passes;
+mod pipeline;
 mod private;
 mod records;
 mod rows;
@@ -28,7 +29,7 @@ use sketch::Sketch;
 type Family = fn(&mut Sketch) -> String;
 
 /// Each family, and how often it comes up.
-const FAMILIES: [(Family, usize); 14] = [
+const FAMILIES: [(Family, usize); 15] = [
     (contraction::write, 7),
     (bytes::write, 3),
     (convolution::write, 3),
@@ -43,6 +44,7 @@ const FAMILIES: [(Family, usize); 14] = [
     (records::write, 1),
     (control::write, 2),
     (folds::write, 2),
+    (pipeline::write, 5),
 ];
 
 /// A kernel of some family, and the sizes that suit it.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::split::Group;
-use super::{Part, Stage, scratch_of};
+use super::{Lineage, Part, Stage, scratch_of};
 use crate::ir::{
     Access, Block, Builder, Function, Instruction, Object, ObjectData, ObjectKind, Op, Origin,
     Renaming, Value,
@@ -13,7 +13,8 @@ use crate::ir::{
 use crate::transform::simplify;
 
 pub(super) fn into_functions(function: &mut Function, parts: Vec<Part<Group>>) -> Vec<Part> {
-    let mut carrier = Carrier { function, recipes: HashMap::default(), spills: BTreeMap::new() };
+    let mut carrier =
+        Carrier { function, recipes: HashMap::default(), spills: BTreeMap::new(), stages: 0 };
     let parts = Part::map(parts, |group| Some(carrier.with_prelude(group)));
     let spills = carrier.spills.values().map(|&spill| scratch_of(carrier.function, spill));
     let mut finished: Vec<_> = spills.map(Part::Allocate).collect();
@@ -27,6 +28,8 @@ struct Carrier<'f> {
     recipes: HashMap<Value, (usize, Instruction)>,
     /// Where each other value that leaves its stage is kept.
     spills: BTreeMap<Value, Object>,
+    /// How many have been extracted.
+    stages: usize,
 }
 
 impl Carrier<'_> {
@@ -100,8 +103,11 @@ impl Carrier<'_> {
         let mut function = Function::new(&self.function.name);
         function.body = Renaming::default().import(self.function, &block, &mut function);
         simplify(&mut function);
-        let (temporaries, account) = Default::default();
-        let has_work = !function.body.instructions.is_empty();
-        has_work.then_some(Stage { kind, function, span, temporaries, account })
+        if function.body.instructions.is_empty() {
+            return None;
+        }
+        self.stages += 1;
+        let lineage = Lineage::of_source(self.stages);
+        Some(Stage { kind, function, span, temporaries: Vec::new(), lineage })
     }
 }

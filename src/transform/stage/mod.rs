@@ -5,12 +5,14 @@
 
 mod carry;
 mod condition;
+mod lineage;
 mod operations;
 mod part;
 mod shrink;
 mod split;
 mod temporary;
 
+pub use lineage::Lineage;
 pub use part::Part;
 pub use shrink::shrink_scratch;
 pub use split::split_stages;
@@ -19,7 +21,7 @@ pub use temporary::{Temporary, fixed_axes, for_each_place, picks_part, places};
 use itertools::Itertools;
 
 use crate::diagnostic::Span;
-use crate::ir::{Access, For, Function, Instruction, Object, Op, Value};
+use crate::ir::{Access, For, Function, Instruction, Object, ObjectKind, Op, Value};
 use crate::signature::Scratch;
 use crate::types::{Formula, Operator};
 
@@ -32,8 +34,7 @@ pub struct Stage {
     pub span: Span,
     /// The scratch tensors that each of its variants must allocate.
     pub temporaries: Vec<Temporary>,
-    /// What was done to it before scheduling, in words, with what prevented more.
-    pub account: Vec<String>,
+    pub lineage: Lineage,
 }
 
 /// What a stage's body is, after a prelude that has no effect but to fault.
@@ -54,6 +55,16 @@ pub enum StageKind {
 impl Stage {
     /// What it does, in a few words.
     pub fn label(&self) -> String {
+        let work = self.work_in_words();
+        match self.lineage.sources() {
+            _ if self.lineage.is_rim() => format!("rim of {work}"),
+            [_, _, ..] if work == "forall" => "fused stages".into(),
+            [_, _, ..] => format!("fused {work}"),
+            _ => work,
+        }
+    }
+
+    fn work_in_words(&self) -> String {
         match self.kind {
             StageKind::Serial => "serial code".into(),
             StageKind::Launch => "launch".into(),
@@ -84,6 +95,12 @@ impl Stage {
             );
         }
         sizes.into_iter().filter(|size| matches!(size, Formula::Apply(..))).unique().collect()
+    }
+
+    /// The names of the scratch tensors that it uses.
+    pub fn scratch_names(&self) -> impl Iterator<Item = &str> {
+        let used = self.function.body.free_objects().into_iter().map(|it| &self.function[it]);
+        used.filter(|it| it.kind == ObjectKind::Scratch).map(|it| it.name.as_str())
     }
 
     /// The floating-point operations in the source, unless that depends on the data.

@@ -1,6 +1,8 @@
 //! The stages of an entry point, and the control around them.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::mem;
 
 use super::Stage;
 use crate::signature::{Condition, Scratch};
@@ -31,14 +33,47 @@ impl<S> Part<S> {
     /// Every stage at any depth, in order.
     pub fn stages(parts: &[Self]) -> Vec<&S> {
         let stages = parts.iter().flat_map(|part| match part {
-            Self::Allocate(_) | Self::Swap(_) | Self::Break(_) => Vec::new(),
             Self::Stage(stage) => vec![stage],
-            Self::Repeat { parts, .. } | Self::Loop(parts) => Self::stages(parts),
-            Self::If { then, otherwise, .. } => {
-                [then, otherwise].map(|it| Self::stages(it)).concat()
-            }
+            _ => part.inner().into_iter().flat_map(Self::stages).collect(),
         });
         stages.collect()
+    }
+
+    /// What remains of a tensor that is gone: an allocation that takes no memory, but still refuses any
+    /// of the `doubtful` extents that is negative or too large. Proofs may rest on that.
+    pub fn vestige(scratch: &Scratch, mut doubtful: Vec<Formula>) -> Option<Self> {
+        doubtful.first()?;
+        doubtful.push(0.into());
+        Some(Self::Allocate(Scratch { extents: doubtful, ..scratch.clone() }))
+    }
+
+    /// The body of a loop, or the arms of a branch.
+    pub fn inner(&self) -> Vec<&[Self]> {
+        match self {
+            Self::Allocate(_) | Self::Stage(_) | Self::Swap(_) | Self::Break(_) => Vec::new(),
+            Self::Repeat { parts, .. } | Self::Loop(parts) => vec![parts],
+            Self::If { then, otherwise, .. } => vec![then, otherwise],
+        }
+    }
+
+    /// The same, each with what more holds whenever it runs.
+    pub fn inner_mut(&mut self) -> Vec<(&mut Vec<Self>, Vec<Formula>)> {
+        match self {
+            Self::Allocate(_) | Self::Stage(_) | Self::Swap(_) | Self::Break(_) => Vec::new(),
+            Self::Loop(parts) => vec![(parts, Vec::new())],
+            Self::Repeat { variable, start, end, parts } => {
+                let bounds = [(Operator::Ge, start), (Operator::Lt, end)]
+                    .map(|(test, bound)| Formula::name(&*variable).apply(test, bound.clone()));
+                vec![(parts, bounds.into())]
+            }
+            Self::If { condition, then, otherwise } => {
+                let known = match condition {
+                    Condition::Formula(holds) => vec![holds.clone()],
+                    Condition::Flag { .. } => Vec::new(),
+                };
+                vec![(then, known), (otherwise, Vec::new())]
+            }
+        }
     }
 
     /// Replaces each stage in turn, or drops it.
@@ -54,26 +89,26 @@ impl<S> Part<S> {
         replace: &mut impl FnMut(S, &[Formula]) -> Result<Option<T>, E>,
     ) -> Result<Vec<Part<T>>, E> {
         let mut replaced = Vec::new();
-        for part in parts {
-            let mut within =
-                |parts, known: &[Formula]| Self::try_map(parts, &[given, known].concat(), replace);
+        for mut part in parts {
+            let mut inner = VecDeque::new();
+            for (parts, known) in part.inner_mut() {
+                inner.push_back(Self::try_map(
+                    mem::take(parts),
+                    &[given, &known].concat(),
+                    replace,
+                )?);
+            }
+            let mut next = || inner.pop_front().expect("each list of parts was replaced");
             replaced.push(match part {
                 Self::Allocate(scratch) => Part::Allocate(scratch),
                 Self::Swap(tensors) => Part::Swap(tensors),
                 Self::Break(loops) => Part::Break(loops),
-                Self::Loop(parts) => Part::Loop(within(parts, &[])?),
-                Self::Repeat { variable, start, end, parts } => {
-                    let bounds = [(Operator::Ge, &start), (Operator::Lt, &end)]
-                        .map(|(test, bound)| Formula::name(&variable).apply(test, bound.clone()));
-                    Part::Repeat { parts: within(parts, &bounds)?, variable, start, end }
+                Self::Loop(_) => Part::Loop(next()),
+                Self::Repeat { variable, start, end, .. } => {
+                    Part::Repeat { variable, start, end, parts: next() }
                 }
-                Self::If { condition, then, otherwise } => {
-                    let known = match &condition {
-                        Condition::Formula(holds) => std::slice::from_ref(holds),
-                        Condition::Flag { .. } => &[],
-                    };
-                    let (then, otherwise) = (within(then, known)?, within(otherwise, &[])?);
-                    Part::If { condition, then, otherwise }
+                Self::If { condition, .. } => {
+                    Part::If { condition, then: next(), otherwise: next() }
                 }
                 Self::Stage(stage) => match replace(stage, given)? {
                     Some(stage) => Part::Stage(stage),

@@ -39,14 +39,12 @@ pub fn shrink_scratch(parts: &mut Vec<Part>, given: &[Formula]) {
     }
 }
 
-/// Has the allocation that ends `parts` take no memory, but still refuse any of these extents that
-/// is negative or too large. Says whether it is still there.
+/// Leaves only a vestige of the allocation that ends `parts`. Says whether there is one.
 fn keep_checks(parts: &mut Vec<Part>, doubtful: Vec<Formula>) -> bool {
-    let Some(Part::Allocate(scratch)) = parts.pop().filter(|_| !doubtful.is_empty()) else {
-        return false;
-    };
-    parts.push(Part::Allocate(Scratch { extents: [doubtful, vec![0.into()]].concat(), ..scratch }));
-    true
+    let Some(Part::Allocate(scratch)) = parts.pop() else { unreachable!("it was just passed") };
+    let before = parts.len();
+    parts.extend(Part::vestige(&scratch, doubtful));
+    parts.len() > before
 }
 
 /// Shrinks a tensor if it can, given the `parts` that may use it. Gives the extents to check.
@@ -71,7 +69,7 @@ fn shrink(name: &str, parts: &mut Vec<Part>, given: &[Formula]) -> Option<Vec<Fo
     }
     let (doubtful, name) = (doubtful_extents(&stage.function, tensor), name.split('.').next()?);
     if let Err(obstacle) = stage.shrink(tensor, initial, given) {
-        stage.account.push(format!("`{name}` is not shrunk: {obstacle}"));
+        stage.lineage.account.push(format!("`{name}` is not shrunk: {obstacle}"));
         return None;
     }
     fill.into_iter().for_each(|(position, _)| _ = parts.remove(position));
@@ -79,11 +77,7 @@ fn shrink(name: &str, parts: &mut Vec<Part>, given: &[Formula]) -> Option<Vec<Fo
 }
 
 fn lists(part: &mut Part) -> Vec<&mut Vec<Part>> {
-    match part {
-        Part::Repeat { parts, .. } | Part::Loop(parts) => vec![parts],
-        Part::If { then, otherwise, .. } => vec![then, otherwise],
-        _ => Vec::new(),
-    }
+    part.inner_mut().into_iter().map(|(parts, _)| parts).collect()
 }
 
 fn users_in<'p>(part: &'p mut Part, name: &str) -> Vec<&'p mut Stage> {
@@ -182,7 +176,8 @@ impl Stage {
         let name = function[tensor].source_name().to_owned();
         if let Some(outer) = private {
             let index = foralls[depth - 1].index;
-            self.account
+            self.lineage
+                .account
                 .push(format!("`{name}` is shrunk to what one iteration uses, in registers"));
             self.make_private(tensor, &outer, index, initial);
             return Ok(());

@@ -6,6 +6,7 @@ mod hoist;
 mod interior;
 mod interleave;
 mod nontemporal;
+mod shifted;
 mod strip;
 mod transpose;
 mod unroll;

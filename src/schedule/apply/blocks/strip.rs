@@ -5,9 +5,10 @@ use std::mem;
 use itertools::Itertools;
 
 use super::interior::{Interior, interior};
+use super::shifted::shifted_steps;
 use crate::builtin::Effect;
 use crate::ir::{
-    BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Op, Renaming, Value,
+    BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Instruction, Op, Renaming, Value,
 };
 use crate::schedule::decisions::Tiling;
 use crate::schedule::jam::{apart, by_place, jam, spaced};
@@ -100,7 +101,13 @@ pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool, 
         && repeat.body.has_loop()
         && is_repeatable(builder, &repeat.body)
     {
-        return tall_tiles(builder, repeat, step, aligned);
+        let carries = |it: &For| it.body.has_loop() || !open_reductions(&it.body).is_empty();
+        if repeat.body.walk().filter_map(Instruction::as_for).any(carries) {
+            return tall_tiles(builder, repeat, step, aligned);
+        }
+        let start =
+            shifted_steps(builder, repeat.index, [repeat.start, repeat.end], &repeat.body, step);
+        return builder.run(Op::For(For { kind: ForKind::Short, start, ..repeat }));
     }
     let solved = if step.lanes > 1 { interior(builder, &mut repeat) } else { None };
     let has_edges = solved.is_some();
@@ -111,6 +118,12 @@ pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool, 
     });
     let mut cursor = start;
     for part in step.cascade() {
+        let is_alone = part == step && step.copies == 1 && !body.has_loop();
+        if is_alone && (has_edges || !aligned) && is_repeatable(builder, &body) {
+            cursor = shifted_steps(builder, repeat.index, [start, end], &body, step);
+            repeat.kind = ForKind::Short;
+            continue;
+        }
         let stop = last_whole_step(builder, cursor, end, part.size());
         let strip = For {
             start: cursor,

@@ -11,6 +11,7 @@ use crate::schedule::rules::counters::{counters, kept_extents};
 use crate::schedule::settings::Key;
 use crate::schedule::survey::effects::results;
 use crate::schedule::survey::reuse::Movable;
+use crate::schedule::survey::stencil::overlaps;
 use crate::schedule::{Context, product};
 use crate::types::{Formula, Operator};
 
@@ -165,14 +166,16 @@ impl Choice {
         tilings.collect()
     }
 
-    /// Arithmetic hides what a store costs. A transposed tile gains from non-temporal stores only
+    /// Arithmetic hides what a store costs, and a stencil's loads wait behind non-temporal ones.
+    /// A transposed tile gains from non-temporal stores only
     /// if its rows start on cache lines, which would make some sizes twice as fast as their neighbours.
     fn choose_stores(&self, nest: &Nest, schedule: &mut Schedule) {
         let streams = results(&nest.function, &nest.body).len();
         if self.vector.is_none() || !(1..=MOST_STREAMS).contains(&streams) {
             return;
         }
-        let pays = !nest.body.has_loop() && !self.transposes;
+        let is_stencil = nest.axes.iter().any(|axis| overlaps(nest, axis.index));
+        let pays = !nest.body.has_loop() && !self.transposes && !is_stencil;
         let hinted = Key::Stream.get(&nest.hints, None).or((!pays).then_some(0));
         schedule.stores = match hinted {
             Some(0) => Stores::Cached,

@@ -9,6 +9,7 @@ mod packing;
 mod rows;
 mod vectors;
 
+pub use cost::unit as unit_cost;
 pub use packing::{for_padding, for_panels};
 pub use rows::in_row_blocks;
 

@@ -15,6 +15,7 @@ use crate::schedule::jam::ends_nearby;
 use crate::schedule::nest::Nest;
 use crate::schedule::settings::invalid;
 use crate::schedule::survey::reuse::{Movable, Movables};
+use crate::schedule::survey::stencil::overlaps;
 use crate::schedule::survey::weight::weighted;
 use crate::schedule::vectorise::{Width, obstacle};
 use crate::types::Type;
@@ -26,6 +27,12 @@ const MOST_ROWS: u32 = 12;
 const TRANSPOSED_ROWS: u32 = 8;
 /// A block of such tiles reads few enough rows at once for the prefetcher to follow each.
 const TRANSPOSED_BLOCK: [i64; 2] = [32, 1024];
+
+/// The rows of a stencil that run together, and the loads and the instructions that it may then have.
+/// With fewer loads, it waits for memory anyway.
+const STENCIL_ROWS: u32 = 8;
+const FEWEST_TAPS: usize = 12;
+const LARGEST_STENCIL: usize = 200;
 
 /// What the body does along each axis.
 pub struct Survey<'n> {
@@ -191,6 +198,8 @@ impl<'n> Survey<'n> {
             (choice.partner, choice.innermost, choice.transposes) =
                 (Some(partner), Some(partner), true);
             prepared.extend(transposed.into_iter().map(|load| (load, 4.0)));
+        } else if let Some(rows) = self.stencil_rows(axis) {
+            choice.copies[rows] = self.fit(rows, STENCIL_ROWS);
         } else if nest.body.has_loop() && !self.has_divergent_loop(axis, false) {
             choice.copies[axis] =
                 room.clamp(1, 4).min(self.fit(axis, 64) / u32::from(choice.lanes)).max(1);
@@ -266,6 +275,17 @@ impl<'n> Survey<'n> {
         });
         let sharing = scored.filter(|(_, score)| *score > 0.0);
         sharing.sorted_by(|a, b| a.1.total_cmp(&b.1)).rev().map(|(axis, _)| axis).collect()
+    }
+
+    /// The innermost other axis whose neighbouring iterations have loads in common, in code with no loop.
+    fn stencil_rows(&self, vector: usize) -> Option<usize> {
+        let nest = self.nest;
+        let taps = self.loads.iter().filter(|it| !nest.function.ty(it.1).is_vector()).count();
+        let pays = taps >= FEWEST_TAPS
+            && !nest.body.has_loop()
+            && nest.body.walk().count() <= LARGEST_STENCIL;
+        let mut others = (0..nest.axes.len()).rev().filter(|&axis| pays && axis != vector);
+        others.find(|&axis| overlaps(nest, nest.axes[axis].index))
     }
 
     /// An axis along which loads that are scattered along `vector` are contiguous, and those loads.

@@ -8,8 +8,7 @@ use crate::schedule::Context;
 use crate::schedule::hardware::Hardware;
 use crate::schedule::nest::Nest;
 use crate::schedule::settings::Key;
-use crate::schedule::survey::affine::Definitions;
-use crate::schedule::survey::effects::written;
+use crate::schedule::survey::stencil::overlaps;
 use crate::schedule::survey::weight::weighted;
 use crate::transform::private::room_for;
 use crate::types::{FloatMode, MatrixUnits, Scalar};
@@ -94,16 +93,7 @@ impl<'n> Survey<'n> {
 
     /// Whether neighbouring iterations along an axis load the same element, as a stencil's do.
     pub fn overlaps(&self, axis: Value) -> bool {
-        let Nest { function, body, .. } = self.nest;
-        let definitions = Definitions::of([body]);
-        let written = written(function, body);
-        let inputs = accesses(function, body).filter(|(_, it)| !written.contains(&it.object));
-        let moving = inputs.flat_map(|(_, access)| {
-            let sums = access.indices.iter().map(|it| definitions.modular(function, it.value));
-            let sums = sums.enumerate().filter(|(_, sum)| sum.coefficient(&axis).abs() == 1);
-            sums.map(|(place, sum)| ((access.object, place, sum.terms), sum.constant)).collect_vec()
-        });
-        moving.into_group_map().values().any(|offsets| !offsets.iter().all_equal())
+        overlaps(self.nest, axis)
     }
 
     /// Whether an inner loop loads something that is the same all along an axis.

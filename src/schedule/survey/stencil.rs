@@ -1,0 +1,22 @@
+//! Loads that neighbouring iterations have in common.
+
+use itertools::Itertools;
+
+use super::affine::Definitions;
+use super::effects::written;
+use crate::ir::Value;
+use crate::schedule::nest::Nest;
+
+/// Whether neighbouring iterations along an axis load the same element, as a stencil's do.
+pub fn overlaps(Nest { function, body, .. }: &Nest, axis: Value) -> bool {
+    let (definitions, written) = (Definitions::of([body]), written(function, body));
+    let accesses = body.walk().filter_map(|it| it.op.access());
+    let inputs =
+        accesses.filter(|it| function[it.object].is_global() && !written.contains(&it.object));
+    let moving = inputs.flat_map(|access| {
+        let sums = access.indices.iter().map(|it| definitions.modular(function, it.value));
+        let sums = sums.enumerate().filter(|(_, sum)| sum.coefficient(&axis).abs() == 1);
+        sums.map(|(place, sum)| ((access.object, place, sum.terms), sum.constant)).collect_vec()
+    });
+    moving.into_group_map().values().any(|offsets| !offsets.iter().all_equal())
+}
