@@ -84,16 +84,12 @@ pub mod cli;
 mod lsp;
 #[cfg(feature = "cli")]
 mod reflect;
-#[cfg(feature = "cli")]
-mod stress;
 
-// Tests that need the compiler's insides.
-#[cfg(all(test, feature = "compiler"))]
-mod conformance;
-// Tests build it too, so that it is kept compiling and linted.
+#[cfg(feature = "compiler")]
+mod testing;
 #[cfg(all(any(fuzzing, test), feature = "cli"))]
 #[doc(hidden)]
-pub mod fuzzing;
+pub use testing::fuzzing;
 
 pub use {half, ocl};
 

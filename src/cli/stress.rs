@@ -17,7 +17,7 @@ use super::Failure;
 use super::flags::choice;
 use super::launch::ROUTES;
 use crate::runtime::{Device, Via};
-use crate::stress::{self, Case, Sabotage, Supervisor, Tester, Verdict};
+use crate::testing::stress::{self, Case, Sabotage, Supervisor, Tester, Verdict};
 use crate::types::Profile;
 
 const SABOTAGES: &[(&str, Sabotage)] =

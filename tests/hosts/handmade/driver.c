@@ -1,4 +1,4 @@
-/* Prints what src/conformance/hosts.rs expects of every host. */
+/* Prints what src/testing/conformance/hosts.rs expects of every host. */
 
 #include "handmade.h"
 

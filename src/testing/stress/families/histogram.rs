@@ -3,7 +3,7 @@
 use itertools::{Itertools, chain};
 
 use super::sketch::{Axis, Sketch, indices};
-use crate::stress::writer::literal;
+use crate::testing::stress::writer::literal;
 use crate::types::{Scalar, Type};
 
 pub fn write(s: &mut Sketch) -> String {

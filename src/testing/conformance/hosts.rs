@@ -227,7 +227,7 @@ fn bundles() -> [Bundle; 2] {
         devices: serde_json::from_value(devices).unwrap(),
         ..Build::new(
             Signature::from_json(signature(number)).unwrap(),
-            include_str!("../../tests/hosts/handmade/kernels.cl").into(),
+            include_str!("../../../tests/hosts/handmade/kernels.cl").into(),
         )
     };
     [vec![(1, never()), (2, always()), (3, always())], vec![(2, never()), (1, never())]].map(

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::sketch::{Axis, Sketch, convert, indices};
-use crate::stress::writer::literal;
+use crate::testing::stress::writer::literal;
 
 pub fn write(s: &mut Sketch) -> String {
     let axes = match s.random.u8(..8) {

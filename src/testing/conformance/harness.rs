@@ -1,6 +1,6 @@
 //! Runs one generated program on the reference device and on a real one.
 
-#[path = "../../tests/support/drivers.rs"]
+#[path = "../../../tests/support/drivers.rs"]
 pub mod drivers;
 
 use std::collections::BTreeMap;

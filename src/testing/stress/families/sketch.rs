@@ -4,8 +4,8 @@ use std::ops::{Deref, DerefMut};
 
 use itertools::Itertools;
 
-use crate::stress::sizes::{Extent, Sizes};
-use crate::stress::writer::{Writer, literal};
+use crate::testing::stress::sizes::{Extent, Sizes};
+use crate::testing::stress::writer::{Writer, literal};
 use crate::types::Scalar::{self, F16, F32, F64, I8, I16, I32, U8};
 use crate::types::Type;
 
