@@ -141,7 +141,7 @@ pub fn print_signatures<'a>(
 /// wrong, it is printed without, since it is then most wanted.
 pub fn print_call(
     signatures: &[Signature],
-    inputs: crate::Result<Vec<Input>>,
+    inputs: crate::error::Result<Vec<Input>>,
     is_verbose: bool,
 ) -> Result<Vec<Input>, Failure> {
     let entry = &signatures[0].entries[0];

@@ -53,8 +53,13 @@ fn commands_that_are_not_run_use_only_flags_that_exist() {
         for (_, text) in blocks(&page).filter(|(language, _)| *language == "sh") {
             for line in text.replace("\\\n", " ").lines().filter(|it| it.starts_with("quern ")) {
                 let command = line.split(['#', '|', '<', '>', ';', '&']).next().unwrap();
-                let script = format!("{command} --help");
-                let output = Route::Reference.command("bash").args(["-c", &script]).output();
+                // A tuning file is read as its flag is parsed.
+                let script = format!(
+                    r#"echo '{{"version":2,"results":[]}}' >tuning.json; {command} --help"#
+                );
+                let folder = tempfile::tempdir().unwrap();
+                let mut bash = Route::Reference.command("bash");
+                let output = bash.args(["-c", &script]).current_dir(&folder).output();
                 let output = output.unwrap();
                 let complaint = String::from_utf8_lossy(&output.stderr);
                 assert!(output.status.success(), "{name}: {line}\n{complaint}");

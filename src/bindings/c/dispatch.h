@@ -115,10 +115,10 @@ static inline quern_status quern_give_texels(const quern_call *call, const quern
     const int position = step->subject, channel = step->formulas.first;
     const quern_operand *operand = &call->operands[position];
     quern_buffer *buffer = quern_buffer_of(call, position);
-    const bool may_be_written = position < call->entry->parameter_count && !operand->constant &&
-                                quern_has_memory(operand);
-    if ((may_be_written && quern_is_beside_output(call, position)) ||
-        !quern_texels_of(call->host, buffer, channel)) {
+    const bool is_written =
+        position < call->entry->parameter_count && !operand->constant &&
+        (quern_has_memory(operand) ? quern_is_beside_output(call, position) : !operand->is_given);
+    if (is_written || !quern_texels_of(call->host, buffer, channel)) {
         return QUERN_FAIL(call->host, QUERN_UNSUPPORTED, "the device cannot read `%s` as an image",
                           call->entry->declarations[position].name);
     }

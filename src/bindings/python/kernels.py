@@ -164,7 +164,7 @@ class _Build:
         self.lock = threading.RLock()
         self._text, self._sources, self._messages, self._binaries = text, sources, messages, binaries
         self._scripts: dict[str, _Script] = {}
-        self._kernels: dict[tuple[cl.Context, cl.Device, str], _Kernel] = {}
+        self._kernels: dict[tuple[Any, ...], _Kernel] = {}
 
     @functools.cached_property
     def _digest(self) -> str:
@@ -180,7 +180,7 @@ class _Build:
     ) -> _Kernel:
         """Builds the function when it is first wanted, if the device has what it needs."""
         function = dispatch.json["function"]
-        key = queue.context, queue.device, function
+        key = queue.context, queue.device, function, *dispatch.dtypes
         with self.lock:
             if key not in self._kernels:
                 _check_needs(queue.device, entry, variant["needs"])

@@ -34,7 +34,8 @@ fn the_llvm_module_has_the_arguments_and_built_ins_that_the_signature_lists() {
 
     fn dispatches(json: &Value) -> Vec<&Value> {
         let within = |key| json[key].as_array().into_iter().flatten();
-        let deeper = within("steps").chain(within("variants")).flat_map(dispatches);
+        let deeper =
+            ["steps", "then", "else", "variants"].into_iter().flat_map(within).flat_map(dispatches);
         within("dispatches").chain(deeper).collect()
     }
 

@@ -133,7 +133,7 @@ fn accumulator() -> Option<Hosts> {
             y[1] += sum(x[i] for i in 0..N);
         }",
         "total x=3xi32=1,2,3 y=2xi32=10,20\ngives y=2xi32=110,126",
-        "--target cpu",
+        "--target cpu --no-fusion",
     )
 }
 
