@@ -25,7 +25,8 @@ use crate::bundle::Bundle;
 use crate::compile::{self, Checked, Forms, Options, Tuning};
 use crate::error::{Error, Result, bail, error};
 use crate::output::replace;
-use crate::types::{FloatMode, MatrixUnits};
+use crate::runtime::Device;
+use crate::types::{FloatMode, MatrixUnits, Profile};
 
 /// Compiles `NAME.qn` to `$OUT_DIR/NAME.rs`, with the default options.
 pub fn compile(file: impl AsRef<Path>) -> Result<()> {
@@ -50,6 +51,7 @@ pub fn compile(file: impl AsRef<Path>) -> Result<()> {
 #[must_use]
 pub struct Compiler {
     options: Options,
+    profiles: Vec<Profile>,
 }
 
 impl Compiler {
@@ -67,6 +69,13 @@ impl Compiler {
     /// Looks for imports in this folder too, as `-I` does.
     pub fn include(mut self, folder: impl Into<PathBuf>) -> Self {
         self.options.include.push(folder.into());
+        self
+    }
+
+    /// Schedules for the family of this device, rather than for any CPU and any GPU. That gives
+    /// faster kernels, sooner. Call it again to add another.
+    pub fn device(mut self, device: &Device) -> Self {
+        self.profiles.push(device.info().profile());
         self
     }
 
@@ -134,7 +143,7 @@ impl Compiler {
     }
 
     fn lower(&self, checked: &Checked) -> Result<Bundle> {
-        self.options.bundle(&[], |options| {
+        self.options.bundle(&self.profiles, |options| {
             let refuse = |refusal| Error::rejection(&checked.sources, &[refusal]);
             let mut lowered = checked.lower(options).map_err(refuse)?;
             checked.shorten_paths(&mut lowered.signature, options);

@@ -66,7 +66,9 @@ fn classify(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let device = Device::open()?;
     let bundle = match &arguments.bundle {
         Some(file) => Bundle::from_bytes(&read(file)?)?,
-        None => Compiler::new().bundle_source("resnet.qn", include_str!("resnet.qn"))?,
+        None => {
+            Compiler::new().device(&device).bundle_source("resnet.qn", include_str!("resnet.qn"))?
+        }
     };
     let kernels = Kernels::from(device.load(&bundle)?);
     let model = Model::load(&device, &kernels, &arguments.weights)?;

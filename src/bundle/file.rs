@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Build, Bundle, Driver};
 use crate::error::{Error, Result, bail, error};
+use crate::output::replace;
 use crate::signature::{self, DeviceTest, Signature};
 
 /// As in PNG, these bytes change if the file passes through a text-mode transfer.
@@ -37,6 +38,12 @@ impl Bundle {
         }
         let builds = manifest.builds.into_iter().map(|build| build.load(code));
         Ok(Self { builds: builds.collect::<Result<_>>()?, tuning: manifest.tuning })
+    }
+
+    /// Writes a `.qnb` file, whole or not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        replace::write(path, &self.to_bytes()).map_err(|cause| Error::io("write", path, cause))
     }
 
     /// The contents of a `.qnb` file. Equal bundles give equal bytes.

@@ -1,6 +1,7 @@
 //! Aligned bytes that are copied when written while shared.
 
 use std::ops::Range;
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 /// The memory of a [`crate::Tensor`] on the host.
@@ -8,9 +9,13 @@ use std::sync::Arc;
 pub struct HostMemory(Arc<Block>);
 
 struct Block {
-    allocation: Box<[u8]>,
+    allocation: Box<dyn Allocation>,
     used: Range<usize>,
 }
+
+pub trait Allocation: AsRef<[u8]> + AsMut<[u8]> + Send + Sync + RefUnwindSafe {}
+
+impl<T: AsRef<[u8]> + AsMut<[u8]> + Send + Sync + RefUnwindSafe> Allocation for T {}
 
 /// Drivers use host memory in place only if it starts on a page, or for CPUs on 128 bytes.
 const PAGE: usize = 4096;
@@ -22,17 +27,23 @@ impl HostMemory {
         Block::zeroed(bytes).map(|block| Self(Arc::new(block)))
     }
 
+    /// `None` if the bytes are not aligned as Quern's own are.
+    pub(crate) fn adopt(allocation: Box<dyn Allocation>) -> Option<Self> {
+        let bytes = (*allocation).as_ref();
+        let (used, address) = (0..bytes.len(), bytes.as_ptr().addr());
+        address.is_multiple_of(LEAST_ALIGNMENT).then(|| Self(Arc::new(Block { allocation, used })))
+    }
+
     pub(crate) fn is_shared(&self) -> bool {
         Arc::strong_count(&self.0) > 1
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
-        &self.0.allocation[self.0.used.clone()]
+        self.0.bytes()
     }
 
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        let block = Arc::make_mut(&mut self.0);
-        &mut block.allocation[block.used.clone()]
+        Arc::make_mut(&mut self.0).bytes_mut()
     }
 }
 
@@ -42,14 +53,22 @@ impl Block {
         let allocation: Box<[u8]> =
             bytemuck::try_zeroed_slice_box(bytes.checked_add(alignment)?).ok()?;
         let start = allocation.as_ptr().addr().wrapping_neg() % alignment;
-        Some(Self { allocation, used: start..start + bytes })
+        Some(Self { allocation: Box::new(allocation), used: start..start + bytes })
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &(*self.allocation).as_ref()[self.used.clone()]
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut (*self.allocation).as_mut()[self.used.clone()]
     }
 }
 
 impl Clone for Block {
     fn clone(&self) -> Self {
         let mut copy = Self::zeroed(self.used.len()).expect("out of memory");
-        copy.allocation[copy.used.clone()].copy_from_slice(&self.allocation[self.used.clone()]);
+        copy.bytes_mut().copy_from_slice(self.bytes());
         copy
     }
 }

@@ -21,6 +21,7 @@ pub use parse::{element_size, parse_shape};
 pub use print::PrintMode;
 pub use stored::Stored;
 
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use crate::error::{Error, Result, bail, error};
@@ -145,6 +146,21 @@ impl Tensor {
         tensor.buffer_mut().copy_from_slice(bytes);
         tensor.normalise_bools();
         Ok(tensor)
+    }
+
+    /// A tensor of `u8` with one axis that takes over some memory, such as a mapped file's, with no
+    /// copy. That must start on a multiple of 128 bytes.
+    pub fn from_memory(
+        memory: impl AsRef<[u8]> + AsMut<[u8]> + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Result<Self> {
+        let length = memory.as_ref().len();
+        if length == 0 {
+            return Self::zeros(Scalar::U8, [0]);
+        }
+        let Some(memory) = HostMemory::adopt(Box::new(memory)) else {
+            bail!(Data, "the memory does not start on a multiple of 128 bytes; use `from_bytes`");
+        };
+        Ok(Self::from_parts(memory, length, Arc::new(View::packed(Scalar::U8, vec![length])?)))
     }
 
     /// The scalars of a packed tensor, without a copy.

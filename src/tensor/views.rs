@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::Tensor;
 use crate::error::{Result, bail};
-use crate::types::View;
+use crate::types::{Scalar, View};
 
 /// Views. Axes are numbered from 0 at the outermost, as they are written in a shape.
 impl<Memory: Clone> Tensor<Memory> {
@@ -98,6 +98,21 @@ impl<Memory: Clone> Tensor<Memory> {
             bail!(Data, "cannot reshape {from}, whose strides {:?} are not packed", from.strides);
         }
         self.with_strides(to.shape, to.strides, self.offset())
+    }
+
+    /// The bytes of a packed tensor as one axis of other scalars, for which they must be aligned.
+    pub fn reinterpret(&self, scalar: Scalar) -> Result<Self> {
+        let (from, bytes, size) = (&self.view, self.view.byte_reach(), scalar.size());
+        if !self.is_packed() || scalar == Scalar::Bool {
+            bail!(Data, "cannot reinterpret {from} with strides {:?} as {scalar}", from.strides);
+        }
+        if !bytes.start.is_multiple_of(size) || !bytes.end.is_multiple_of(size) {
+            bail!(Data, "the bytes {bytes:?} are not whole, aligned scalars of {scalar}");
+        }
+        let capacity = self.capacity * self.scalar().size() / size;
+        let view =
+            View::strided(scalar, vec![bytes.len() / size], vec![1], bytes.start / size, capacity)?;
+        Ok(Self::from_parts(self.memory.clone(), capacity, Arc::new(view)))
     }
 
     /// Any view of the whole of the memory, such as padded rows. Strides and the offset count
