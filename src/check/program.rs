@@ -100,7 +100,12 @@ impl<'t> Program<'t> {
         let is_sound = self.errors == 0 && !self.log.diagnostics.iter().any(Diagnostic::is_error);
         // A file with no entry point is a library, and a `-D` may hide the only use of an item.
         if is_sound && !entries.is_empty() && self.defines.is_empty() {
-            self.warn_unused(ids);
+            // Overloads are there for generics to choose from, so to use one is to use them all.
+            let definitions = &self.symbols.definitions;
+            let in_use =
+                self.names.values().filter(|all| all.iter().any(|&id| definitions[id].is_used));
+            let in_use: HashSet<_> = in_use.flatten().copied().collect();
+            self.warn_unused(ids.filter(|id| !in_use.contains(id)));
         }
         let mut diagnostics = self.log.diagnostics;
         diagnostics.sort_by_key(Diagnostic::span);
