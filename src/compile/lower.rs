@@ -6,7 +6,7 @@ use super::ahead::log_exits;
 use super::bugs::contain;
 use super::conditions::essential;
 use super::variants::variants;
-use super::{Choice, Choices, Options, kept};
+use super::{Choice, Choices, Options, kept, persistent};
 use crate::diagnostic::{Code, Diagnostic, Sources, Span};
 use crate::ir::{Function, Kernel, Trace};
 use crate::schedule;
@@ -21,14 +21,16 @@ use crate::transform::{self, Faults};
 use crate::types::{FloatMode, Formula, Profile};
 
 /// A stage that has been scheduled.
-struct Planned {
-    number: usize,
-    lineage: Lineage,
-    label: String,
-    span: Span,
-    sizes: Vec<Formula>,
-    operations: Option<Formula>,
-    variants: Vec<schedule::Variant>,
+pub struct Planned {
+    pub number: usize,
+    pub lineage: Lineage,
+    pub label: String,
+    pub span: Span,
+    pub sizes: Vec<Formula>,
+    pub operations: Option<Formula>,
+    /// When it may share a persistent kernel, if ever.
+    pub smallness: Option<Vec<Formula>>,
+    pub variants: Vec<schedule::Variant>,
 }
 
 /// One entry point, whose kernels have yet to be given names that no other has.
@@ -59,6 +61,10 @@ pub fn entry(
     }
     let mut stages = 0;
     let mut parts = plan(interface, parts, &given, &mut stages, options)?;
+    let is_free = !(options.unscheduled || options.unfused || options.at_any_size);
+    if is_free && options.context().allows_persistence() {
+        persistent::add_persistent_forms(&mut parts, &mut stages);
+    }
     log_exits(&mut parts, |stage| &mut stage.variants);
     let all = Part::stages(&parts).into_iter().flat_map(|stage| &stage.variants);
     let kernels = all.flat_map(|variant| &variant.dispatches).map(|dispatch| &dispatch.kernel);
@@ -116,8 +122,19 @@ fn plan(
         let label = if interface.kind == EntryKind::Kernel { stage.label() } else { "map".into() };
         let (span, sizes) = (stage.span, stage.sizes());
         let (operations, lineage) = (stage.operations(), stage.lineage.clone());
+        let is_tuned = options.tuning.has_stage(&interface.name, &lineage.key());
+        let smallness = persistent::smallness(&stage).filter(|_| !is_tuned);
         let variants = contain(span, || variants(interface, stage, given, options))?;
-        Ok(Some(Planned { number: *stages, lineage, label, span, sizes, operations, variants }))
+        Ok(Some(Planned {
+            number: *stages,
+            lineage,
+            label,
+            span,
+            sizes,
+            operations,
+            smallness,
+            variants,
+        }))
     })
 }
 
@@ -161,8 +178,9 @@ impl Finisher<'_> {
             }
             Part::Loop(parts) => Ok(Step::Loop { steps: self.steps(parts)? }),
             Part::Break(loops) => Ok(Step::Break { loops }),
-            Part::If { condition, then, otherwise } => {
-                let (then, otherwise) = (self.steps(then)?, self.steps(otherwise)?);
+            Part::If { mut condition, then, otherwise } => {
+                let (mut then, otherwise) = (self.steps(then)?, self.steps(otherwise)?);
+                persistent::move_conditions(&mut condition, &mut then);
                 Ok(Step::If { condition, then, otherwise })
             }
         });
@@ -171,7 +189,7 @@ impl Finisher<'_> {
 
     fn stage(
         &mut self,
-        Planned { number, lineage, label, span, sizes, operations, variants: scheduled }: Planned,
+        Planned { number, lineage, label, span, sizes, operations, variants: scheduled, .. }: Planned,
     ) -> Result<signature::Stage, Diagnostic> {
         let stem = match self.stages {
             1 => self.entry.to_owned(),
@@ -250,7 +268,7 @@ impl Finisher<'_> {
                 let read = |it: &mut Function| transform::read_as_texels(it, &images);
                 conditions.extend(self.trace.run("texels", function, read));
             }
-            if kernel.function.body.instructions.is_empty() {
+            if kernel.is_idle() {
                 continue;
             }
             let mut unnamed = spilled.into_sources();
@@ -258,9 +276,8 @@ impl Finisher<'_> {
             let sources = transform::declare_arguments(&mut kernel.function, unnamed, limits);
             transform::legalise(&mut kernel, self.float);
             self.trace.after("legalise", || &kernel.function);
-            for stream in streams.iter().filter(|name| !writes.contains(name)) {
-                self.trace
-                    .run("prefetch", &mut kernel.function, |it| transform::prefetch(it, stream));
+            for stream in streams.iter().filter(|it| !writes.iter().any(|name| name == it.name())) {
+                self.trace.run("prefetch", &mut kernel.function, |it| stream.prefetch(it));
             }
 
             let names = crate::backend::parameter_names(&kernel.function);

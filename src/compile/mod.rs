@@ -12,6 +12,7 @@ mod kept;
 mod lower;
 mod options;
 mod parallel;
+mod persistent;
 mod tuning;
 mod variants;
 

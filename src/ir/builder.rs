@@ -267,6 +267,15 @@ impl<'f> Builder<'f> {
         self.compute(ty, Op::Builtin(builtin, arguments.iter().map(|&v| v.into()).collect()))
     }
 
+    /// Calls an atomic built-in, and gives what the element held.
+    pub fn atomic(&mut self, name: &str, place: Access, values: &[Value]) -> Value {
+        let builtin = Builtin::named(name).expect("the atomics are built-ins");
+        let element = self[place.object].element;
+        let operands =
+            [Operand::Element(place)].into_iter().chain(values.iter().map(|&it| it.into()));
+        self.compute(element, Op::Builtin(builtin, operands.collect()))
+    }
+
     /// Calls a work-item function such as `get_local_id`.
     pub fn work_item(&mut self, name: &str, dimension: usize) -> Value {
         let dimension = self.i32(dimension as i32);

@@ -79,10 +79,16 @@ pub struct Kernel {
     pub group: Option<Vec<u32>>,
     /// The bits of the vector registers that it needs, if a driver might prefer narrower ones.
     pub register_bits: Option<u32>,
+    /// Whether its work-items wait for what those of other groups write.
+    pub is_persistent: bool,
 }
 
 impl Kernel {
     pub fn new(function: Function, group: Option<Vec<u32>>) -> Self {
-        Self { function, group, register_bits: None }
+        Self { function, group, register_bits: None, is_persistent: false }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.function.body.instructions.is_empty()
     }
 }

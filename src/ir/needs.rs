@@ -169,14 +169,12 @@ impl Kernel {
     /// so that a driver may keep its contents in registers across any call.
     pub fn exclusive_buffers(&self) -> Vec<bool> {
         let function = &self.function;
-        let has_barrier = self.calls().any(|call| call.effect() == Effect::Collective);
+        let waits = self.is_persistent || self.calls().any(|it| it.effect() == Effect::Collective);
         let natives = function.body.walk().filter(|it| matches!(it.op, Op::Native(..)));
         let atomic: BTreeSet<_> = natives.filter_map(|it| Some(it.op.access()?.object)).collect();
         let is_exclusive = |parameter: &Operand| match *parameter {
             Operand::Object(object) => match function[object].kind {
-                ObjectKind::Buffer { writable } => {
-                    !writable || !has_barrier && !atomic.contains(&object)
-                }
+                ObjectKind::Buffer { writable } => !writable || !waits && !atomic.contains(&object),
                 _ => false,
             },
             _ => false,

@@ -127,7 +127,8 @@ impl<'f> Verifier<'f> {
                 self.block(otherwise, result)?;
             }
             (Op::Builtin(..) | Op::Native(..), _) => {
-                op.access().map_or(Ok(()), |access| self.access(access, true))?;
+                let writes = !op.is_prefetch();
+                op.access().map_or(Ok(()), |access| self.access(access, writes))?;
             }
             (Op::Inlined(body), _) => {
                 let outer = (std::mem::replace(&mut self.returned, result), self.innermost.take());

@@ -118,6 +118,10 @@ impl Op {
         matches!(self, Op::Break | Op::Continue | Op::Return(_))
     }
 
+    pub fn is_prefetch(&self) -> bool {
+        matches!(self, Op::Native(call, _) if call.name() == "prefetch")
+    }
+
     /// The objects that it may change directly.
     pub fn written(&self, function: &Function) -> Parts<Object> {
         let named = self.objects().into_iter().copied();

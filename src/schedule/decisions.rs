@@ -27,6 +27,8 @@ pub struct Schedule {
     pub binding: Binding,
     pub row_blocks: Option<RowBlocks>,
     pub staged: Vec<Staging>,
+    /// The inputs whose rows are asked for a tile ahead.
+    pub prefetched: Vec<Object>,
     pub multiplication: Option<Multiplication>,
     pub privatised: Vec<Privatisation>,
     pub stores: Stores,
@@ -207,6 +209,7 @@ impl Schedule {
             binding,
             row_blocks: None,
             staged: Vec::new(),
+            prefetched: Vec::new(),
             multiplication: None,
             privatised: Vec::new(),
             stores: Stores::Cached,

@@ -25,6 +25,8 @@ pub struct Hardware {
     pub needs_wide_loads: bool,
     /// Whether the instruction for dot products takes only an unsigned word and a signed one.
     pub dots_mix_signs: bool,
+    /// Whether an atomic operation shows every core all that was stored before it.
+    pub atomics_order_memory: bool,
     /// Whether only images are read through the nearest cache.
     pub prefers_images: bool,
     /// Whether 32-bit offsets save registers and instructions.
@@ -46,6 +48,7 @@ const CPU: Hardware = Hardware {
     cache_bytes: 160 << 10,
     needs_wide_loads: false,
     dots_mix_signs: false,
+    atomics_order_memory: false,
     prefers_images: false,
     has_narrow_offsets: false,
     matrix_units: &[],
@@ -63,6 +66,7 @@ const GPU: Hardware = Hardware {
     cache_bytes: 0,
     needs_wide_loads: false,
     dots_mix_signs: false,
+    atomics_order_memory: false,
     prefers_images: false,
     has_narrow_offsets: true,
     matrix_units: &[],
@@ -85,11 +89,13 @@ pub fn has_matrix_units(profile: Profile) -> bool {
 impl Hardware {
     pub fn of(profile: Profile) -> Self {
         match profile {
-            Profile::Cpu | Profile::Avx2 => CPU,
+            Profile::Cpu => CPU,
+            Profile::Avx2 => Self { atomics_order_memory: true, ..CPU },
             Profile::Avx512 => Self {
                 accumulator_bytes: 24 * 64,
                 register_bits: Some(512),
                 dots_mix_signs: true,
+                atomics_order_memory: true,
                 cache_bytes: 512 << 10,
                 ..CPU
             },

@@ -22,6 +22,8 @@ mod jam;
 mod matrix_unit;
 mod nest;
 mod normalise;
+mod persistent;
+mod prefetch;
 mod rules;
 mod settings;
 mod size;
@@ -30,6 +32,7 @@ mod validate;
 mod vectorise;
 
 pub use hardware::has_matrix_units;
+pub use persistent::Persistent;
 pub use settings::{Settings, check_hints, validate_hints};
 
 use std::mem;
@@ -44,6 +47,7 @@ use crate::types::{FloatMode, Formula, MatrixUnits, Operator, Profile};
 use fold::Folding;
 use hardware::Hardware;
 use nest::Nest;
+use prefetch::Stream;
 use rules::Proposal;
 use survey::sums;
 
@@ -68,8 +72,8 @@ pub struct Variant {
     pub preferences: Vec<Formula>,
     /// What must hold too for that, unless the host keeps the scratch tensor named between calls.
     pub unless_kept: Vec<(String, Formula)>,
-    /// The scratch tensors that are read in long runs, and are worth prefetching.
-    pub streams: Vec<String>,
+    /// What is worth prefetching.
+    pub streams: Vec<Stream>,
     /// Whether it reads as images the tensors that it can.
     pub reads_texels: bool,
     pub assumptions: Assumptions,

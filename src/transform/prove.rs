@@ -63,6 +63,11 @@ impl Proof<'_> {
             Op::Binary(op @ (Add | Sub | Mul | Div | Rem | Shl | Shr), a, b) => {
                 self.ranges.is_exact(instruction.result?).then_some(Change::Op(Op::Exact(op, a, b)))
             }
+            // The extent of a view such as `x[..n]` is `max(n, 0)`, which would hide `n` from the rules.
+            Op::Binary(BinaryOp::Max, a, b) if self.function.ty(a) == Type::I32 => {
+                let is_greater = Condition::Natural(self.ranges.form(a) - self.ranges.form(b));
+                self.ranges.prover.holds(context, &is_greater).then_some(Change::Op(Op::Copy(a)))
+            }
             Op::Check { condition, .. } => {
                 let condition = self.ranges.condition(condition);
                 self.ranges

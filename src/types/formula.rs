@@ -165,6 +165,15 @@ impl Formula {
         }
     }
 
+    pub fn mentions(&self, name: &str) -> bool {
+        self.symbols().iter().any(|symbol| matches!(symbol, Symbol::Name(it) if it == name))
+    }
+
+    /// Whether a condition holds when every symbol is 1, as the least extents that give any work are.
+    pub fn holds_for_ones(&self) -> Option<bool> {
+        self.evaluate(Width::I64, &|_| Some(1)).ok().map(|it| it != 0)
+    }
+
     pub fn evaluate(
         &self,
         width: Width,

@@ -72,8 +72,7 @@ fn write_kernel(out: &mut String, kernel: &Kernel, float: FloatMode) -> fmt::Res
         out.write_str(lanes::UNZIPS)?;
     }
     dot::define_all(out, function)?;
-    let is_prefetch = |op: &Op| matches!(op, Op::Native(call, _) if call.name() == "prefetch");
-    if function.body.walk().any(|instruction| is_prefetch(&instruction.op)) {
+    if function.body.walk().any(|instruction| instruction.op.is_prefetch()) {
         out.write_str(PREFETCH)?;
     }
     if let Some(bits) = kernel.register_bits {

@@ -23,6 +23,7 @@ use itertools::Itertools;
 
 use super::decisions::{Binding, Schedule, Staging};
 use super::nest::Nest;
+use super::prefetch::Stream;
 use super::survey::affine::Affine;
 use super::{Context, Dispatch, product, rules};
 use crate::ir::{BinaryOp, Block, Builder, Comparison, Object, Value};
@@ -39,7 +40,7 @@ pub struct Applied {
     pub scratch: Vec<Scratch>,
     pub conditions: Vec<Formula>,
     pub unless_kept: Vec<(String, Formula)>,
-    pub streams: Vec<String>,
+    pub streams: Vec<Stream>,
 }
 
 impl Applied {
@@ -53,6 +54,8 @@ impl Applied {
         let trace = self.context.trace;
         self.require_whole_tiles(&nest, &schedule);
         self.stage_in_scratch(&mut nest, &schedule);
+        let rows = schedule.prefetched.iter().map(|&it| nest.function[it].source_name());
+        self.streams.extend(rows.unique().map(|name| Stream::Rows(name.into())));
         nest.run(trace, "fuse", |nest| fuse::fuse(nest, &schedule));
         let join = schedule.split.clone().map(|split| {
             nest.run(trace, "split", |nest| split::split(nest, &split, &mut schedule, self))

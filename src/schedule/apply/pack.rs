@@ -9,6 +9,7 @@ use super::Applied;
 use crate::ir::{Access, BinaryOp, Builder, Edge, Op, Renaming};
 use crate::schedule::decisions::Tiling;
 use crate::schedule::nest::{Axis, Nest};
+use crate::schedule::prefetch::Stream;
 use crate::schedule::survey::reuse::Movable;
 use crate::types::{Formula, Operator};
 
@@ -41,7 +42,8 @@ pub fn pack(
     let object = applied.tensor(nest, "packed.", element, extents.collect());
     let name = &nest.function[object].name;
     applied.unless_kept.push((name.clone(), pays.clone()));
-    applied.streams.extend((tiling.lanes > 1 && movable.is_read_in_turn()).then(|| name.clone()));
+    let is_stream = tiling.lanes > 1 && movable.is_read_in_turn();
+    applied.streams.extend(is_stream.then(|| Stream::Panels(name.clone())));
     let place = |builder: &mut Builder| {
         let mut position = |axis: &Axis| {
             let [start, _] = axis.bounds(builder);

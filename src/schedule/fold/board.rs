@@ -6,11 +6,10 @@
 
 use itertools::Itertools;
 
-use crate::builtin::Builtin;
 use crate::diagnostic::Span;
 use crate::ir::{
     Access, BinaryOp, Builder, Comparison, Edge, ForKind, Function, Object, ObjectData, ObjectKind,
-    Op, Operand, UnaryOp, Value,
+    UnaryOp, Value,
 };
 use crate::types::{Formula, Scalar, Type};
 
@@ -52,7 +51,7 @@ impl Board {
     /// The first share that nobody has taken, which may be past the last.
     pub fn take(&self, builder: &mut Builder) -> Value {
         let one = builder.i32(1);
-        atomic(builder, "atomic_add", Access::variable(self.taken), one)
+        builder.atomic("atomic_add", Access::variable(self.taken), &[one])
     }
 
     /// Anyone may post a total again, since all find the same bits.
@@ -63,7 +62,7 @@ impl Board {
             for (cell, value) in
                 self.cells(builder, share, number).into_iter().zip([word, complement])
             {
-                atomic(builder, "atomic_xchg", cell, value);
+                builder.atomic("atomic_xchg", cell, &[value]);
             }
         }
     }
@@ -74,7 +73,7 @@ impl Board {
         let total = self.fields.iter().map(|&field| {
             let words = (0..word_count(field)).map(|_| {
                 let cells = self.cells(builder, share, number);
-                let [word, other] = cells.map(|cell| atomic(builder, "atomic_or", cell, zero));
+                let [word, other] = cells.map(|cell| builder.atomic("atomic_or", cell, &[zero]));
                 let complement = builder.unary(UnaryOp::Not, word);
                 let agrees = builder.compare(Comparison::Eq, other, complement);
                 (is_posted, number) =
@@ -92,14 +91,6 @@ impl Board {
             Access::new(self.totals, [share, builder.i32(2 * word as i32 + side)], Edge::Inside)
         })
     }
-}
-
-fn atomic(builder: &mut Builder, name: &str, place: Access, value: Value) -> Value {
-    let builtin = Builtin::named(name).expect("the atomics are built-ins");
-    builder.compute(
-        builder.ty(value),
-        Op::Builtin(builtin, vec![Operand::Element(place), value.into()]),
-    )
 }
 
 fn word_count(field: Scalar) -> usize {

@@ -70,7 +70,7 @@ pub fn in_one_launch(members: &[Piece], others: &[&Piece], scope: &Scope) -> Opt
     if scope.fusion.at_any_size || !can_share(scope) || !members.iter().all(may_be_small) {
         return None;
     }
-    let condition = is_small(members, 0).filter(|it| *it != 0.into())?;
+    let condition = is_small(members, 0)?;
     let deed = format!("{} small stages share a launch", members.len());
     let piece = gather(members, 0, others, deed, scope)?;
     Some(Conditional { condition, piece })
@@ -96,11 +96,12 @@ fn may_be_small(piece: &Piece) -> bool {
         && axes + depths.max().unwrap_or(0) <= 1
 }
 
-/// The condition that there is little to do within the first `axes`.
+/// The condition that there is little to do within the first `axes`, unless even extents of 1 give much.
 fn is_small(members: &[Piece], axes: usize) -> Option<Formula> {
     let mut each = members.iter().map(|it| work(&it.nest, axes, SMALL + 1));
     let total = each.fold_options(0.into(), |sum: Formula, it| sum.apply(Operator::Add, it))?;
-    Some(tidy(total).apply(Operator::Le, SMALL))
+    let condition = tidy(total).apply(Operator::Le, SMALL);
+    (condition.holds_for_ones() != Some(false)).then_some(condition)
 }
 
 fn gather(

@@ -30,6 +30,8 @@ mod run;
 mod strips;
 mod touch;
 
+pub(super) use graft::sharing;
+
 use std::{mem, slice};
 
 use foldhash::{HashMap, HashSet};

@@ -7,6 +7,7 @@ mod arrays;
 mod axes;
 mod channels;
 mod distribute;
+mod forward;
 mod guards;
 mod hoist;
 mod loops;
@@ -31,6 +32,7 @@ use crate::types::Formula;
 
 pub fn normalise(mut nest: Nest, Context { float, trace, .. }: Context) -> Nest {
     nest.run(trace, "bounds", loops::settle_bounds);
+    nest.run(trace, "forward", forward::forward_arrays);
     nest.run(trace, "promote", promote::promote);
     nest.run(trace, "classify", loops::classify);
     nest.run(trace, "absorb", axes::absorb);

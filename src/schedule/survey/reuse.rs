@@ -10,6 +10,7 @@ use itertools::{Itertools, iproduct};
 
 use super::affine::Definitions;
 use super::effects::written;
+use crate::analysis::variation::{Pattern, Variation};
 use crate::ir::{BinaryOp, Block, Builder, Edge, Function, Instruction, Object, Op, Origin, Value};
 use crate::schedule::nest::{Axis, Nest};
 use crate::schedule::product;
@@ -147,8 +148,8 @@ impl<'n> Movables<'n> {
             let reads = matches!(&instruction.op, Op::Load(access) if !self.written.contains(&access.object));
             if let Some(result) = instruction.result
                 && (reads || instruction.op.is_pure())
-                // It costs less than the load that would replace it.
-                && !matches!(instruction.op, Op::Dot { .. })
+                // That of one word costs less than the load that would replace it.
+                && (!matches!(instruction.op, Op::Dot { .. }) || function.ty(result).is_vector())
                 && instruction.uses().all(|value| !self.fixed.contains(&value))
                 && (!is_ragged || self.definitions.is_harmless_over(function, instruction, &around))
             {
@@ -199,6 +200,17 @@ impl Movable {
         let around = nest.axes.iter().chain(&self.loops);
         product(around.filter(|axis| !self.indices.contains(&axis.index)).map(Axis::count))
     }
+}
+
+/// The inputs of which an inner loop reads another row for each iteration of an axis, by its position.
+pub fn rows_of(nest: &Nest, axis: usize) -> Vec<Object> {
+    let (function, body) = (&nest.function, &nest.body);
+    let variation = Variation::along(function, body, nest.axes[axis].index);
+    let loads = nest.loops().flat_map(|it| it.body.walk()).filter_map(|it| match &it.op {
+        Op::Load(access) if variation.pattern(access) == Pattern::Scattered => Some(access.object),
+        _ => None,
+    });
+    loads.filter(|&it| function[it].is_global() && !function[it].is_writable()).unique().collect()
 }
 
 /// Puts `replacement`, which must define `value`, in place of the instruction that did.

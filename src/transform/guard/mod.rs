@@ -14,11 +14,11 @@ pub use faults::Faults;
 
 use std::mem;
 
-use crate::builtin::{Builtin, Effect};
+use crate::builtin::Effect;
 use crate::diagnostic::Span;
 use crate::ir::{
     Access, BinaryOp, Block, Builder, Comparison, Edge, For, ForKind, Instruction, Kernel, Object,
-    ObjectData, ObjectKind, Op, Operand, UnaryOp, Value,
+    ObjectData, ObjectKind, Op, UnaryOp, Value,
 };
 use crate::signature::Fault;
 use crate::types::{Scalar, Type};
@@ -168,10 +168,8 @@ impl Guard<'_> {
 
     /// Updates the first word of the record, and gives what it held.
     fn atomic(&mut self, builder: &mut Builder, name: &str, values: &[Value]) -> Value {
-        let builtin = Builtin::named(name).expect("the atomics are built-ins");
-        let place = Operand::Element(self.word(builder, 0));
-        let operands = [place].into_iter().chain(values.iter().map(|&value| value.into()));
-        builder.compute(Type::I32, Op::Builtin(builtin, operands.collect()))
+        let place = self.word(builder, 0);
+        builder.atomic(name, place, values)
     }
 
     fn word(&mut self, builder: &mut Builder, word: i32) -> Access {

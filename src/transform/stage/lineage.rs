@@ -28,6 +28,11 @@ impl Lineage {
         }
     }
 
+    /// That of a stage that runs others as they are, and so need not repeat their accounts.
+    pub fn enclosing<'l>(parts: impl IntoIterator<Item = &'l Self>, deed: String) -> Self {
+        Self { account: vec![deed], rim: None, ..Self::joined(parts, String::new()) }
+    }
+
     /// That of one of its rims.
     pub fn rim(&self, number: usize, deed: String) -> Self {
         Self { sources: self.sources.clone(), rim: Some(number), account: vec![deed] }

@@ -21,7 +21,7 @@ pub use temporary::{Temporary, fixed_axes, for_each_place, picks_part, places};
 use itertools::Itertools;
 
 use crate::diagnostic::Span;
-use crate::ir::{Access, For, Function, Instruction, Object, ObjectKind, Op, Value};
+use crate::ir::{Access, For, ForKind, Function, Instruction, Object, ObjectKind, Op, Value};
 use crate::signature::Scratch;
 use crate::types::{Formula, Operator};
 
@@ -81,13 +81,20 @@ impl Stage {
         }
     }
 
+    /// The length of each range of a `forall`, which is negative if its ends cross.
+    pub fn counts(&self) -> impl Iterator<Item = Formula> {
+        let size = |value| size(&self.function, value);
+        self.ranges().map(move |range| size(range.end).apply(Operator::Sub, size(range.start)))
+    }
+
+    pub fn has_hints(&self) -> bool {
+        self.ranges()
+            .any(|it| matches!(&it.kind, ForKind::Parallel { hints, .. } if !hints.is_empty()))
+    }
+
     /// The formulas that its code takes to fit an `i32`.
     pub fn sizes(&self) -> Vec<Formula> {
-        let size = |value| size(&self.function, value);
-        let mut sizes = self
-            .ranges()
-            .map(|range| size(range.end).apply(Operator::Sub, size(range.start)))
-            .collect_vec();
+        let (size, mut sizes) = (|value| size(&self.function, value), self.counts().collect_vec());
         if let Some(Op::Launch { global, local, .. }) = self.work() {
             let groups = local.iter().flatten().copied().chain(std::iter::repeat(1));
             sizes.extend(

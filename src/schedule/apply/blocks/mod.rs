@@ -76,7 +76,7 @@ pub fn bind(mut nest: Nest, schedule: &Schedule, how: &Blocks, trace: Trace) -> 
     }
     Dispatch {
         role: None,
-        kernel: Kernel { function, group: Some(vec![1]), register_bits: how.register_bits },
+        kernel: Kernel { register_bits: how.register_bits, ..Kernel::new(function, Some(vec![1])) },
         global: vec![product(parts)],
     }
 }

@@ -8,10 +8,11 @@ use crate::diagnostic::Diagnostic;
 use crate::ir::{BinaryOp, ForKind, Instruction, Op, Value};
 use crate::schedule::Context;
 use crate::schedule::bytes::{in_records, in_words, is_byte_load, with_blocks_unrolled};
-use crate::schedule::decisions::Binding;
+use crate::schedule::decisions::{Binding, Staging};
 use crate::schedule::nest::Nest;
 use crate::schedule::rules::Proposal;
 use crate::schedule::settings::Key;
+use crate::schedule::survey::reuse::{Movables, rows_of};
 use crate::schedule::vectorise::{moves_as_run, obstacle};
 use crate::types::{Operator, Type};
 
@@ -83,6 +84,10 @@ pub fn records(nest: &Nest, context: Context) -> Vec<Proposal> {
         let name = if tile.is_some() { "records_tall" } else { "records" };
         let mut schedule = choice.schedule(name, &nest, context);
         schedule.preferences = preferences;
+        schedule.prefetched = rows_of(&nest, vector);
+        if let Some((partner, _)) = tile {
+            schedule.staged = worked_out_once(&nest, partner, vector);
+        }
         // A tile's code is too long to write again for each narrower vector.
         for tiling in schedule.axes.iter_mut().filter(|it| it.lanes > 1 && tile.is_some()) {
             tiling.granule = tiling.cells();
@@ -93,6 +98,22 @@ pub fn records(nest: &Nest, context: Context) -> Vec<Proposal> {
         Some((nest, schedule))
     });
     proposals.collect()
+}
+
+/// What each row of a tile would work out again for every vector, such as the sum of a block's bytes.
+fn worked_out_once(nest: &Nest, partner: usize, vector: usize) -> Vec<Staging> {
+    let (axis, movables) = (&nest.axes[partner], Movables::of(nest));
+    let mut values = movables.reused(axis.index, nest.axes[vector].index);
+    values.retain(|it| {
+        let is_loaded =
+            matches!(movables.definitions.get(it.value), Some(Op::Load(_) | Op::Bitcast(_)));
+        let is_byte =
+            it.recipe.walk().filter(|step| is_byte_load(&nest.function, step)).count() == 1;
+        axis.start == 0.into() && !is_loaded && !is_byte && !nest.function.ty(it.value).is_vector()
+    });
+    let staged =
+        values.into_iter().map(|value| Staging::Panels { value, axis: axis.index, pays: 1.into() });
+    staged.collect()
 }
 
 /// The axis with the fewest bytes to transpose, and of those, one along which results lie. There is

@@ -10,7 +10,7 @@ use crate::schedule::nest::Nest;
 use crate::schedule::rules::counters::{counters, kept_extents};
 use crate::schedule::settings::Key;
 use crate::schedule::survey::effects::results;
-use crate::schedule::survey::reuse::Movable;
+use crate::schedule::survey::reuse::{Movable, rows_of};
 use crate::schedule::survey::stencil::overlaps;
 use crate::schedule::{Context, product};
 use crate::types::{Formula, Operator};
@@ -134,6 +134,8 @@ impl Choice {
         schedule.fused.extend(fused.map(|all| all.iter().map(|&it| nest.axes[it].index).collect()));
         if let Some(inner) = &self.inner {
             inner.tile(&nest.function, &nest.body, &mut schedule);
+            let jammed = self.copies.iter().rposition(|&copies| copies > 1);
+            schedule.prefetched.extend(jammed.into_iter().flat_map(|axis| rows_of(nest, axis)));
         }
         schedule.obstacles.extend(self.obstacles.iter().cloned());
         self.choose_stores(nest, &mut schedule);

@@ -33,11 +33,17 @@ const LINE: u32 = 64;
 pub fn propose(nest: Nest, context: Context) -> Result<Vec<Proposal>, Diagnostic> {
     let nest = unrolled(nest, context);
     let mut proposals = bytes::records(&nest, context);
-    // What records leave is too small to need words.
-    let words = if proposals.is_empty() { bytes::words(&nest, context)? } else { None };
-    let Some(words) = words else {
-        proposals.extend(propose_as_it_is(nest, context)?);
+    if let Some((_, last)) = proposals.last() {
+        // What records leave is too small to need words, or panels.
+        if last.preferences.iter().any(|it| *it != 1.into()) {
+            let fast = Choice::of(&nest, context, false, false)?.schedule("fast", &nest, context);
+            let rest = split(&nest, context)?.into_iter().chain([fast]);
+            proposals.extend(rest.map(|schedule| (nest.clone(), schedule)));
+        }
         return Ok(proposals);
+    }
+    let Some(words) = bytes::words(&nest, context)? else {
+        return propose_as_it_is(nest, context);
     };
     // The loop for the last few bytes can keep the loop over words from being split.
     if split(&words, context)?.is_none() {
