@@ -10,6 +10,7 @@ ocloc=$cache/quern-ocloc
 ptxas=$cache/quern-ptxas
 cross_rust=$cache/quern-cross-rust
 arm_pocl=$cache/quern-arm-pocl
+smollm2=$cache/quern-smollm2
 
 # Cargo, for other systems, without LLVM. That Rust has `if let` guards only behind a gate.
 cross_cargo() {
@@ -26,4 +27,19 @@ say() {
 fail() {
     echo "error: $*" >&2
     exit 1
+}
+
+# Fetches from the Hugging Face model $1 whichever of the files $3… the folder $2 lacks.
+download() {
+    local client=$cache/quern-hugging-face file
+    for file in "${@:3}"; do
+        [[ -e $2/$file ]] && continue
+        if [[ ! -e $client/bin/hf ]]; then
+            say "Installing Hugging Face's client in $client"
+            PATH=/usr/bin:$PATH python3 -m venv "$client"
+            "$client/bin/pip" install --quiet --disable-pip-version-check huggingface_hub==2.8.0
+        fi
+        say "Downloading $file of $1 to $2"
+        "$client/bin/hf" download --quiet "$1" "$file" --local-dir "$2" >&2
+    done
 }
