@@ -65,9 +65,9 @@ codes! {
 }
 
 impl Code {
-    /// Its section of the error index, from the heading on.
+    /// Its section of `explanations.md`, from the heading on.
     pub fn explanation(self) -> Option<&'static str> {
-        let index = include_str!("../../docs/errors.md");
+        let index = include_str!("explanations.md");
         let mut sections = index.split("\n## ");
         sections.find(|section| section.starts_with(self.as_str())).map(str::trim_end)
     }

@@ -9,6 +9,8 @@ use pretty_assertions::assert_eq;
 
 use crate::pages::{ROOT, blocks, file_name, files, pages};
 
+const EXPLANATIONS: &str = include_str!("../../src/diagnostic/explanations.md");
+
 /// The fenced blocks of Quern in a page: what follows `quern` on the fence, and the text.
 fn examples(page: &str) -> Vec<(&str, &str)> {
     blocks(page).filter_map(|(fence, text)| Some((fence.strip_prefix("quern")?, text))).collect()
@@ -43,12 +45,20 @@ fn codes(program: &str) -> Vec<String> {
 
 #[test]
 fn each_code_has_an_example_that_gets_it_and_one_that_mends_it() {
-    let index = fs::read_to_string(Path::new(ROOT).join("docs/errors.md")).unwrap();
-    for section in index.split("\n## ").skip(1).filter(|it| !it.contains("a bug in Quern")) {
+    for section in EXPLANATIONS.split("\n## ").skip(1).filter(|it| !it.contains("a bug in Quern")) {
         let code = section.split(':').next().unwrap();
         let found: Vec<_> = examples(section).into_iter().map(|(_, text)| codes(text)).collect();
         assert_eq!(found, [vec![code], vec![]], "the examples for {code}");
     }
+}
+
+#[test]
+fn the_manual_lists_each_code_as_it_is_explained() {
+    let page = fs::read_to_string(Path::new(ROOT).join("docs/errors.md")).unwrap();
+    let rows = page.lines().filter(|line| line.starts_with('|')).skip(2).collect_vec();
+    let headings = EXPLANATIONS.lines().filter_map(|line| line.strip_prefix("## "));
+    let wanted = headings.map(|it| format!("| {} |", it.replacen(": ", " | ", 1))).collect_vec();
+    assert_eq!(rows, wanted);
 }
 
 /// A fence may say `quern,error` or `quern,warning`, or `quern,fragment` for statements that need
@@ -56,7 +66,7 @@ fn each_code_has_an_example_that_gets_it_and_one_that_mends_it() {
 #[test]
 fn every_other_example_compiles() {
     let mut count = 0;
-    for (name, page) in pages().filter(|(name, _)| name != "docs/errors.md") {
+    for (name, page) in pages() {
         for (kind, text) in examples(&page) {
             let has =
                 |program: &str, prefix| codes(program).iter().any(|code| code.starts_with(prefix));
