@@ -2,7 +2,20 @@
 //!
 //! The lines make one bash script, which stops at the first failure, even within a pipeline. It
 //! runs in an empty folder, with `quern`, `FileCheck` and LLVM's other tools on its `PATH`. A line
-//! that ends in `\` goes on in the next `RUN:` line. `docs/testing.md` lists the substitutions.
+//! that ends in `\` goes on in the next `RUN:` line.
+//!
+//! | Write | For |
+//! | --- | --- |
+//! | `%s`, `%S`, `%root` | The file, its folder, and the repository |
+//! | `%t` | A path that does not exist yet, in the test's own folder |
+//! | `%run` | `quern run` on a route. The file becomes three tests, one for each |
+//! | `%opencl` | The same, but the line is left out on the `reference` route |
+//! | `%once` | At the start of a line that no route affects: it runs only on `source` |
+//! | `%route` | `REFERENCE`, `SOURCE` or `SPIRV`, to use as a check prefix |
+//! | `%%` | `%` |
+//! | `not COMMAND` | Wants exit status 1, so a panic does not satisfy it |
+//! | `exits N COMMAND` | Wants exit status `N` |
+//! | `REQUIRES: llvm, spirv-val` | Needs the `llvm` feature, or these programs |
 
 #[expect(dead_code, reason = "the integration tests use the rest")]
 mod support;

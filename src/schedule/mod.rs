@@ -7,6 +7,9 @@
 //! [`normalise`] makes different spellings of one computation meet. [`rules`] read the access
 //! patterns and emit no IR. [`apply`] follows a [`Schedule`](decisions::Schedule) and knows nothing
 //! of the device. Nothing here knows what a program is for.
+//!
+//! [`fusion`] comes before all this, and [`fold`] replaces it for `reduce` and `scan`. [`survey`]
+//! answers questions about a nest, and changes nothing. `rules/cpu` and `rules/gpu` list the rules.
 
 mod apply;
 mod branches;

@@ -75,6 +75,7 @@ fn write_kernel(out: &mut String, kernel: &Kernel, float: FloatMode) -> fmt::Res
     if function.body.walk().any(|instruction| instruction.op.is_prefetch()) {
         out.write_str(PREFETCH)?;
     }
+    // On AVX-512, PoCL otherwise splits each vector over two registers of 256 bits.
     if let Some(bits) = kernel.register_bits {
         writeln!(out, "#ifdef __clang__\n__attribute__((min_vector_width({bits})))\n#endif")?;
     }

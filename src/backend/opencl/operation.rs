@@ -212,6 +212,7 @@ impl Writer<'_> {
     /// Where a value of type `ty` is loaded from or stored to.
     pub fn place(&mut self, access: &Access, ty: Type) -> Expr {
         if self.is_run(access, ty) {
+            // On NVIDIA, `vload4` and a loose type both become four loads.
             let vector = if access.is_aligned { ty.opencl_name() } else { self.loose_type(ty) };
             return self.address(access).cast(self.pointer_type(access, &vector)).prefix("*");
         }

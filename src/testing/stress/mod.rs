@@ -3,6 +3,12 @@
 //! A seed decides everything: the program, its target and schedule, and its arguments. The two runs
 //! must leave the same bits in memory, gaps between strides included, or else both fault. The
 //! reference device also sees any race or divergent barrier that the compiler let through.
+//!
+//! Two seeds in three give a program that is free in form, and the third one of the [`families`].
+//! Some race or diverge on purpose: the compiler may refuse those, which is counted apart. Each runs
+//! on three sets of arguments. One run takes the first variant whose conditions hold, and the others
+//! any that holds. Images, arithmetic in `f16` and the maths functions have no one right answer, so
+//! they are left to the conformance tests.
 
 mod arguments;
 mod expression;

@@ -79,6 +79,7 @@ fn image_query(b: &mut Builder, query: &str, image: Object, ty: Type) -> Option<
             b.select(counts_from_zero, code, format)
         }
         "get_image_dim" if ty.lanes == 2 => b.concatenate(&[0, 1].map(innermost_first)),
+        // LLVM's SPIR-V target mistranslates it on a volume.
         "get_image_dim" => {
             let zero = b.i32(0);
             b.concatenate(&[extents[2], extents[1], extents[0], zero])

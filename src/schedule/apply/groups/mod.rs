@@ -1,7 +1,8 @@
 //! Gives each group a tile of the axes, and each of its work-items some cells of that tile.
 //!
 //! The code is written for one cell and then jammed, so it stays scalar, as a GPU's registers are.
-//! Only memory moves in vectors, which [`widen`] sees to last.
+//! Only memory moves in vectors, which [`widen`] sees to last. A cell past the end of a loop repeats
+//! the last one, so that all reach the barriers, and only its effects are guarded.
 
 mod cooperate;
 mod fragments;

@@ -1,4 +1,17 @@
 //! Rules for CPUs: groups of one work-item, each with a block of long, vectorised loops.
+//!
+//! | Where | The schedule |
+//! | --- | --- |
+//! | Neighbouring iterations of an axis touch neighbouring elements | Runs that axis in lanes. A branch becomes a mask, and a `while` runs until no lane is live |
+//! | Only those of an inner loop do | Vectorises that loop, and jams up to two axes that share its loads |
+//! | An inner loop's load is the same along another axis | Runs several iterations of that axis together, in registers |
+//! | Such a load is also a vector | Packs it into panels, unless it is read from such already, and pads what is read past its edges |
+//! | Loads run across the axis of the stores | Loads rows, and transposes them in registers |
+//! | An index with an edge mode moves with the lanes | Solves for the interior, and tests only outside it |
+//! | A large result is only written, with no inner loop or stencil | Stores past the caches. A transposed tile does so only if told to, since it gains only where rows start on cache lines |
+//! | An inner loop gathers over a range read from a tensor | Stays scalar, since such rows are mostly short |
+//! | A small tensor is only added to atomically | Counts privately in each work-item, and adds once |
+//! | A reduction has few results | Splits it into shares whose number does not depend on the cores, so nor do the bits |
 
 mod bytes;
 mod choice;

@@ -2,6 +2,21 @@
 //!
 //! How best to do that depends on the extents, so a nest gets several schedules, and the shapes of
 //! most groups are formulas that the host works out.
+//!
+//! | Where | The schedule |
+//! | --- | --- |
+//! | An inner loop reads one value along some axes and another along others | Fuses each set of axes, and stages tiles, loading the next stretch while it works on this one. Bytes stay packed, and `f16` is widened as it is staged |
+//! | Loads run across the axis of the stores | Transposes tiles through local memory |
+//! | Inner loops are more contiguous than any axis | Shares a row among work-items, and joins them in a tree. Rows that share loads run together |
+//! | Such a loop goes through small blocks of bytes | Gives a work-item whole blocks, whose bytes stay in their words |
+//! | Several fields of a struct are read | Loads it, with its neighbours, in aligned runs |
+//! | A reduction has too few results | Splits it, over all its ranges, among groups |
+//! | Neighbouring iterations load the same elements | Gives a work-item runs along two axes, and loads each element once |
+//! | A small tensor is only added to atomically | Counts in local memory, in several copies side by side |
+//! | Otherwise | Gives each work-item one iteration, or several short ones |
+//!
+//! Where a profile uses no local memory, each work-item walks its own row, and counts go straight
+//! to global memory.
 
 mod contraction;
 mod direct;
