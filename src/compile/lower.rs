@@ -61,8 +61,7 @@ pub fn entry(
     }
     let mut stages = 0;
     let mut parts = plan(interface, parts, &given, &mut stages, options)?;
-    let is_free = !(options.unscheduled || options.unfused || options.at_any_size);
-    if is_free && options.context().allows_persistence() {
+    if !options.unscheduled && !options.unfused && options.context().allows_persistence() {
         persistent::add_persistent_forms(&mut parts, &mut stages);
     }
     log_exits(&mut parts, |stage| &mut stage.variants);

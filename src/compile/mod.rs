@@ -21,7 +21,7 @@ pub use imports::{Folders, read_source};
 pub use options::Options;
 pub use tuning::{Tuned, Tuning};
 #[cfg(feature = "cli")]
-pub use {bugs::describe_panic, variants::LONG_SUMS};
+pub use {bugs::describe_panic, schedule::PERSISTENT, variants::LONG_SUMS};
 
 use std::path::PathBuf;
 

@@ -35,7 +35,7 @@ mod validate;
 mod vectorise;
 
 pub use hardware::has_matrix_units;
-pub use persistent::Persistent;
+pub use persistent::{PERSISTENT, Persistent};
 pub use settings::{Settings, check_hints, validate_hints};
 
 use std::mem;

@@ -21,6 +21,8 @@ use crate::transform::simplify;
 use crate::transform::stage::scratch_of;
 use crate::types::{Formula, Operator, Type};
 
+/// The name of the variant.
+pub const PERSISTENT: &str = "persistent";
 /// More would only contend for the counters.
 const WORKERS: i64 = 16;
 
@@ -71,7 +73,7 @@ impl Persistent<'_> {
         let each_turn = counts.reduce(|a, b| a.apply(Operator::Add, b))?;
         let tasks = end.apply(Operator::Sub, start).apply(Operator::Mul, each_turn);
         let mut whole = Variant {
-            name: "persistent".into(),
+            name: PERSISTENT.into(),
             account: vec![format!(
                 "one launch runs every turn's {} dispatches",
                 dispatches().count()

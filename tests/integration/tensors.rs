@@ -31,6 +31,44 @@ fn assert_same_but_for_nan_payloads(found: &Tensor, wanted: &Tensor) {
 }
 
 #[test]
+fn memory_is_taken_over_and_seen_as_other_scalars_where_it_lies() {
+    /// Bytes that start on 128, or so many after.
+    struct Placed(Vec<u8>, usize);
+    impl Placed {
+        fn range(&self) -> std::ops::Range<usize> {
+            let start = self.0.as_ptr().align_offset(128) + self.1;
+            start..start + 11
+        }
+    }
+    impl AsRef<[u8]> for Placed {
+        fn as_ref(&self) -> &[u8] {
+            &self.0[self.range()]
+        }
+    }
+    impl AsMut<[u8]> for Placed {
+        fn as_mut(&mut self) -> &mut [u8] {
+            let range = self.range();
+            &mut self.0[range]
+        }
+    }
+    let mut memory = Placed(vec![0; 256], 0);
+    memory.as_mut()[2..6].copy_from_slice(&[7u16, 300].map(u16::to_ne_bytes).concat());
+    let address = memory.as_ref()[2..].as_ptr();
+    let bytes = Tensor::from_memory(memory).unwrap();
+    let halves = bytes.slice(0, 2..6).unwrap().reinterpret(U16).unwrap();
+    assert_eq!(halves, parse("2xu16=7,300"));
+    assert_eq!(halves.as_bytes().unwrap().as_ptr(), address);
+    assert_eq!(halves.with_strides([2], [2], 2).unwrap(), parse("2xu16=300,0"));
+    assert!(halves.with_strides([1], [1], 5).is_err());
+
+    let refusal = |tensor: &Tensor, scalar| tensor.reinterpret(scalar).unwrap_err().to_string();
+    assert_eq!(refusal(&halves, F32), "the bytes 2..6 are not whole, aligned scalars of f32");
+    assert!(refusal(&bytes, Bool).starts_with("cannot reinterpret"));
+    assert!(refusal(&bytes.step_by(0, 2).unwrap(), U8).contains("strides [2]"));
+    assert!(Tensor::from_memory(Placed(vec![0; 256], 1)).is_err());
+}
+
+#[test]
 fn printing_and_parsing_keep_every_bit() {
     let mut random = fastrand::Rng::with_seed(5);
     for scalar in SCALARS.into_iter().cycle().take(3000) {

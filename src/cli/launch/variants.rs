@@ -10,11 +10,11 @@ use itertools::Itertools;
 
 use super::{Resident, Results, Session};
 use crate::cli::Failure;
-use crate::compile::LONG_SUMS;
+use crate::compile::{LONG_SUMS, PERSISTENT};
 use crate::error::{ErrorKind, Result};
 use crate::plan::{self, Binding, Launch, Scope, Visitor};
 use crate::runtime::{Device, Kernel};
-use crate::signature::{Entry, Stage, Variant};
+use crate::signature::{Condition, Entry, Stage, Step, Variant};
 
 const ALL: &str = "all";
 
@@ -50,6 +50,7 @@ impl VariantFlag {
                 "no stage of `{entry}` has a variant `{name}`; there are {known}"
             )));
         }
+        reach_within_loops(&mut entry.steps, name);
         let wanted = [name.clone(), format!("{name}{LONG_SUMS}")];
         for stage in entry.stages_mut() {
             if stage.variants.iter().any(|variant| variant.name == *name) {
@@ -127,6 +128,23 @@ fn run_even_if_not_kept(variant: &mut Variant) {
     variant.scratch.iter_mut().flat_map(|it| &mut it.kept).for_each(|kept| kept.otherwise.clear());
 }
 
+/// Shuts off the persistent forms of loops, which would run in place of any other variant.
+fn reach_within_loops(steps: &mut [Step], variant: &str) {
+    for step in steps.iter_mut().filter(|_| variant != PERSISTENT) {
+        match step {
+            Step::If { condition, then, otherwise } => {
+                if matches!(then.last(), Some(Step::Stage(it)) if it.variants.iter().any(|it| it.name == PERSISTENT))
+                {
+                    *condition = Condition::Formula(0.into());
+                }
+                [then, otherwise].into_iter().for_each(|arm| reach_within_loops(arm, variant));
+            }
+            Step::Repeat { steps, .. } | Step::Loop { steps } => reach_within_loops(steps, variant),
+            _ => {}
+        }
+    }
+}
+
 fn names(entry: &Entry) -> Vec<String> {
     let variants = entry.stages().into_iter().flat_map(|stage| &stage.variants);
     variants.map(|variant| variant.name.clone()).unique().collect()
@@ -134,6 +152,7 @@ fn names(entry: &Entry) -> Vec<String> {
 
 /// Makes the variants called `name` run wherever they can, and says whether that is anywhere.
 fn favour(entry: &mut Entry, name: &str, binding: &Binding) -> Result<bool> {
+    reach_within_loops(&mut entry.steps, name);
     for stage in entry.stages_mut() {
         stage.variants.sort_by_key(|variant| variant.name != name);
         stage.variants.iter_mut().filter(|it| it.name == name).for_each(run_even_if_not_kept);

@@ -65,10 +65,11 @@ impl Case {
 
     /// The program, under a comment that gives its flags.
     pub fn source(&self) -> String {
-        let Options { profile, unscheduled, float, .. } = self.options();
+        let Options { profile, unscheduled, float, at_any_size, .. } = self.options();
         let float = if float == FloatMode::Strict { " --float strict" } else { "" };
         let level = u8::from(!unscheduled);
-        let flags = format!("--any-size --matrix-units=portable -O{level}{float}");
+        let sizes = if at_any_size { "--any-size " } else { "" };
+        let flags = format!("{sizes}--matrix-units=portable -O{level}{float}");
         format!("// --profile {profile} {flags}\n{}", self.program().text)
     }
 
@@ -89,7 +90,7 @@ impl Case {
             float: if self.seed % 11 == 1 { FloatMode::Strict } else { FloatMode::Default },
             matrix_units: MatrixUnits::Portable,
             // Small stages share a launch only without it.
-            at_any_size: self.seed % 5 != 2,
+            at_any_size: self.seed % 17 >= 4,
             ..Options::default()
         }
     }

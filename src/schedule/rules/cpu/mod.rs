@@ -3,7 +3,7 @@
 //! | Where | The schedule |
 //! | --- | --- |
 //! | Neighbouring iterations of an axis touch neighbouring elements | Runs that axis in lanes. A branch becomes a mask, and a `while` runs until no lane is live |
-//! | Only those of an inner loop do | Vectorises that loop, and jams up to two axes that share its loads |
+//! | Only those of an inner loop do | Vectorises that loop, and jams up to two axes that share its loads. The next tile's rows are prefetched |
 //! | An inner loop's load is the same along another axis | Runs several iterations of that axis together, in registers |
 //! | Such a load is also a vector | Packs it into panels, unless it is read from such already, and pads what is read past its edges |
 //! | Loads run across the axis of the stores | Loads rows, and transposes them in registers |

@@ -10,6 +10,7 @@ mod control;
 mod convolution;
 mod folds;
 mod histogram;
+mod layers;
 mod matrices;
 mod passes;
 mod pipeline;
@@ -29,7 +30,7 @@ use sketch::Sketch;
 type Family = fn(&mut Sketch) -> String;
 
 /// Each family, and how often it comes up.
-const FAMILIES: [(Family, usize); 15] = [
+const FAMILIES: [(Family, usize); 16] = [
     (contraction::write, 7),
     (bytes::write, 3),
     (convolution::write, 3),
@@ -45,6 +46,7 @@ const FAMILIES: [(Family, usize); 15] = [
     (control::write, 2),
     (folds::write, 2),
     (pipeline::write, 5),
+    (layers::write, 3),
 ];
 
 /// A kernel of some family, and the sizes that suit it.
