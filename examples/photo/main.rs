@@ -69,7 +69,8 @@ fn develop(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let table = arguments.table.as_deref().map(cube::read).transpose()?;
 
     let device = Device::open()?;
-    let bundle = Compiler::new().bundle_source("photo.qn", include_str!("photo.qn"))?;
+    let bundle =
+        Compiler::new().device(&device).bundle_source("photo.qn", include_str!("photo.qn"))?;
     let program = device.load(&bundle)?;
     let kernel = |name| program.kernel(name);
     let table = match table {

@@ -4,6 +4,7 @@ use std::iter::successors;
 use std::mem;
 
 use super::branches;
+use super::survey::effects::touches;
 use crate::analysis::variation::{Class, Variation};
 use crate::ir::{BinaryOp, Block, Builder, For, ForKind, Instruction, Op, Renaming, Value};
 use crate::types::Type;
@@ -99,7 +100,14 @@ impl Jammer {
             }
             // No copy writes what a shared load reads: a variable would then be its own, and in a
             // tensor that would be a race.
-            if !instruction.op.is_pure() && !matches!(instruction.op, Op::Load(_)) {
+            let goes_first = match &instruction.op {
+                Op::Accumulate(step) => {
+                    let variables = step.variables.iter().copied().collect();
+                    !own.iter().any(|it| touches(it, &variables))
+                }
+                op => op.is_pure() || matches!(op, Op::Load(_)),
+            };
+            if !goes_first {
                 self.replicate(builder, mem::take(&mut own));
             }
             for inner in instruction.op.blocks_mut() {

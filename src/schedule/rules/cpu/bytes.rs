@@ -27,11 +27,10 @@ const BYTES_PER_GATHER: usize = 4;
 
 /// The nest in terms of dot products, if it has long sums of products of bytes.
 pub fn words(nest: &Nest, context: Context) -> Result<Option<Nest>, Diagnostic> {
-    let Some(words) = in_words(nest, None, context) else { return Ok(None) };
-    Ok(match Choice::of(&words, context, true, false)?.vector {
-        Some(axis) => in_words(nest, Some(nest.axes[axis].index), context),
-        None => Some(words),
-    })
+    let likeliest = nest.axes.last().map(|it| it.index);
+    let Some(words) = in_words(nest, likeliest, context) else { return Ok(None) };
+    let vector = Choice::of(&words, context, true, false)?.vector.map(|it| nest.axes[it].index);
+    Ok(if vector == likeliest { Some(words) } else { in_words(nest, vector, context) })
 }
 
 /// For short loops over blocks of bytes, which are too short to fill vectors of words by themselves.

@@ -14,6 +14,9 @@ use crate::types::Type;
 /// Vectors must beat scalars by this factor to be worth their larger code.
 pub const MARGIN: f64 = 1.25;
 
+/// No CPU has an instruction for the dot product of one pair of words.
+const SCALAR_DOT: f64 = 12.0;
+
 /// The cost of a block as it is.
 pub fn scalar(function: &Function, block: &Block) -> f64 {
     weighted(function, block)
@@ -130,7 +133,11 @@ impl Vectorised<'_> {
         {
             // Index arithmetic is hoisted, or runs beside the vectors on other ports.
             let is_index = op.is_pure() && moved == Type::I32;
-            return if is_index { 0.0 } else { unit / f64::from(self.lanes) };
+            return match op {
+                Op::Dot { .. } => SCALAR_DOT / f64::from(self.lanes),
+                _ if is_index => 0.0,
+                _ => unit / f64::from(self.lanes),
+            };
         }
         match op {
             Op::Load(access) | Op::Store(access, _) => match self.variation.pattern(access) {
