@@ -46,7 +46,7 @@ fn log_exit<S>(turn: &mut [Part<S>], variants: fn(&mut S) -> &mut [Variant]) -> 
     if !stay.iter().chain(&turn[position + 1..]).all(is_plain) {
         return None;
     }
-    let log = Log { tensor: format!("{flag}.log"), length: format!("{flag}.logged") };
+    let log = Log { tensor: format!("{flag}#log"), length: format!("{flag}#logged") };
     let all: Vec<_> = stages(turn).into_iter().flat_map(variants).collect();
     if all.iter().any(|variant| may_fill_kept_scratch(variant)) {
         return None;

@@ -43,7 +43,7 @@ pub use instruction::{
     Access, Accumulation, Block, Edge, Fence, For, ForKind, Hint, Index, Instruction, Lane,
     MatrixStep, Op, Operand, Waiver,
 };
-pub use object::{Field, Object, ObjectData, ObjectKind};
+pub use object::{Field, Object, ObjectData, ObjectKind, source_name};
 pub use operator::{BinaryOp, Comparison, UnaryOp};
 pub use trace::Trace;
 

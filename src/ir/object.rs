@@ -72,6 +72,12 @@ pub struct Field {
     pub record_size: u32,
 }
 
+/// An object's name without any suffix that sets it apart for the host. One after a `.` is a field or
+/// counts the author's namesakes. One after a `#` marks the compiler's own, which so meets none of those.
+pub fn source_name(name: &str) -> &str {
+    name.split_once(['.', '#']).map_or(name, |(stem, _)| stem)
+}
+
 impl ObjectData {
     /// Which way a tensor or an image that is a parameter goes.
     pub fn direction(&self) -> Option<Direction> {
@@ -82,9 +88,8 @@ impl ObjectData {
         }
     }
 
-    /// Its name in the source, without any suffix that sets it apart for the host.
     pub fn source_name(&self) -> &str {
-        self.name.split_once('.').map_or(&self.name, |(name, _)| name)
+        source_name(&self.name)
     }
 
     /// Whether it is a `var`, rather than an array or anything else.

@@ -116,7 +116,7 @@ fn pack(function: &mut Function, values: Vec<(Value, Source)>) -> Vec<(Object, V
 /// What to call the argument that carries a formula.
 fn name_for(formula: &Formula) -> String {
     match formula {
-        Formula::Symbol(symbol) => symbol.to_string().replace('.', "_"),
+        Formula::Symbol(symbol) => symbol.to_string().replace(['.', '#'], "_"),
         _ => "size".into(),
     }
 }

@@ -96,7 +96,7 @@ pub fn spill_arrays(kernel: &mut Kernel, global: &[Formula], scratch: &mut Vec<S
         let extents = [items.expect("a grid has a dimension"), elements.into()];
         let tensor = ObjectData {
             extents: extents.map(|extent| function.launch(Type::I32, extent)).into(),
-            name: format!("{}.spilled{}", function[array].source_name(), scratch.len()),
+            name: format!("{}#spilled{}", function[array].source_name(), scratch.len()),
             kind: ObjectKind::Scratch,
             ..function[array].clone()
         };

@@ -39,7 +39,7 @@ pub fn pack(
     let extents = (outer.iter().map(Axis::count).chain([panels]))
         .chain(inner.iter().map(Axis::count).chain([i64::from(width).into()]));
     let element = nest.function.ty(movable.value);
-    let object = applied.tensor(nest, "packed.", element, extents.collect());
+    let object = applied.tensor(nest, "packed#", element, extents.collect());
     let name = &nest.function[object].name;
     applied.unless_kept.push((name.clone(), pays.clone()));
     let is_stream = tiling.lanes > 1 && movable.is_read_in_turn();

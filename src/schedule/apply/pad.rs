@@ -44,7 +44,7 @@ pub fn pad(nest: &mut Nest, loads: &[Value], applied: &mut Applied) -> Nest {
     });
     let axes = axes.collect_vec();
     let extents = axes.iter().map(Axis::count).collect_vec();
-    let padded = applied.tensor(nest, &format!("{}.padded", source.name), source.element, extents);
+    let padded = applied.tensor(nest, &format!("{}#padded", source.name), source.element, extents);
     for [first, end] in reach.iter().flatten().cloned() {
         let fits = [
             first.apply(Operator::Ge, i64::from(i32::MIN)),

@@ -114,7 +114,7 @@ impl Slots {
             let elements = whole.variables().map(|it| nest.function[it].element).collect_vec();
             elements
                 .into_iter()
-                .map(|it| applied.tensor(nest, "partial.", it, extents.clone()))
+                .map(|it| applied.tensor(nest, "partial#", it, extents.clone()))
                 .collect()
         });
         Self { tensors: tensors.collect(), axes }

@@ -31,7 +31,7 @@ pub fn fold_storage(nest: &mut Nest, schedule: &Schedule, applied: &mut Applied)
     }
     for Temporary { tensor, .. } in used {
         let data = &mut nest.function[tensor];
-        data.name = format!("{}.shrunk{}", data.source_name(), applied.scratch.len());
+        data.name = format!("{}#shrunk{}", data.source_name(), applied.scratch.len());
         applied.scratch.push(scratch_of(&nest.function, tensor));
     }
 }

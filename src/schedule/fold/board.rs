@@ -35,8 +35,8 @@ impl Board {
             let kind = ObjectKind::Scratch;
             function.add_object(ObjectData { name: name.into(), kind, element, extents, span })
         };
-        let taken = scratch("share.taken", Type::I32, Vec::new());
-        Self { taken, totals: scratch("share.posted", WORD, extents), fields }
+        let taken = scratch("share#taken", Type::I32, Vec::new());
+        Self { taken, totals: scratch("share#posted", WORD, extents), fields }
     }
 
     pub fn tensors(&self) -> [Object; 2] {

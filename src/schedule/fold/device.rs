@@ -150,7 +150,7 @@ impl Folding {
         let tensors = self.code.fields().iter().enumerate().map(|(number, &field)| {
             let field = self.kernels.function[field].clone();
             self.kernels.function.add_object(ObjectData {
-                name: format!("share.total{number}"),
+                name: format!("share#total{number}"),
                 kind: ObjectKind::Scratch,
                 extents: [&[shares], &field.extents[..]].concat(),
                 ..field

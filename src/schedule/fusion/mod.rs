@@ -38,6 +38,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::Context;
+use crate::ir::source_name;
 use crate::signature::{Condition, Interface};
 use crate::transform::stage::Part;
 use crate::types::Formula;
@@ -134,7 +135,6 @@ fn count_mentions(parts: &[Part], counts: &mut HashMap<String, usize>) {
 
 /// Names in a sentence, with the verb that suits their number.
 fn subject<'n>(names: impl IntoIterator<Item = &'n str>) -> String {
-    let source_name = |name: &'n str| name.split_once('.').map_or(name, |(stem, _)| stem);
     let names = names.into_iter().map(source_name).unique().map(|it| format!("`{it}`"));
     match &names.collect_vec()[..] {
         [others @ .., last] if !others.is_empty() => {

@@ -211,7 +211,7 @@ impl<'p> Plan<'p> {
         let (rows, depth) = (data.extents[self.rows], ring.depth);
         let extents = [strips.clone(), depth.into()].map(|it| nest.function.launch(Type::I32, it));
         data.extents.splice(self.rows..=self.rows, extents);
-        data.name += ".rows";
+        data.name += "#rows";
         let object = nest.function.add_object(data);
         nest.rewrite(|builder, mut instruction| {
             if let Some(Access { object: own, indices, .. }) = instruction.op.access_mut()

@@ -78,7 +78,7 @@ impl Carrier<'_> {
         *self.spills.entry(value).or_insert_with(|| {
             let data = &self.function[value];
             self.function.add_object(ObjectData {
-                name: format!("{}.kept{number}", data.name.as_deref().unwrap_or("value")),
+                name: format!("{}#kept{number}", data.name.as_deref().unwrap_or("value")),
                 kind: ObjectKind::Scratch,
                 element: data.ty,
                 extents: Vec::new(),

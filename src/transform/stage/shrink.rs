@@ -11,7 +11,7 @@ use super::{Part, Stage, StageKind, size};
 use crate::analysis::overwritten;
 use crate::ir::{
     Access, BinaryOp, Block, Builder, Edge, For, ForKind, Function, Instruction, Object,
-    ObjectKind, Op, Value, Waiver,
+    ObjectKind, Op, Value, Waiver, source_name,
 };
 use crate::signature::Scratch;
 use crate::transform::prove;
@@ -67,7 +67,7 @@ fn shrink(name: &str, parts: &mut Vec<Part>, given: &[Formula]) -> Option<Vec<Fo
     if stage.kind != StageKind::Forall || stage.function[tensor].extents.is_empty() {
         return None;
     }
-    let (doubtful, name) = (doubtful_extents(&stage.function, tensor), name.split('.').next()?);
+    let (doubtful, name) = (doubtful_extents(&stage.function, tensor), source_name(name));
     if let Err(obstacle) = stage.shrink(tensor, initial, given) {
         stage.lineage.account.push(format!("`{name}` is not shrunk: {obstacle}"));
         return None;
