@@ -140,7 +140,7 @@ fn describe(
                 Source::Table { scalar: Scalar::U8, bits: bytes.into_iter().map_into().collect() }
             }
             _ => {
-                let (parameter, input) = bind(name, ty, text, &flags.inputs, source.is_none())?;
+                let (parameter, input) = bind(name, ty, text, &flags.inputs, source)?;
                 parameters.push(parameter);
                 inputs.push(input);
                 Source::Named { name: name.into() }
@@ -184,12 +184,13 @@ fn bind(
     ty: &CType,
     text: &str,
     flags: &InputFlags,
-    is_spirv: bool,
+    source: Option<&OpenClC>,
 ) -> Result<(Parameter, Input)> {
     let parameter = |is_written, kind| {
         let direction = if is_written { Direction::InOut } else { Direction::In };
         Parameter { name: name.into(), doc: String::new(), direction, kind, record: None }
     };
+    let is_spirv = source.is_none();
     let load = |bare| flags.load(text, &format!("--input {name}"), bare);
     let extents = |array: &Tensor, rank| {
         array.shape().iter().take(rank).map(|&extent| Formula::from(extent as i64)).collect()
@@ -214,7 +215,21 @@ fn bind(
                     }
                 }
                 CType::Value(_) => load(Scalar::U8)?.tensor,
-                _ => load_typed(name, ty, text, flags)?,
+                ref pointee => {
+                    let array = load_typed(name, ty, text, flags)?;
+                    // An incomplete type has no size to check.
+                    if let (CType::Named(spelling), Some(source)) = (pointee, source)
+                        && let Ok(size) = source.size_of(spelling)
+                        && size % array.scalar().size() != 0
+                    {
+                        let found = array.scalar();
+                        bail!(
+                            Argument,
+                            "`{ty} {name}` has elements of {size} bytes, found {found}"
+                        );
+                    }
+                    array
+                }
             };
             let (element, extents) = (array.scalar().into(), extents(&array, usize::MAX));
             let kind = ParameterKind::Tensor { element, extents, layout: None };
