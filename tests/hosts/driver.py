@@ -4,6 +4,7 @@ import array
 import builtins
 import importlib
 import inspect
+import os
 import pickle
 import subprocess
 import symtable
@@ -238,6 +239,17 @@ class Module(unittest.TestCase):
             print(add(*[numpy.ones(1, numpy.int32)] * 2))"""
         sent = pickle.dumps((kernels, kernels.add, kernels.FaultError("", "k.qn", 3)))
         self.assertEqual(subprocess.check_output([sys.executable, "-c", script], input=sent), b"[2]\n")
+
+    def test_a_forked_process_is_refused_rather_than_left_to_hang(self) -> None:
+        ones = [np.ones(1, np.int32)] * 2
+        kernels.add(*ones)
+        if not (child := os.fork()):
+            try:
+                kernels.add(*ones)
+            except kernels.UnsupportedError as error:
+                os._exit(7 if "use `spawn`" in str(error) else 1)
+            os._exit(0)
+        self.assertEqual(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), 7)
 
     def test_doc_comments_are_docstrings(self) -> None:
         self.assertIn(

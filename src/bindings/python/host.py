@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib as _contextlib
 import dataclasses
+import os
 import threading
 import weakref as _weakref
 from collections import abc
@@ -17,8 +18,9 @@ from numpy.typing import NDArray
 from .binding import _place, _trail
 from .cache import _save_programs
 from .devices import default_queue
-from .errors import ArgumentError, FaultError
+from .errors import ArgumentError, FaultError, UnsupportedError
 from .script import _Script
+from .shared import _SHARED
 from .transfer import _new_buffer, _upload
 
 _FAULT_WORDS = 3
@@ -211,6 +213,9 @@ class _Host:
 
 def _host_of(queue: cl.CommandQueue | None = None) -> _Host:
     """What the calls on a queue share. The default is `default_queue()`."""
+    # A driver's threads do not survive a fork, so its next wait would never end.
+    if vars(_SHARED).setdefault("opened_by", process := os.getpid()) != process:
+        raise UnsupportedError("this process was forked after OpenCL was opened; use `spawn`")
     queue = queue or default_queue()
     host: _Host = getattr(queue, _HOST, None) or vars(queue).setdefault(_HOST, _Host(queue))
     return host
