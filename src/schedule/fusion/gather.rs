@@ -42,9 +42,10 @@ pub fn by_rows(members: &[Piece], others: &[&Piece], scope: &Scope) -> Option<Co
     let counts = members[0].nest.axes[..axes].iter().map(|it| it.count());
     let rows = counts.reduce(|a, b| a.apply(Operator::Min, enough).apply(Operator::Mul, b))?;
     let mut condition = rows.apply(Operator::Ge, enough);
-    if scope.fusion.at_any_size {
+    let is_short = is_small(members, axes);
+    if scope.fusion.at_any_size || is_short == Some(1.into()) {
         condition = 1.into();
-    } else if let Some(is_short) = is_small(members, axes) {
+    } else if let Some(is_short) = is_short {
         condition = condition.apply(Operator::Or, is_short);
     }
     let names = members[0].nest.axes[..axes].iter().map(|it| members[0].nest.name(it.index));

@@ -13,6 +13,10 @@ use crate::schedule::nest::Nest;
 use crate::schedule::survey::affine::Definitions;
 use crate::schedule::survey::effects::written;
 use crate::schedule::survey::reuse::redefine;
+use crate::types::Operator;
+
+/// The program asked for no memory for the pass, and each iteration under way gets this much.
+const LONGEST_PASS: i64 = 1 << 20;
 
 /// Leaves alone a nest that needs no memory yet.
 pub fn hoist(nest: &mut Nest) {
@@ -31,7 +35,7 @@ pub fn hoist(nest: &mut Nest) {
                 && let Some(hull) =
                     definitions.hull(builder, inner.index, [inner.start, inner.end], &axes)
             {
-                conditions.push(runs);
+                conditions.extend([runs, hull.count().apply(Operator::Le, LONGEST_PASS)]);
                 let hulls = [hull];
                 let tensor = expansion.tensor_for(builder, value, &hulls);
                 let within = Definitions::of([&pass.body]);
