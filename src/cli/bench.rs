@@ -148,11 +148,13 @@ fn count_operations(steps: &[Step], workload: &Workload) -> Option<f64> {
         Step::Allocate(_) | Step::Swap { .. } => Some(0.0),
         Step::Loop { .. } | Step::Break { .. } => None,
         Step::If { condition, then, otherwise } => {
-            let Condition::Formula(formula) = condition else { return None };
-            count_operations(
-                if workload.evaluate(formula)? != 0 { then } else { otherwise },
-                workload,
-            )
+            let holds = |formula| workload.evaluate(formula).map(|it| it != 0);
+            let is_taken = match condition {
+                Condition::Formula(formula) => holds(formula)?,
+                Condition::All { all } => all.iter().all(|it| holds(it) == Some(true)),
+                Condition::Flag { .. } => return None,
+            };
+            count_operations(if is_taken { then } else { otherwise }, workload)
         }
         Step::Stage(stage) => Some(workload.evaluate(stage.operations.as_ref()?)? as f64),
         Step::Repeat { start, end, steps, .. } => {

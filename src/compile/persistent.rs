@@ -47,15 +47,18 @@ pub fn smallness(stage: &Stage) -> Option<Vec<Formula>> {
 pub fn add_persistent_forms(parts: &mut [Part<Planned>], stages: &mut usize) {
     for part in parts {
         part.inner_mut().into_iter().for_each(|(inner, _)| add_persistent_forms(inner, stages));
-        if let Some((condition, then)) = persistent_form(part, *stages + 1) {
+        if let Some((all, then)) = persistent_form(part, *stages + 1) {
             *stages += 1;
             let otherwise = vec![mem::replace(part, Part::Break(0))];
-            *part = Part::If { condition: Condition::Formula(condition), then, otherwise };
+            *part = Part::If { condition: Condition::All { all }, then, otherwise };
         }
     }
 }
 
-fn persistent_form(part: &Part<Planned>, number: usize) -> Option<(Formula, Vec<Part<Planned>>)> {
+fn persistent_form(
+    part: &Part<Planned>,
+    number: usize,
+) -> Option<(Vec<Formula>, Vec<Part<Planned>>)> {
     let Part::Repeat { variable, start, end, parts } = part else { return None };
     let conditions = vec![start.clone().apply(Operator::Lt, end.clone())];
     let mut path = Path { conditions, ..Path::default() };
@@ -88,7 +91,7 @@ fn persistent_form(part: &Part<Planned>, number: usize) -> Option<(Formula, Vec<
         variants: vec![variant],
     };
     let then = allocations.into_iter().cloned().map(Part::Allocate).chain([Part::Stage(stage)]);
-    Some((all(conditions), then.collect())).filter(|(condition, _)| *condition != 0.into())
+    (!conditions.contains(&0.into())).then(|| (conditions, then.collect()))
 }
 
 impl<'p> Path<'p> {
@@ -129,10 +132,11 @@ impl<'p> Path<'p> {
 
 /// Has the branch to a persistent form test all that its one variant needs, since no other follows.
 pub fn move_conditions(condition: &mut Condition, then: &mut [Step]) {
-    if let (Condition::Formula(test), Some(Step::Stage(stage))) = (condition, then.last_mut())
+    if let (Condition::All { all }, Some(Step::Stage(stage))) = (condition, then.last_mut())
         && let [only] = &mut stage.variants[..]
     {
-        *test = test.clone().apply(Operator::And, all(mem::take(&mut only.conditions)));
+        all.append(&mut only.conditions);
+        *all = essential(mem::take(all));
     }
 }
 

@@ -32,6 +32,7 @@ pub(super) enum Action {
     Loop(Box<Loop>),
     Break(u32),
     If(Term, [Vec<Self>; 2]),
+    IfAll(Vec<Term>, [Vec<Self>; 2]),
     IfFlag(usize, [Vec<Self>; 2]),
     /// Copies a flag to its loop's log, and goes on with the arm that stays in the loop.
     Log {
@@ -184,6 +185,7 @@ impl<'a> Resolver<'a> {
                 let arms = [self.steps(then, false)?, self.steps(otherwise, false)?];
                 match condition {
                     Condition::Formula(formula) => Action::If(self.term(formula), arms),
+                    Condition::All { all } => Action::IfAll(self.each(all), arms),
                     Condition::Flag { flag, .. } => Action::IfFlag(self.tensor(flag)?, arms),
                 }
             }

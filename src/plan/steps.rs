@@ -160,6 +160,9 @@ impl<'a, V: Visitor> Walk<'a, V> {
                     let value = self.scope.demand(*condition, Width::I64, "a condition")?;
                     self.actions(&arms[usize::from(value == 0)])?
                 }
+                Action::IfAll(conditions, arms) => {
+                    self.actions(&arms[usize::from(!self.scope.all_hold(conditions))])?
+                }
                 Action::IfFlag(flag, arms) => self.branch(*flag, arms)?,
                 Action::Log { flag, log, stay } => self.log(*flag, *log, stay)?,
             };

@@ -36,6 +36,7 @@ fn gather<'a>(step: &'a Step, interface: &Interface, formulas: &mut Vec<&'a Form
         Step::Allocate(scratch) => formulas.extend(scratch.formulas()),
         Step::Repeat { start, end, .. } => formulas.extend([start, end]),
         Step::If { condition: Condition::Formula(formula), .. } => formulas.push(formula),
+        Step::If { condition: Condition::All { all }, .. } => formulas.extend(all),
         Step::If { .. } | Step::Swap { .. } | Step::Loop { .. } | Step::Break { .. } => {}
         Step::Stage(stage) => {
             formulas.extend(&stage.sizes);

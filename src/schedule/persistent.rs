@@ -11,7 +11,7 @@ use super::fusion::sharing;
 use super::{Context, Dispatch, Variant, fits};
 use crate::builtin::Effect;
 use crate::diagnostic::Span;
-use crate::ir::BinaryOp::{Add, Max, Min, Sub};
+use crate::ir::BinaryOp::{Add, Div, Max, Min, Sub};
 use crate::ir::Comparison::{Eq, Ge};
 use crate::ir::{
     Access, Builder, Edge, ForKind, Function, Instruction, Kernel, Object, ObjectData, ObjectKind,
@@ -57,7 +57,7 @@ impl Persistent<'_> {
         }
         let mut function = Function::new(&dispatches().next()?.kernel.function.name);
         let extents = vec![Builder::new(&mut function, self.span).i32(Counter::Done as i32 + 1)];
-        let (name, kind, span) = ("tasks.counted".into(), ObjectKind::Scratch, self.span);
+        let (name, kind, span) = ("tasks#counted".into(), ObjectKind::Scratch, self.span);
         let counters =
             function.add_object(ObjectData { name, kind, element: Type::I32, extents, span });
         let scratch = scratch_of(&function, counters);
@@ -182,7 +182,9 @@ fn take_shares(
         builder.when(is_ready, |builder| {
             let workers = look(builder, Counter::Workers);
             let workers = builder.binary(Max, workers, one);
-            let (even, left) = (builder.ceil_div(count, workers), builder.exact(Sub, end, from));
+            let last = builder.exact(Sub, count, one);
+            let below = builder.exact(Div, last, workers);
+            let (even, left) = (builder.exact(Add, below, one), builder.exact(Sub, end, from));
             let share = builder.binary(Min, even, left);
             let to = builder.exact(Add, from, share);
             let found = Counter::Taken.update(builder, counters, "atomic_cmpxchg", &[from, to]);
@@ -213,7 +215,7 @@ fn is_own_number(op: &Op) -> bool {
 /// The scratch tensors of different stages' variants may have the same names.
 fn set_scratch_apart(member: &mut Variant, number: usize) {
     for scratch in &mut member.scratch {
-        let name = format!("{}.{number}", scratch.name);
+        let name = format!("{}#{number}", scratch.name);
         for Dispatch { kernel: Kernel { function, .. }, .. } in &mut member.dispatches {
             for object in function.objects() {
                 if function[object].kind == ObjectKind::Scratch

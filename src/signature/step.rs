@@ -52,6 +52,8 @@ pub enum Condition {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         log: Option<Log>,
     },
+    /// Whether they all hold, as for a variant: one that cannot be evaluated does not.
+    All { all: Vec<Formula> },
     /// It is an error if this cannot be evaluated in 64 bits.
     Formula(Formula),
 }

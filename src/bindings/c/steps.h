@@ -196,6 +196,8 @@ static inline quern_status quern_rehearse_both(quern_call *call, const quern_ste
 static inline quern_status quern_branch(quern_call *call, const quern_step *step, quern_pass pass) {
     const quern_step *arms = &call->entry->steps[step->children.first];
     cl_int flag = 0;
+    if (step->kind == QUERN_IF_ALL)
+        return quern_walk(call, arms[!quern_all_hold(call, step->formulas)].children, pass);
     if (step->formulas.count > 0) {
         int64_t value;
         QUERN_TRY(quern_demand(call, quern_listed(call, step->formulas, 0), 64, "in %s, ",
@@ -229,7 +231,8 @@ static inline quern_status quern_walk(quern_call *call, quern_rows steps, quern_
             QUERN_TRY(quern_turns(call, step->children, pass, NULL, 0, INT64_MAX));
             break;
         case QUERN_BREAK: call->leaving = step->subject; break;
-        case QUERN_IF: QUERN_TRY(quern_branch(call, step, pass)); break;
+        case QUERN_IF:
+        case QUERN_IF_ALL: QUERN_TRY(quern_branch(call, step, pass)); break;
         case QUERN_SWAP: quern_swap(call, step); break;
         case QUERN_LOG: QUERN_TRY(quern_log(call, step, pass)); break;
         default: QUERN_TRY(quern_at(call->host, quern_stage(call, step, pass), step->location));

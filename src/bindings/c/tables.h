@@ -116,6 +116,7 @@ typedef enum quern_action {
     QUERN_LOOP,        /* the steps to repeat */
     QUERN_BREAK,       /* how many loops to leave */
     QUERN_IF,          /* a condition, or else an operand to read; two arms */
+    QUERN_IF_ALL,      /* conditions, as of a variant; two arms */
     QUERN_LOG,         /* a flag; in place of formulas, a quern_exit; the arm that stays */
     QUERN_ARM,         /* its steps */
     QUERN_SWAP,        /* an operand; its one child has the other */

@@ -256,13 +256,14 @@ impl Tables {
                 }
             }
             Step::If { condition, then, otherwise } => {
-                let (subject, formulas) = match condition {
-                    Condition::Flag { flag, .. } => (self.operand(flag), Rows::default()),
-                    Condition::Formula(formula) => (0, self.list([formula])),
+                let (kind, subject, formulas) = match condition {
+                    Condition::Flag { flag, .. } => ("IF", self.operand(flag), Rows::default()),
+                    Condition::Formula(formula) => ("IF", 0, self.list([formula])),
+                    Condition::All { all } => ("IF_ALL", 0, self.list(all)),
                 };
                 let arms = [then, otherwise]
                     .map(|arm| Row { children: self.steps(build, arm), ..Row::new("ARM") });
-                Row { subject, formulas, children: append(&mut self.steps, arms), ..Row::new("IF") }
+                Row { subject, formulas, children: append(&mut self.steps, arms), ..Row::new(kind) }
             }
             Step::Stage(stage) => {
                 stage.fills().for_each(|it| *self.fillers.get_mut(it).expect("it counts") -= 1);

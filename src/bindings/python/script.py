@@ -116,8 +116,8 @@ class _Loop:
 
 @dataclasses.dataclass(slots=True)
 class _Branch:
-    # Or the key of a flag.
-    condition: _Number | str
+    # Or the key of a flag, or the keys of conditions as a variant has.
+    condition: _Number | str | list[Any]
     then: list[Any]
     otherwise: list[Any]
 
@@ -250,6 +250,8 @@ class _Script:
             return _Exit(*tensors, length, when, leave["loops"], self._steps(stay))
         if isinstance(condition, dict) and "flag" in condition:
             condition = self._operand(condition["flag"])
+        elif isinstance(condition, dict) and "all" in condition:
+            condition = self._noted([self._use(it) for it in condition["all"]])
         else:
             condition = self._noted(self._number(condition, 64, "a condition"))
         return _Branch(condition, self._steps(then), self._steps(otherwise))

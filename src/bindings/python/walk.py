@@ -126,6 +126,8 @@ class _Walk:
     def _branch(self, branch: _Branch) -> int:
         if isinstance(branch.condition, _Number):
             return self.steps(branch.then if self._demand(branch.condition) else branch.otherwise)
+        if isinstance(branch.condition, list):
+            return self.steps(branch.then if self._hold(branch.condition) else branch.otherwise)
         return self._branch_on_flag(branch.condition, branch)
 
     def _branch_on_flag(self, _flag: str, branch: _Branch) -> int:

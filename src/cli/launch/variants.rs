@@ -133,9 +133,8 @@ fn reach_within_loops(steps: &mut [Step], variant: &str) {
     for step in steps.iter_mut().filter(|_| variant != PERSISTENT) {
         match step {
             Step::If { condition, then, otherwise } => {
-                if matches!(then.last(), Some(Step::Stage(it)) if it.variants.iter().any(|it| it.name == PERSISTENT))
-                {
-                    *condition = Condition::Formula(0.into());
+                if let Condition::All { all } = condition {
+                    all.push(0.into());
                 }
                 [then, otherwise].into_iter().for_each(|arm| reach_within_loops(arm, variant));
             }

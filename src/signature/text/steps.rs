@@ -44,10 +44,7 @@ impl Writer<'_> {
                 Step::Loop { steps } => text.under("loop", |text| self.steps(text, steps)),
                 Step::Break { loops } => text.line(format!("break {loops}")),
                 Step::If { condition, then, otherwise } => {
-                    text.under(self.branch(condition), |text| self.steps(text, then));
-                    if !otherwise.is_empty() {
-                        text.under("else", |text| self.steps(text, otherwise));
-                    }
+                    self.branch(text, condition, [then, otherwise]);
                 }
                 Step::Repeat { variable, start, end, steps } => {
                     let [start, end] = [start, end].map(|bound| self.term(bound));
@@ -59,16 +56,38 @@ impl Writer<'_> {
         }
     }
 
-    fn branch(&self, condition: &Condition) -> String {
-        match condition {
-            Condition::Flag { flag, .. } => format!("if {flag}, which waits for the device"),
-            Condition::Formula(it) => format!("if {}", variant::condition(it, self.facts)),
+    /// Given values, only the arm that they take is shown, unless everything is wanted.
+    fn branch(&self, text: &mut Outline, condition: &Condition, [then, otherwise]: [&[Step]; 2]) {
+        let (test, fit, details) = match condition {
+            Condition::Flag { flag, .. } => {
+                (format!("{flag}, which waits for the device"), Fit::Perhaps, &[][..])
+            }
+            Condition::Formula(it) => {
+                (variant::condition(it, self.facts), Fit::of_condition(it, self.facts), &[][..])
+            }
+            Condition::All { all } => {
+                let fit = Fit::of(all, self.facts);
+                (format!("small enough for one launch{}", fit.verdict(self.facts)), fit, &all[..])
+            }
+        };
+        let is_shown = |unless| self.is_verbose || !self.facts.has_values() || fit != unless;
+        text.under(format!("if {test}"), |text| {
+            for formula in details.iter().filter(|_| self.is_verbose) {
+                text.line(format!("when {}", variant::condition(formula, self.facts)));
+            }
+            if is_shown(Fit::Never) {
+                self.steps(text, then);
+            }
+        });
+        if !otherwise.is_empty() && is_shown(Fit::Always) {
+            text.under("else", |text| self.steps(text, otherwise));
         }
     }
 
     fn stage(&self, text: &mut Outline, stage: &Stage) {
         let Stage { label, location, variants, .. } = stage;
-        let fits = variants.iter().map(|variant| (variant, Fit::of(variant, self.facts)));
+        let fits =
+            variants.iter().map(|variant| (variant, Fit::of(&variant.conditions, self.facts)));
         let candidates = fits.filter(|&(_, fit)| fit != Fit::Never);
         let candidates = candidates.take_while_inclusive(|&(_, fit)| fit != Fit::Always);
         let candidates = candidates.map(|(variant, _)| variant).collect_vec();

@@ -10,7 +10,7 @@ use crate::output::Outline;
 use crate::signature::{Allocation, Argument, Dispatch, Scratch, Source, Variant};
 use crate::types::Formula;
 
-/// Whether a variant's conditions hold, as far as is known.
+/// Whether conditions hold, as far as is known.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
     Never,
@@ -19,16 +19,24 @@ pub enum Fit {
 }
 
 impl Fit {
-    pub fn of(variant: &Variant, facts: &Facts) -> Self {
-        let each = variant.conditions.iter().map(|condition| Self::of_condition(condition, facts));
+    pub fn of(conditions: &[Formula], facts: &Facts) -> Self {
+        let each = conditions.iter().map(|condition| Self::of_condition(condition, facts));
         each.min().unwrap_or(Self::Always)
     }
 
-    fn of_condition(condition: &Formula, facts: &Facts) -> Self {
+    pub fn of_condition(condition: &Formula, facts: &Facts) -> Self {
         match facts.simplify(condition).as_constant() {
             Some(0) => Self::Never,
             Some(_) => Self::Always,
             None => Self::Perhaps,
+        }
+    }
+
+    pub fn verdict(self, facts: &Facts) -> &'static str {
+        match self {
+            Self::Never => ", which fails",
+            Self::Always if facts.has_values() => ", which holds",
+            _ => "",
         }
     }
 }
@@ -40,11 +48,7 @@ pub fn condition(formula: &Formula, facts: &Facts) -> String {
 }
 
 fn verdict(condition: &Formula, facts: &Facts) -> &'static str {
-    match Fit::of_condition(condition, facts) {
-        Fit::Never => ", which fails",
-        Fit::Always if facts.has_values() => ", which holds",
-        _ => "",
-    }
+    Fit::of_condition(condition, facts).verdict(facts)
 }
 
 pub fn write(text: &mut Outline, variant: &Variant, is_chosen: bool, facts: &Facts) {
@@ -147,7 +151,7 @@ fn declaration(argument: &Argument, position: usize, term: impl Fn(&Formula) -> 
     let name = argument.identifier.clone().unwrap_or_else(|| format!("arg{position}"));
     match argument.local_bytes() {
         Some(_) => format!("{ty} {name}, of {value} bytes"),
-        None if value.replace('.', "_") == name => format!("{ty} {name}"),
+        None if value.replace(['.', '#'], "_") == name => format!("{ty} {name}"),
         None => format!("{ty} {name} = {value}"),
     }
 }

@@ -98,6 +98,9 @@ fn steps(build: i32) -> Value {
         ]),
         run(note(json!({ "alignment_of": "x" }))),
         branch(json!(["eq", ["div", 4, ["add", "n", 1]], 1]), &[run(note(json!(30)))], &[run(note(json!(31)))]),
+        // Among these, one that has no value only fails.
+        branch(json!({ "all": [1, ["div", 1, 0]] }), &[leave(1)], &[]),
+        branch(json!({ "all": [1, ["ge", "n", -9]] }), &[], &[leave(1)]),
         // The second variant gets the first's buffer, but not that which lasts for the call.
         stage(&[with(
             variant(&[set("first", json!(7)), set("held", json!(8))]),

@@ -69,6 +69,7 @@ impl<S> Part<S> {
             Self::If { condition, then, otherwise } => {
                 let known = match condition {
                     Condition::Formula(holds) => vec![holds.clone()],
+                    Condition::All { all } => all.clone(),
                     Condition::Flag { .. } => Vec::new(),
                 };
                 vec![(then, known), (otherwise, Vec::new())]
