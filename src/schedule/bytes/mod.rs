@@ -98,18 +98,30 @@ pub fn in_records(unrolled: &Nest, axis: Value, chains: usize, context: Context)
 /// For a GPU's scalar code, whose bytes are already loaded in runs as wide as they can be.
 pub fn in_registers(function: &mut Function, context: Context) {
     let mut body = mem::take(&mut function.body);
-    let (untouched, mut builder) =
-        (function.objects().collect(), Builder::new(function, Default::default()));
+    let mut builder = Builder::new(function, Default::default());
     each_block(&mut builder, &mut body, &mut loops::guard_steps_once);
     let definitions = Definitions::of([&body]);
-    each_block(&mut builder, &mut body, &mut |builder, block| {
-        let words = Words::load(builder, block, &definitions, &untouched, None);
-        if !words.is_empty() {
-            Dots::new(&definitions, &words, &|_| 0, context).of_block(builder, block);
-            unpack::convert_fields(builder, block, &definitions, &words);
-        }
-    });
+    use_words(&mut builder, &mut body, &definitions, &Words::default(), context);
     function.body = body;
+}
+
+/// The steps of a sum may stand under a guard, and their loads `around` it.
+fn use_words(
+    builder: &mut Builder,
+    block: &mut Block,
+    definitions: &Definitions,
+    around: &Words,
+    context: Context,
+) {
+    let untouched = builder.objects().collect();
+    let words = Words::load(builder, block, definitions, &untouched, None).within(around);
+    for inner in block.instructions.iter_mut().flat_map(|it| it.op.blocks_mut()) {
+        use_words(builder, inner, definitions, &words, context);
+    }
+    if !words.is_empty() {
+        Dots::new(definitions, &words, &|_| 0, context).of_block(builder, block);
+        unpack::convert_fields(builder, block, definitions, &words);
+    }
 }
 
 /// Visits a block after all those within it.

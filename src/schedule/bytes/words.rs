@@ -137,6 +137,12 @@ impl Words {
         self.places.extend(run.iter().map(|&(_, byte)| byte).zip(places));
     }
 
+    /// With the words of the block around its own.
+    pub fn within(mut self, around: &Self) -> Self {
+        self.places.extend(&around.places);
+        self
+    }
+
     pub fn is_empty(&self) -> bool {
         self.places.is_empty()
     }

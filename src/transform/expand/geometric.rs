@@ -9,7 +9,6 @@ use crate::types::{FloatMode, Scalar};
 pub fn expand(b: &mut Builder, name: &str, arguments: &[Value], float: FloatMode) -> Value {
     let scalar = b.ty(arguments[0]).scalar;
     match (name, arguments) {
-        ("dot", &[x, y]) if scalar.is_integer() => return integer_dot(b, x, y),
         ("dot", &[x, y]) => return dot(b, x, y),
         ("cross", &[x, y]) => return cross(b, x, y),
         _ => {}
@@ -38,20 +37,17 @@ pub fn expand(b: &mut Builder, name: &str, arguments: &[Value], float: FloatMode
 }
 
 fn dot(b: &mut Builder, x: Value, y: Value) -> Value {
-    // A product for each lane, so that each can fuse with its addition.
+    let scalar = Some(b.ty(x).scalar).filter(|it| it.is_float()).unwrap_or(Scalar::I32);
+    // A product for each lane, so that each can fuse with its addition, or join a dot of bytes.
     let product = |b: &mut Builder, index| {
-        let (x, y) = (b.lane(x, index), b.lane(y, index));
+        let lanes = [x, y].map(|it| b.lane(it, index));
+        let [x, y] = lanes.map(|it| b.convert(it, scalar));
         b.binary(Mul, x, y)
     };
     (1..b.ty(x).lanes).fold(product(b, 0), |sum, index| {
         let product = product(b, index);
         b.binary(Add, sum, product)
     })
-}
-
-fn integer_dot(b: &mut Builder, x: Value, y: Value) -> Value {
-    let [x, y] = [x, y].map(|bytes| b.convert(bytes, Scalar::I32));
-    dot(b, x, y)
 }
 
 fn cross(b: &mut Builder, x: Value, y: Value) -> Value {
