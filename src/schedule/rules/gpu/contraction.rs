@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::patterns::Survey;
+use super::patterns::{Survey, scatter};
 use crate::ir::{For, Value};
 use crate::schedule::survey::effects::sets_outer_variable;
 use crate::schedule::survey::ranges::{fusable, ranges};
@@ -47,10 +47,17 @@ impl Contraction {
             nest.body.instructions.iter().filter(|it| !it.op.blocks().is_empty()).count() == 1;
         let outer =
             outer.filter(|it| alone && ranges(it).len() == 1 && nest.range(it.index).is_some());
+        // What the loops read is staged, so the columns are to suit the accesses outside them.
+        let rest = nest.body.instructions.iter().filter(|it| it.as_for().is_none());
+        let rest = rest.cloned().collect_vec().into();
+        let unstaged = |axis| scatter(&nest.function, &rest, axis);
         let mut columns = survey.axes.last().copied().into_iter().chain(outer.map(|it| it.index));
         columns.find_map(|x| {
             let mut rows = survey.axes.iter().rev().filter(|&&y| y != x);
-            rows.find_map(|&y| Self::between(survey, &movables, [x, y]))
+            rows.find_map(|&y| {
+                let is_turned = nest.axis(x).is_some() && unstaged(y) < unstaged(x);
+                Self::between(survey, &movables, if is_turned { [y, x] } else { [x, y] })
+            })
         })
     }
 
