@@ -37,7 +37,10 @@ pub fn words(nest: &Nest, context: Context) -> Result<Option<Nest>, Diagnostic> 
 ///
 /// With a row in each lane, a block's sum is never folded, and its scale multiplies a whole vector.
 pub fn records(nest: &Nest, context: Context) -> Vec<Proposal> {
-    let Some(unrolled) = with_blocks_unrolled(nest) else { return Vec::new() };
+    let wants_panels = Key::Pack.get(&nest.hints, None) == Some(1);
+    let Some(unrolled) = with_blocks_unrolled(nest).filter(|_| !wants_panels) else {
+        return Vec::new();
+    };
     let (function, body) = (&unrolled.function, &unrolled.body);
     let axes =
         unrolled.axes.iter().map(|it| Variation::along(function, body, it.index)).collect_vec();

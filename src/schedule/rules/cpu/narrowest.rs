@@ -5,6 +5,7 @@
 use itertools::Itertools;
 
 use super::cost;
+use crate::ir::BinaryOp::{And, Shr};
 use crate::ir::{Function, Op, Value};
 use crate::schedule::survey::reuse::{Movable, Movables};
 
@@ -42,7 +43,9 @@ impl Cutter<'_> {
         let last = whole.recipe.instructions.last().expect("a recipe ends with its value");
         let source: f64 = self.loads(&whole).map(|load| self.bytes(&load)).sum();
         let is_cheap = last.op.is_pure() && cost::unit(self.function, last) <= 1.0;
-        if !is_cheap || self.bytes(&whole) <= source {
+        // The fields of a byte share its panel.
+        let is_field = matches!(last.op, Op::Binary(And | Shr, ..) | Op::Exact(And | Shr, ..));
+        if !is_cheap || (self.bytes(&whole) <= source && !is_field) {
             return vec![whole];
         }
         let operands = last.uses().unique().filter_map(|operand| self.data(operand));
