@@ -144,7 +144,8 @@ pub fn schedule_generally(stage: Stage, context: Context) -> Variant {
     if let Some(folding) = Folding::of(&stage, context) {
         return folding.general_variant();
     }
-    let nest = Nest::of(stage, &[]);
+    let mut nest = Nest::of(stage, &[]);
+    normalise::order_axes(&mut nest);
     let schedule = rules::general(&nest, context);
     follow(vec![(nest, schedule)], context)
 }

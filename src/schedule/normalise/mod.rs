@@ -21,6 +21,7 @@ mod unroll;
 
 pub use channels::{Pixels, interleave};
 pub use distribute::distribute;
+pub use order::order_axes;
 pub use passes::{share_pass, share_passes};
 pub use predicate::without_branches;
 pub use sink::sink;
