@@ -196,7 +196,7 @@ static inline quern_status quern_rehearse_both(quern_call *call, const quern_ste
 static inline quern_status quern_branch(quern_call *call, const quern_step *step, quern_pass pass) {
     const quern_step *arms = &call->entry->steps[step->children.first];
     cl_int flag = 0;
-    if (step->kind == QUERN_IF_ALL)
+    if (step->action == QUERN_IF_ALL)
         return quern_walk(call, arms[!quern_all_hold(call, step->formulas)].children, pass);
     if (step->formulas.count > 0) {
         int64_t value;

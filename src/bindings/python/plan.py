@@ -57,7 +57,8 @@ class _Plan:
         self._allocators: dict[int, Any] = {}
         roots = {at: _identity(_footprint(arguments[at])[0]) for at, _ in self._resident}
         outputs = {roots[at] for at in self._written if at in roots}
-        self._beside_outputs = {key for at, key in self._resident if roots[at] in outputs}
+        self._beside_outputs = {key for at, key, _ in memories if at in self._written}
+        self._beside_outputs |= {key for at, key in self._resident if roots[at] in outputs}
         self._constants = [
             (at, key)
             for at, key in self._resident

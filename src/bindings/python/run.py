@@ -149,7 +149,7 @@ class _Run(_Walk):
         except (DriverError, UnsupportedError) as error:
             if is_committed:
                 raise
-            errors.append(error)
+            errors.append(error.with_traceback(None))
             return False
         if self._drafts:
             for key in [scratch.key for scratch in variant.scratch] + stage.completes:

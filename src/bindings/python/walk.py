@@ -198,6 +198,7 @@ class _Walk:
             self.scratch_bytes[scratch.buffer] = max(size, self.scratch_bytes[scratch.buffer])
 
     def _stage(self, stage: _Stage) -> None:
+        # These have no tracebacks, whose cycles would keep the arguments alive.
         errors: list[DriverError | UnsupportedError] = []
         # The choice from an earlier turn or call comes first, if nothing that it rests on has changed.
         earlier = None if self._constants else self._values.get(stage.key)
@@ -218,7 +219,7 @@ class _Walk:
             try:
                 launches = list(self._admit_all(variant))
             except (DriverError, UnsupportedError) as error:
-                errors.append(error)
+                errors.append(error.with_traceback(None))
                 continue
             if self._attempt(stage, variant, sizes, launches, errors):
                 self._values[stage.key] = variant, sizes, launches
