@@ -114,29 +114,36 @@ impl Arguments {
         written.collect()
     }
 
-    pub fn launch(&self, device: &Device, kernel: &Kernel) -> Result<Written> {
-        let parameters = &kernel.entry().interface.parameters;
-        let mut resident = Vec::new();
-        let mut call = kernel.call();
-        for (parameter, value) in parameters.iter().zip(&self.0) {
+    /// With `keeps_forms` the inputs are constant, and the results are those of a second call.
+    pub fn launch(&self, device: &Device, kernel: &Kernel, keeps_forms: bool) -> Result<Written> {
+        let (mut constants, mut resident) = (Vec::new(), Vec::new());
+        for (parameter, value) in kernel.entry().interface.parameters.iter().zip(&self.0) {
             match value {
-                Value::Constant(constant) => {
-                    call = call.arg(&parameter.name, Argument::constant(*constant))
-                }
-                Value::Tensor { view, memory } => {
-                    let memory = device.upload(memory)?;
+                Value::Constant(constant) => constants.push((&parameter.name, *constant)),
+                Value::Tensor { view, memory: contents } => {
+                    let memory = device.upload(contents)?;
                     let view = memory.with_strides(view.shape(), view.strides(), view.offset())?;
-                    resident.push((parameter, view, memory));
+                    if keeps_forms && !parameter.direction.is_written() {
+                        memory.mark_constant();
+                    }
+                    resident.push((parameter, view, memory, contents));
                 }
             }
         }
-        resident
-            .iter()
-            .fold(call, |call, (parameter, view, _)| call.arg(&parameter.name, view))
-            .launch()?;
-        device.wait()?;
-        let written = resident.iter().filter(|(parameter, ..)| parameter.direction.is_written());
-        written.map(|(parameter, _, memory)| Ok((parameter.name.clone(), memory.read()?))).collect()
+        let written = || resident.iter().filter(|(it, ..)| it.direction.is_written());
+        let run = || {
+            let values = constants.iter();
+            let call = values
+                .fold(kernel.call(), |call, &(name, it)| call.arg(name, Argument::constant(it)));
+            resident.iter().fold(call, |call, (it, view, ..)| call.arg(&it.name, view)).launch()?;
+            device.wait()
+        };
+        if keeps_forms {
+            run()?;
+            written().try_for_each(|(_, _, memory, contents)| memory.write(contents))?;
+        }
+        run()?;
+        written().map(|(it, _, memory, _)| Ok((it.name.clone(), memory.read()?))).collect()
     }
 
     /// One line for each argument.

@@ -58,6 +58,8 @@ struct Trial {
 
 struct Run {
     arguments: Arguments,
+    /// Whether the inputs are constant.
+    keeps_forms: bool,
     /// The program's, with the variants in the order that this run tries them.
     signature: Signature,
     /// The variant that each stage takes.
@@ -125,7 +127,11 @@ impl Tester {
         for run in 0..RUNS {
             let arguments =
                 Arguments::random(interface, &sizes, &mut random).map_err(unexpected)?;
-            let binding = arguments.bind(interface).map_err(unexpected)?;
+            let mut binding = arguments.bind(interface).map_err(unexpected)?;
+            let keeps_forms = run == RUNS - 1;
+            let inputs =
+                interface.parameters.iter().map(|it| keeps_forms && !it.direction.is_written());
+            binding.constants = inputs.collect();
             let (mut signature, random) = (signature.clone(), random.fork());
             // One run is as a user's would be.
             if run > 0 {
@@ -149,7 +155,7 @@ impl Tester {
                 let details = format!("{}\n{}", error.render(), arguments.describe(interface));
                 return Err(Verdict::failed("the reference device stopped", details));
             }
-            runs.push(Run { arguments, signature, variants, expected });
+            runs.push(Run { arguments, keeps_forms, signature, variants, expected });
         }
         kernels.retain(|kernel| launched.contains(&kernel.function.name));
         if self.sabotage == Some(Sabotage::Results) {
@@ -186,13 +192,14 @@ impl Tester {
             },
             _ => {}
         }
-        for Run { arguments, signature, variants, expected } in runs {
+        for Run { arguments, keeps_forms, signature, variants, expected } in runs {
             let interface = &signature.entries[0].interface;
             let bundle = Bundle::from(Build::new(signature.clone(), String::new()));
             let program = device.load_with(&bundle, options.clone());
             let kernel =
                 program.and_then(|program| program.kernel(&interface.name)).map_err(unexpected)?;
-            let (kind, details) = match (arguments.launch(device, &kernel), expected) {
+            let (kind, details) = match (arguments.launch(device, &kernel, *keeps_forms), expected)
+            {
                 (Err(found), Err(_)) if found.kind() == ErrorKind::Fault => continue,
                 (Err(found), _) => ("only the device stopped", found.render()),
                 (Ok(_), Err(expected)) => ("the device missed a fault", expected.render()),
