@@ -3,6 +3,7 @@
 use super::body::Body;
 use super::jump::Frame;
 use super::place::Place;
+use super::region::Region;
 use super::term::Term;
 use super::ty::Ty;
 use super::view::{Rights, View};
@@ -104,10 +105,11 @@ impl Body<'_, '_> {
         };
         let error = Diagnostic::new(Code::NotConstant, message)
             .label(span, "each work-item or group keeps this in memory of its own");
-        self.report(match self.unfold(extent).ok().filter(|formula| self.is_invariant(formula)) {
-            Some(formula) => {
-                error.hint(format!("start the kernel with `require {formula} <= 256;`"))
-            }
+        let may_require = self.region != Region::Map;
+        self.report(match self.unfold(extent).ok().filter(|it| may_require && self.is_invariant(it)) {
+            Some(formula) => error.hint(format!(
+                "start the kernel with `require {formula} <= 256;`, or fill a row of a `scratch` tensor"
+            )),
             None => error.hint("`min(…, 256)` bounds an extent"),
         })
     }

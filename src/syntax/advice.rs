@@ -240,6 +240,9 @@ fn habit(before: &[&str], after: &[&str], mistake: &Mistake) -> Option<String> {
         ([.., ")" | "else"], [word, ..]) if mistake.expects("{") && is_name(word) => {
             "a body needs braces, even for one statement"
         }
+        ([.., "="], ["loop" | "while" | "for" | "forall", ..]) => {
+            "a loop has no value: assign to a `var` in it"
+        }
         (_, [word, ..])
             if mistake.expects("NAME") && !mistake.expects("let") && is_keyword(word) =>
         {

@@ -220,9 +220,11 @@ fn bind(
                     // An incomplete type has no size to check.
                     if let (CType::Named(spelling), Some(source)) = (pointee, source)
                         && let Ok(size) = source.size_of(spelling)
-                        && size % array.scalar().size() != 0
+                        && let width = array.scalar().size()
+                        && !(size.is_multiple_of(width)
+                            && (array.len() * width).is_multiple_of(size))
                     {
-                        let found = array.scalar();
+                        let found = array.view();
                         bail!(
                             Argument,
                             "`{ty} {name}` has elements of {size} bytes, found {found}"

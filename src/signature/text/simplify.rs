@@ -78,6 +78,14 @@ impl<'a> Facts<'a> {
             (Sub, ..) if a == b => Constant(0),
             (Shl | Shr, _, Constant(0)) => a,
             (Add | Sub, _, Constant(_)) => with_one_addend(Apply(operator, a.into(), b.into())),
+            (Add, Apply(Add, rest, addend), _) if addend.as_constant().is_some() => {
+                self.apply(Add, self.apply(Add, (**rest).clone(), b), (**addend).clone())
+            }
+            (Add, Apply(Mul, x, m), Apply(Mul, y, n))
+                if x == y && m.as_constant().and(n.as_constant()).is_some() =>
+            {
+                (**x).clone().apply(Mul, self.apply(Add, (**m).clone(), (**n).clone()))
+            }
             (Div | CeilDiv, Apply(Mul, rest, factor), Constant(1..)) if **factor == b => {
                 (**rest).clone()
             }
@@ -155,8 +163,15 @@ mod tests {
             n().apply(Min, 99).apply(Mul, n()).apply(Min, 99).apply(Ge, 99),
             k().apply(Min, 99).apply(Mul, k()).apply(Ge, 99),
             n().apply(Sub, 1).apply(Add, 2).apply(Sub, -1).apply(Max, 0),
+            n().apply(Mul, 3).apply(Add, 1).apply(Add, n().apply(Mul, 4)),
         ];
-        let expected = ["max(ceil_div(N, 256), 1)", "N * N >= 99", "min(k, 99) * k >= 99", "N + 2"];
+        let expected = [
+            "max(ceil_div(N, 256), 1)",
+            "N * N >= 99",
+            "min(k, 99) * k >= 99",
+            "N + 2",
+            "N * 7 + 1",
+        ];
         assert_eq!(formulas.map(|it| facts().simplify(&it).to_string()), expected);
     }
 

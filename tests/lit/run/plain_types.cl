@@ -10,11 +10,12 @@
 
 // RUN: { not run scale -i 8xu8 -i 4xf32 -i 1xf32; not run scale -i 3xf32 -i 4xf32 -i 1,2; \
 // RUN:   not run scale -i 1 -i 4xf32 -i 1xf32; not run scale -i 3xf32 -i 4xf32 -i 1xf64; \
-// RUN: } 2>&1 | FileCheck %s --check-prefix=WRONG
+// RUN:   not run scale -i 3xf32 -i 4xf32 -i 2xu8; } 2>&1 | FileCheck %s --check-prefix=WRONG
 // WRONG: error: `settings s`: it takes 12 bytes, found 8
 // WRONG: error: the type of `global real* x` is not known
 // WRONG: error: the type of `settings s` is not known
-// WRONG: error: `global real* x` has elements of 4 bytes, found f64
+// WRONG: error: `global real* x` has elements of 4 bytes, found 1xf64
+// WRONG: error: `global real* x` has elements of 4 bytes, found 2xu8
 
 // RUN: quern --dump-signature "${flags[@]}" | FileCheck %s
 // CHECK-DAG: void scale(settings, point, global real*)
