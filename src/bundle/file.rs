@@ -214,22 +214,22 @@ mod tests {
         assert_eq!(Bundle::from_bytes(&bundle().to_bytes()), Ok(bundle()));
     }
 
-    /// `tests/lit/bundle/version1.qn` runs this bundle, and so this signature.
+    const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lit/bundle/inputs");
+
+    /// The tests of `tests/lit/bundle` run these bundles, and so these signatures.
     #[test]
-    fn the_version_1_signature_opens_as_the_one_in_its_bundle() {
-        let bundle = include_bytes!("../../tests/lit/bundle/inputs/version1.qnb");
-        let json = include_str!("../../tests/lit/bundle/inputs/version1.json");
-        let signature = Signature::from_json(json.parse().unwrap()).unwrap();
-        assert_eq!(
-            Bundle::from_bytes(bundle).unwrap().build_for(Profile::Cpu).signature,
-            signature
-        );
+    fn each_versions_signature_opens_as_the_one_in_its_bundle() {
+        for (version, profile) in [(1, Profile::Cpu), (2, Profile::Avx2)] {
+            let bundle = Bundle::load(format!("{FIXTURES}/version{version}.qnb")).unwrap();
+            let json = fs::read_to_string(format!("{FIXTURES}/version{version}.json")).unwrap();
+            let signature = Signature::from_json(json.parse().unwrap()).unwrap();
+            assert_eq!(bundle.build_for(profile).signature, signature);
+        }
     }
 
     #[test]
     fn loading_a_file_names_it_in_a_refusal() {
-        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lit/bundle/inputs");
-        let load = |name| Bundle::load(Path::new(folder).join(name)).map_err(|it| it.to_string());
+        let load = |name| Bundle::load(Path::new(FIXTURES).join(name)).map_err(|it| it.to_string());
         assert!(load("version1.qnb").is_ok());
         assert!(load("version1.json").unwrap_err().contains("version1.json`: not a Quern bundle"));
     }
