@@ -7,6 +7,7 @@ With a GGUF file, the weights are those that it holds, and the folder gives only
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,9 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 
-# The root mean square of the errors, over the logits' own deviation. Keys and values are kept in
-# `f16`, and beside blocks each activation is rounded to eight bits.
-TOLERANCE = {"floats": 2e-3, "blocks": 8e-2}
+# The root mean square of the errors, over the logits' own deviation, that keys and values in `f16`
+# may cause. Rounded activations may add twice what they add here.
+TOLERANCE = 2e-3
 
 
 def read_safetensors(folder: Path) -> dict[str, Floats]:
@@ -44,7 +45,19 @@ def frequencies(config: Any, head: int) -> Floats:
     return plain * np.interp(turns, ends, (1 / scaling["factor"], 1))
 
 
-def forward(config: Any, weights: dict[str, Floats], tokens: list[int], is_gguf: bool) -> Floats:
+def rounded(x: Floats) -> Floats:
+    """To eight bits, with a scale for each 32, as activations are beside blocks of weights."""
+    kind = gguf.GGMLQuantizationType.Q8_0
+    return gguf.dequantize(gguf.quantize(x.astype(np.float32), kind), kind).astype(np.float64)
+
+
+def forward(
+    config: Any,
+    weights: dict[str, Floats],
+    tokens: list[int],
+    is_gguf: bool,
+    operand: Callable[[Floats], Floats],
+) -> Floats:
     """The activations from which each token's logits follow."""
     heads, count = config["num_attention_heads"], len(tokens)
     head = config.get("head_dim", config["hidden_size"] // heads)
@@ -53,7 +66,7 @@ def forward(config: Any, weights: dict[str, Floats], tokens: list[int], is_gguf:
 
     def norm(x: Floats, name: str) -> Floats:
         scale: Floats = np.sqrt((x * x).mean(-1, keepdims=True) + config["rms_norm_eps"])
-        return x / scale * weights[name]
+        return operand(x / scale * weights[name])
 
     def by_head(x: Floats) -> Floats:
         split = x.reshape(count, -1, head).swapaxes(0, 1)
@@ -70,29 +83,38 @@ def forward(config: Any, weights: dict[str, Floats], tokens: list[int], is_gguf:
         scores = (rotated(q) @ rotated(k).conj().swapaxes(1, 2)).real / np.sqrt(head) + future
         shares = np.exp(scores - scores.max(-1, keepdims=True))
         mixed = shares / shares.sum(-1, keepdims=True) @ v
-        x = x + mixed.swapaxes(0, 1).reshape(count, -1) @ weights[layer + "attn_output"].T
+        x = x + operand(mixed.swapaxes(0, 1).reshape(count, -1)) @ weights[layer + "attn_output"].T
         a = norm(x, layer + "ffn_norm")
         gate, up = (a @ weights[f"{layer}ffn_{it}"].T for it in ("gate", "up"))
-        x = x + (gate / (1 + np.exp(-gate)) * up) @ weights[layer + "ffn_down"].T
+        x = x + operand(gate / (1 + np.exp(-gate)) * up) @ weights[layer + "ffn_down"].T
     return norm(x, "output_norm")
 
 
 def check(folder: Path, trace: Any, file: Path | None) -> None:
-    config, kind = json.loads((folder / "config.json").read_text(encoding="utf-8")), "floats"
+    config, has_blocks = json.loads((folder / "config.json").read_text(encoding="utf-8")), False
     if file:
         tensors = gguf.GGUFReader(file).tensors
-        weights = {it.name.removesuffix(".weight"): gguf.dequantize(it.data, it.tensor_type) for it in tensors}
-        kind = "blocks" if any(it.tensor_type.name.startswith("Q") for it in tensors) else kind
+        weights = {
+            it.name.removesuffix(".weight"): gguf.dequantize(it.data, it.tensor_type) for it in tensors
+        }
+        has_blocks = any(it.tensor_type.name.startswith("Q") for it in tensors)
     else:
         names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
         stored = read_safetensors(folder).items()
         weights = {str(names.get_name(name.removesuffix(".weight"))): it for name, it in stored}
     answer, found = zip(*trace["steps"], strict=True)
-    last = forward(config, weights, [*trace["prompt"], *answer[:-1]], bool(file))[-len(answer) :]
-    wanted = last @ weights.get("output", weights["token_embd"]).T
-    error = (np.sqrt(((found - wanted) ** 2).mean(-1)) / wanted.std(-1)).max()
-    print(f"the worst of {len(answer)} rows of logits is off by {error:.1e} of its deviation")
-    sys.exit(None if error <= TOLERANCE[kind] else f"the most for {kind} is {TOLERANCE[kind]}")
+    tokens, head = [*trace["prompt"], *answer[:-1]], weights.get("output", weights["token_embd"])
+
+    def logits(operand: Callable[[Floats], Floats]) -> Floats:
+        return forward(config, weights, tokens, bool(file), operand)[-len(answer) :] @ head.T
+
+    def error(rows: Any) -> float:
+        return float((np.sqrt(((rows - wanted) ** 2).mean(-1)) / wanted.std(-1)).max())
+
+    wanted = logits(np.asarray)
+    worst, most = error(found), TOLERANCE + (2 * error(logits(rounded)) if has_blocks else 0)
+    print(f"the worst of {len(answer)} rows of logits is off by {worst:.1e} of its deviation")
+    sys.exit(None if worst <= most else f"the most allowed is {most:.1e}")
 
 
 if __name__ == "__main__":
