@@ -9,7 +9,7 @@ use super::narrowest::narrowest;
 use super::packing::panel_width;
 use crate::analysis::variation::{Pattern, Variation};
 use crate::diagnostic::Diagnostic;
-use crate::ir::{For, Hint, Instruction, Op, Value};
+use crate::ir::{Accumulation, For, Hint, Instruction, Op, Value};
 use crate::schedule::Context;
 use crate::schedule::jam::ends_nearby;
 use crate::schedule::nest::Nest;
@@ -18,11 +18,14 @@ use crate::schedule::survey::reuse::{Movable, Movables};
 use crate::schedule::survey::stencil::overlaps;
 use crate::schedule::survey::weight::weighted;
 use crate::schedule::vectorise::{Width, obstacle};
+use crate::transform::accumulate::open_reductions;
 use crate::types::Type;
 
 /// The most iterations that are jammed over one vector each. With room for twice as many, a tile is
 /// two vectors wide, which halves its loads.
 const MOST_ROWS: u32 = 12;
+/// With room for fewer, a tile of several sums would spill.
+const FEWEST_ROWS: u32 = 4;
 /// The vectors in a tile that is transposed in registers.
 const TRANSPOSED_ROWS: u32 = 8;
 /// A block of such tiles reads few enough rows at once for the prefetcher to follow each.
@@ -163,7 +166,15 @@ impl<'n> Survey<'n> {
         let mut prepared = whole_words(function, &nest.body, variation);
         choice.partner = self.partners(Some(axis)).first().copied();
         let live = self.live_bytes(variation, choice.partner, choice.lanes);
-        let room = hardware.accumulator_bytes / live.max(1) as u32;
+        let mut room = hardware.accumulator_bytes / live.max(1) as u32;
+        // Each sum has an operand in registers too. Narrower vectors, and a row less, leave it room.
+        if lanes.is_none()
+            && room < FEWEST_ROWS
+            && choice.lanes > 2
+            && choice.partner.is_some_and(|it| self.has_several_sums(axis, it))
+        {
+            (choice.lanes, room) = (choice.lanes / 2, (2 * room).saturating_sub(1));
+        }
         choice.packed = self.packable(axis, choice.partner);
         for movable in &choice.packed {
             // Each further axis that a packed value depends on multiplies its size.
@@ -332,6 +343,16 @@ impl<'n> Survey<'n> {
             carried.map(|object| function[object].element.padded_size() * usize::from(lanes)).sum()
         });
         bytes.max().unwrap_or(0)
+    }
+
+    /// Whether some innermost loop has several sums for each cell of a tile.
+    fn has_several_sums(&self, vector: usize, partner: usize) -> bool {
+        self.nest.loops().filter(|it| !it.body.has_loop()).any(|repeat| {
+            let is_own = |step: &Accumulation| {
+                [vector, partner].iter().all(|&it| self.variations[it].is_own(step.variables[0]))
+            };
+            open_reductions(&repeat.body).into_iter().filter(is_own).count() > 1
+        })
     }
 
     /// `wanted`, but at least 1 and no more than the axis has.
