@@ -41,7 +41,7 @@ def measure(*command: object) -> Outcome:
 def build_peer(folder: Path) -> Path:
     packages, peer = Path(sysconfig.get_path("platlib")), folder / "llama_cpp"
     flags = [f"-I{packages}/include", f"-L{packages}/lib", f"-Wl,-rpath,{packages}/lib", "-lllama"]
-    subprocess.run(["cc", "-O2", BENCHES / "peers/llama_cpp.c", "-o", peer, *flags], check=True)
+    subprocess.run(["cc", "-O2", "-Wno-deprecated-declarations", BENCHES / "peers/llama_cpp.c", "-o", peer, *flags], check=True)
     return peer
 
 

@@ -208,10 +208,10 @@ impl<'f> Builder<'f> {
     }
 
     /// An [`Op::Dot`] that adds to nothing. Legalising joins it to the sum that it feeds.
-    pub fn dot(&mut self, words: [Value; 2], signed: [bool; 2]) -> Value {
+    pub fn dot(&mut self, words: [Value; 2], signed: [bool; 2], is_short: bool) -> Value {
         let ty = self.ty(words[0]).with_scalar(Scalar::I32);
         let addend = self.zero(ty);
-        self.compute(ty, Op::Dot { words, signed, addend })
+        self.compute(ty, Op::Dot { words, signed, is_short, addend })
     }
 
     /// Converts each lane, if it is not of that type already.

@@ -47,6 +47,8 @@ pub enum Op {
         words: [Value; 2],
         /// Whether the bytes of each word are `i8`s, rather than `u8`s.
         signed: [bool; 2],
+        /// Whether just one word is unsigned, with bytes below 128. Two products then fit an `i16`.
+        is_short: bool,
         addend: Value,
     },
     /// The language's `as`.

@@ -130,7 +130,7 @@ impl<'f> Printer<'f> {
                 let [condition, a, b] = [condition, if_true, if_false].map(|&it| self.value(it));
                 format!("{condition} ? {a} : {b}")
             }
-            Op::Dot { words, signed, addend } => {
+            Op::Dot { words, signed, addend, .. } => {
                 let [a, b] = [0, 1].map(|side| {
                     format!(
                         "{} {}",

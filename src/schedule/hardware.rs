@@ -23,8 +23,8 @@ pub struct Hardware {
     pub cache_bytes: u32,
     /// Whether even a plain stream of 32-bit elements gains from wide loads.
     pub needs_wide_loads: bool,
-    /// Whether the instruction for dot products takes only an unsigned word and a signed one.
-    pub dots_mix_signs: bool,
+    /// The widest fields whose quickest dot product takes an unsigned word and a signed one.
+    pub mixed_dot_bits: i32,
     /// Whether an atomic operation shows every core all that was stored before it.
     pub atomics_order_memory: bool,
     /// Whether only images are read through the nearest cache.
@@ -47,7 +47,7 @@ const CPU: Hardware = Hardware {
     local_bytes: 0,
     cache_bytes: 160 << 10,
     needs_wide_loads: false,
-    dots_mix_signs: false,
+    mixed_dot_bits: 0,
     atomics_order_memory: false,
     prefers_images: false,
     has_narrow_offsets: false,
@@ -65,7 +65,7 @@ const GPU: Hardware = Hardware {
     local_bytes: 32 << 10,
     cache_bytes: 0,
     needs_wide_loads: false,
-    dots_mix_signs: false,
+    mixed_dot_bits: 0,
     atomics_order_memory: false,
     prefers_images: false,
     has_narrow_offsets: true,
@@ -90,11 +90,11 @@ impl Hardware {
     pub fn of(profile: Profile) -> Self {
         match profile {
             Profile::Cpu => CPU,
-            Profile::Avx2 => Self { atomics_order_memory: true, ..CPU },
+            Profile::Avx2 => Self { mixed_dot_bits: 7, atomics_order_memory: true, ..CPU },
             Profile::Avx512 => Self {
                 accumulator_bytes: 24 * 64,
                 register_bits: Some(512),
-                dots_mix_signs: true,
+                mixed_dot_bits: 8,
                 atomics_order_memory: true,
                 cache_bytes: 512 << 10,
                 ..CPU

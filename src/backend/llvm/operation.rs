@@ -47,7 +47,7 @@ impl<'c> Writer<'c, '_> {
                 };
                 self.select(condition, if_true, if_false, name)
             }
-            Op::Dot { words, signed, addend } => self.dot(words, signed, addend, name),
+            Op::Dot { words, signed, addend, .. } => self.dot(words, signed, addend, name),
             Op::Convert(a) => {
                 let opcode = conversion(self.function.ty(a).scalar, ty.scalar);
                 builder.build_cast(opcode, self.value(a)?, self.ty(ty), name)

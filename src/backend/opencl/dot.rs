@@ -18,12 +18,15 @@ pub struct Dot {
     lanes: u8,
     /// Where they differ, the unsigned operand comes first.
     signed: [bool; 2],
+    is_short: bool,
 }
 
 /// Writes those that a kernel calls, under guards, since another kernel may have done so.
 pub fn define_all(out: &mut String, function: &Function) -> fmt::Result {
     let called = function.body.walk().filter_map(|instruction| match instruction.op {
-        Op::Dot { signed, addend, .. } => Some(Dot::new(function.ty(addend).lanes, signed)),
+        Op::Dot { signed, is_short, addend, .. } => {
+            Some(Dot::new(function.ty(addend).lanes, signed, is_short))
+        }
         _ => None,
     });
     let needed: BTreeSet<_> = called.flat_map(|dot| successors(Some(dot), Dot::half)).collect();
@@ -31,12 +34,13 @@ pub fn define_all(out: &mut String, function: &Function) -> fmt::Result {
 }
 
 impl Dot {
-    pub fn new(lanes: u8, [a, b]: [bool; 2]) -> Self {
-        Self { lanes, signed: [a && b, a || b] }
+    pub fn new(lanes: u8, [a, b]: [bool; 2], is_short: bool) -> Self {
+        Self { lanes, signed: [a && b, a || b], is_short: is_short && lanes >= NARROWEST }
     }
 
     pub fn name(self) -> String {
-        format!("quern_dot_{}{}", self.letters(), self.lanes)
+        let suffix = if self.is_short { "_short" } else { "" };
+        format!("quern_dot_{}{}{suffix}", self.letters(), self.lanes)
     }
 
     fn letters(self) -> String {
@@ -68,7 +72,10 @@ impl Dot {
                 vec![self.dp4a(), self.khronos(), self.arm_gpu()]
             }
             ..NARROWEST => Vec::new(),
-            _ => [self.vnni(), Some(self.pmaddwd()), self.neon()].into_iter().flatten().collect(),
+            _ => [self.vnni(), self.pmaddubsw(), Some(self.pmaddwd()), self.neon()]
+                .into_iter()
+                .flatten()
+                .collect(),
         };
         writeln!(out, "static inline {int} {name}({uint} a, {uint} b, {int} sum) {{")?;
         let indented = |code: &str| code.lines().map(|line| format!("    {line}")).join("\n");
@@ -129,13 +136,33 @@ impl Dot {
         })
     }
 
-    /// The even bytes and then the odd ones, as 16-bit lanes. `pmaddubsw` would saturate.
-    fn pmaddwd(self) -> Way {
+    /// When the compiler has x86's built-ins for so many lanes, of which the narrowest need `sse`.
+    fn on_x86(self, sse: &str) -> String {
         let feature = match self.lanes {
-            16 => "__AVX512BW__",
-            8 => "__AVX2__",
-            _ => "__SSE2__",
+            16 => "AVX512BW",
+            8 => "AVX2",
+            _ => sse,
         };
+        format!("defined(__{feature}__) && defined(__clang__)")
+    }
+
+    /// It saturates, so it suits only short products.
+    fn pmaddubsw(self) -> Option<Way> {
+        let (bytes, [int, uint]) =
+            (4 * u32::from(self.lanes), [Scalar::I32, Scalar::U32].map(|it| self.c_type(it)));
+        let bits = 8 * bytes;
+        let code = format!(
+            "typedef char c __attribute__((vector_size({bytes})));\n\
+             typedef short s __attribute__((vector_size({bytes})));\n\
+             s pairs = __builtin_ia32_pmaddubsw{bits}((c)a, (c)b);\n\
+             {uint} fours = as_{uint}(__builtin_ia32_pmaddwd{bits}(pairs, (s)({uint})(0x10001u)));\n\
+             return as_{int}(as_{uint}(sum) + fours);"
+        );
+        self.is_short.then(|| Way { condition: self.on_x86("SSSE3"), code })
+    }
+
+    /// The even bytes and then the odd ones, as 16-bit lanes.
+    fn pmaddwd(self) -> Way {
         let (bytes, uint) = (4 * u32::from(self.lanes), self.c_type(Scalar::U32));
         let mut code = String::new();
         for (name, scalar) in [("s", "short"), ("u", "ushort")] {
@@ -153,7 +180,7 @@ impl Dot {
             );
         }
         code += &format!("return as_{}(as_{uint}(sum) + even + odd);", self.c_type(Scalar::I32));
-        Way { condition: format!("defined({feature}) && defined(__clang__)"), code }
+        Way { condition: self.on_x86("SSE2"), code }
     }
 
     fn neon(self) -> Option<Way> {

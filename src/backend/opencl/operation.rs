@@ -47,10 +47,10 @@ impl Writer<'_> {
                     ty,
                 )
             }
-            Op::Dot { words: [a, b], signed, addend } => {
+            Op::Dot { words: [a, b], signed, is_short, addend } => {
                 let operands = if signed[0] { [b, a, addend] } else { [a, b, addend] };
                 Expr::Call(
-                    Dot::new(ty.lanes, signed).name(),
+                    Dot::new(ty.lanes, signed, is_short).name(),
                     operands.map(|it| self.take(it)).into(),
                 )
             }

@@ -30,7 +30,7 @@ pub struct Dots<'a> {
     words: &'a Words,
     /// Of two operands, the one for which this is less is the cheaper to sum for a correction.
     sharing: &'a dyn Fn(Value) -> usize,
-    wants_mixed_signs: bool,
+    mixed_bits: i32,
 }
 
 /// Part of a sum, which is still to be multiplied by an offset.
@@ -78,7 +78,7 @@ impl<'a> Dots<'a> {
         sharing: &'a dyn Fn(Value) -> usize,
         context: Context,
     ) -> Self {
-        Self { definitions, words, sharing, wants_mixed_signs: context.hardware().dots_mix_signs }
+        Self { definitions, words, sharing, mixed_bits: context.hardware().mixed_dot_bits }
     }
 
     pub fn of_block(&self, builder: &mut Builder, block: &mut Block) {
@@ -193,9 +193,11 @@ impl<'a> Dots<'a> {
         parts: &mut Vec<Value>,
     ) -> Vec<Correction> {
         let signed = operands.map(|it| it.is_signed);
+        let is_short = |side: usize| !signed[side] && signed[1 - side];
+        let is_field = |side: usize| is_short(side) && operands[side].shape.bits < 8;
         for (&a, &b) in words[0].iter().zip(&words[1]) {
             let pair = [operands[0].isolate(builder, a), operands[1].isolate(builder, b)];
-            parts.push(builder.dot(pair, signed));
+            parts.push(builder.dot(pair, signed, is_field(0) || is_field(1)));
         }
         let (offsets, count) = (operands.map(Operand::offset), words[0].len() as i32);
         let sides = [(0, 1), (1, 0)].into_iter();
@@ -204,7 +206,7 @@ impl<'a> Dots<'a> {
             let sums = self.words.gather(builder, words[other].clone()).into_iter().map(|word| {
                 let mut pair = [operands[other].isolate(builder, word); 2];
                 pair[side] = builder.integer(builder.ty(word), ONES);
-                builder.dot(pair, signed)
+                builder.dot(pair, signed, is_short(side) || is_field(other))
             });
             let mut parts = sums.collect_vec();
             // The product of the two offsets is counted once.
@@ -219,7 +221,7 @@ impl<'a> Dots<'a> {
 
     /// A field of under eight bits has either sign. Of two whole bytes, the second gives way.
     fn operands(&self, shapes: [Shape; 2]) -> [Operand; 2] {
-        let mixes = self.wants_mixed_signs;
+        let mixes = shapes.iter().any(|it| it.bits <= self.mixed_bits);
         let signed = match shapes.map(|it| (it.bits == 8).then_some(it.is_signed)) {
             [Some(a), Some(b)] if !mixes => [a, b],
             [Some(a), _] => [a, a != mixes],

@@ -39,17 +39,17 @@ pub fn contract_dots(function: &mut Function) {
     }
     let (uses, mut dots) = (count_uses(function), HashMap::default());
     replace(function, |b, op, result| match *op {
-        Op::Dot { words, signed, addend } => {
+        Op::Dot { words, signed, is_short, addend } => {
             if uses[result.index()] == 1 && b.as_integer(addend) == Some(0) {
-                dots.insert(result, (words, signed));
+                dots.insert(result, (words, signed, is_short));
             }
             None
         }
         Op::Binary(BinaryOp::Add, left, right) => {
             let either = [(right, left), (left, right)].into_iter();
             let mut found = either.filter_map(|(dot, addend)| Some((*dots.get(&dot)?, addend)));
-            let ((words, signed), addend) = found.next()?;
-            Some(b.compute(b.ty(result), Op::Dot { words, signed, addend }))
+            let ((words, signed, is_short), addend) = found.next()?;
+            Some(b.compute(b.ty(result), Op::Dot { words, signed, is_short, addend }))
         }
         _ => None,
     });

@@ -117,7 +117,7 @@ impl Stretch {
                     })),
                     None => {
                         let signed = formats.map(|it| it == MatrixFormat::I8);
-                        let term = builder.dot(own.map(|words| words[0]), signed);
+                        let term = builder.dot(own.map(|words| words[0]), signed, false);
                         sum_step(sums[0], builder.convert(term, builder[sums[0]].element.scalar))
                     }
                 };

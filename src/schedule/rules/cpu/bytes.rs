@@ -47,7 +47,8 @@ pub fn records(nest: &Nest, context: Context) -> Vec<Proposal> {
     let Some(vector) = vector_axis(&unrolled, &axes) else { return Vec::new() };
     let (hints, name) = (&nest.hints, |axis: usize| nest.name(nest.axes[axis].index));
     let lanes = match Key::Vector.find(hints) {
-        None => Type::MAX_LANES,
+        // More rows than a register's words can outnumber the ways of the nearest cache.
+        None => (context.hardware().register_bits.unwrap_or(256) / 32) as u8,
         Some(hint) if hint.variable.as_deref() == Some(name(vector)) && hint.value > 1 => {
             hint.value as u8
         }

@@ -25,6 +25,8 @@ pub struct Inner {
     /// Loops of this variable have this many lanes, whatever it costs.
     pub forced: Option<(String, u8)>,
     pub copies: Option<u32>,
+    /// Whether vectors are half the usual length, to leave registers for a tile.
+    pub is_halved: bool,
     /// Whether the loops are known to run through far more than a cache holds.
     pub is_long: bool,
 }
@@ -126,16 +128,10 @@ impl Inner {
         {
             return Err("it gathers over a range that differs in each iteration");
         }
+        let mut hardware = self.context.hardware();
+        hardware.vector_bytes >>= u32::from(self.is_halved);
         let lanes = forced.map_or_else(
-            || {
-                cost::natural_lanes(
-                    function,
-                    &repeat.body,
-                    &variation,
-                    count,
-                    &self.context.hardware(),
-                )
-            },
+            || cost::natural_lanes(function, &repeat.body, &variation, count, &hardware),
             |f| f.1,
         );
         let prepared = whole_words(function, &repeat.body, &variation);

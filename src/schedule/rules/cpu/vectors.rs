@@ -69,7 +69,7 @@ impl<'n> Survey<'n> {
         Self {
             nest,
             context,
-            inner: Inner { context, forced: None, copies: None, is_long },
+            inner: Inner { context, forced: None, copies: None, is_halved: false, is_long },
             variations: variations.collect(),
             movables: may_pack.then(|| Movables::of(nest)),
             loads: loads.collect(),
@@ -132,6 +132,18 @@ impl<'n> Survey<'n> {
         let hardware = self.context.hardware();
         let mut room = hardware.accumulator_bytes / hardware.vector_bytes;
         let partners = self.partners(None);
+        let is_outer = |it: &For| it.kind.is_parallel() && it.body.has_loop();
+        if let [columns, rows, ..] = partners[..]
+            && room < MOST_ROWS
+            && !self.nest.loops().any(is_outer)
+        {
+            // Whole vectors would leave room for only one row, which shares nothing.
+            room = 2 * room / self.sums_per_cell([columns, rows]).max(1);
+            choice.copies[columns] = self.fit(columns, room.min(3));
+            choice.copies[rows] = self.fit(rows, (room / choice.copies[columns]).min(4));
+            let inner = Inner { copies: Some(1), is_halved: true, ..inner };
+            return Choice { inner: Some(inner), ..choice };
+        }
         // Narrow elements need more rows to keep as many cache lines on their way.
         let is_narrow = |&(_, value, weight): &(_, Value, f64)| {
             weight <= 1.0
@@ -145,7 +157,6 @@ impl<'n> Survey<'n> {
             inner.copies = Some(1);
         }
         // An inner `forall` around a reduction has only its own copies to hide the latency.
-        let is_outer = |it: &For| it.kind.is_parallel() && it.body.has_loop();
         if self.nest.loops().any(is_outer) {
             inner.copies = Some(room.clamp(1, 4));
         }
@@ -171,7 +182,7 @@ impl<'n> Survey<'n> {
         if lanes.is_none()
             && room < FEWEST_ROWS
             && choice.lanes > 2
-            && choice.partner.is_some_and(|it| self.has_several_sums(axis, it))
+            && choice.partner.is_some_and(|it| self.sums_per_cell([axis, it]) > 1)
         {
             (choice.lanes, room) = (choice.lanes / 2, (2 * room).saturating_sub(1));
         }
@@ -345,14 +356,15 @@ impl<'n> Survey<'n> {
         bytes.max().unwrap_or(0)
     }
 
-    /// Whether some innermost loop has several sums for each cell of a tile.
-    fn has_several_sums(&self, vector: usize, partner: usize) -> bool {
-        self.nest.loops().filter(|it| !it.body.has_loop()).any(|repeat| {
+    /// The most that an innermost loop has for each cell of a tile of two axes.
+    fn sums_per_cell(&self, axes: [usize; 2]) -> u32 {
+        let counts = self.nest.loops().filter(|it| !it.body.has_loop()).map(|repeat| {
             let is_own = |step: &Accumulation| {
-                [vector, partner].iter().all(|&it| self.variations[it].is_own(step.variables[0]))
+                axes.iter().all(|&it| self.variations[it].is_own(step.variables[0]))
             };
-            open_reductions(&repeat.body).into_iter().filter(is_own).count() > 1
-        })
+            open_reductions(&repeat.body).into_iter().filter(is_own).count() as u32
+        });
+        counts.max().unwrap_or(0)
     }
 
     /// `wanted`, but at least 1 and no more than the axis has.
