@@ -55,7 +55,7 @@ def decode(calls: Any, queue: cl.CommandQueue) -> None:
         stage.set_scalar_arg_dtypes([None, None, np.int32, np.int32])
 
     def by_hand(position: int) -> None:
-        buffers = cache.data, seen.data
+        buffers: Any = cache.data, seen.data
         for layer in range(LAYERS):
             look(queue, (1,), (1,), *buffers, position, layer)
             store(queue, (1,), (1,), *buffers, position, layer)

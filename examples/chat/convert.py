@@ -9,7 +9,7 @@ from pathlib import Path
 
 import gguf
 import numpy as np
-from reference import Floats, frequencies, read_safetensors
+from numpy_llama import Floats, frequencies, read_safetensors
 
 Type = gguf.GGMLQuantizationType
 
@@ -71,4 +71,4 @@ def convert(folder: Path, kind: Type, file: Path) -> None:
 
 
 if __name__ == "__main__":
-    convert(Path(sys.argv[1]), Type[sys.argv[2]], Path(sys.argv[3]))
+    convert(Path(sys.argv[1]), gguf.GGMLQuantizationType[sys.argv[2]], Path(sys.argv[3]))

@@ -39,7 +39,7 @@ impl Workshop {
         let output = self.chat(model, prompt, &format!("--endless --trace trace.json {flags}"));
         assert!(output.status.success(), "{output:?}");
         let gguf = Some(model).filter(|it| it.ends_with(".gguf"));
-        self.python("reference.py", &[&["tiny", "trace.json"], gguf.as_slice()].concat());
+        self.python("numpy_llama.py", &[&["tiny", "trace.json"], gguf.as_slice()].concat());
         let trace = serde_json::from_slice(&self.read("trace.json")).unwrap();
         (trace, String::from_utf8(output.stderr).unwrap())
     }

@@ -47,7 +47,7 @@ class _Constant(cla.Array):
         _note_change(self.base_data)
         super().add_event(evt)
 
-    def __isub__(self, other: Any) -> _Constant:
+    def __isub__(self, other: Any) -> Any:
         """For a scalar, this one alone adds no event."""
         _note_change(self.base_data)
         super().__isub__(other)

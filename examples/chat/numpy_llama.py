@@ -1,6 +1,6 @@
 """A Llama in NumPy, with no cache and no blocks, to hold the logits of `chat --trace` to.
 
-usage: reference.py FOLDER TRACE [GGUF]
+usage: numpy_llama.py FOLDER TRACE [GGUF]
 
 With a GGUF file, the weights are those that it holds, and the folder gives only the configuration.
 """
