@@ -13,6 +13,7 @@ import unittest
 import warnings
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import cases
 import kernels
@@ -250,6 +251,13 @@ class Module(unittest.TestCase):
                 os._exit(7 if "use `spawn`" in str(error) else 1)
             os._exit(0)
         self.assertEqual(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), 7)
+
+    def test_a_binary_is_asked_for_only_once_its_queue_is_idle(self) -> None:
+        driver = mock.MagicMock()
+        driver.program.get_info.side_effect = OSError
+        kernels._UNSAVED.append((driver.queue, driver.program, mock.MagicMock()))
+        kernels._save_programs()
+        self.assertEqual([it[0] for it in driver.mock_calls], ["queue.finish", "program.get_info"])
 
     def test_doc_comments_are_docstrings(self) -> None:
         self.assertIn(

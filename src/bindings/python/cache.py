@@ -15,7 +15,7 @@ import pyopencl as cl
 
 _CACHE_LIMIT = 256 << 20
 # Some drivers finish compiling only at the first launch, so programs are saved after a wait.
-_UNSAVED: list[tuple[cl.Program, _pathlib.Path]] = []
+_UNSAVED: list[tuple[cl.CommandQueue, cl.Program, _pathlib.Path]] = []
 
 
 def _driver_of(device: cl.Device) -> tuple[str, str, str]:
@@ -51,7 +51,9 @@ def _save_programs() -> None:
     """Writers that race leave at worst a wrong checksum, which the next process mends."""
     while _UNSAVED:
         with _contextlib.suppress(IndexError, OSError, cl.Error):
-            program, path = _UNSAVED.pop()
+            queue, program, path = _UNSAVED.pop()
+            # PoCL 3 aborts if it is asked for the binary of a kernel that is running.
+            queue.finish()
             path.parent.mkdir(parents=True, exist_ok=True)
             binaries: Any = program.get_info(cl.program_info.BINARIES)
             binary = max(binaries, key=len)

@@ -61,6 +61,7 @@ class _Kernel:
         dispatch: _Dispatch,
     ) -> None:
         self._context, self._device, self._source = queue.context, queue.device, source
+        self._queue = queue
         self._name, self._dtypes = dispatch.json["function"], dispatch.dtypes
         self.local = tuple(dispatch.json["local"] or ()) or None
         self._tables: dict[int, cl.Buffer] = {}
@@ -132,7 +133,7 @@ class _Kernel:
                 _fall_back(_build_failure(self._name, cause), "again without the cache")
         program = self._build(options, None)
         if path:
-            _UNSAVED.append((program, path))
+            _UNSAVED.append((self._queue, program, path))
         return program
 
     def _build(self, options: str, binary: bytes | None) -> cl.Program:
