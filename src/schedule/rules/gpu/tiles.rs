@@ -140,14 +140,14 @@ impl Tiler<'_> {
             schedule
                 .preferences
                 .extend(schedule.count(nest, k).map(|it| it.apply(Operator::Ge, 8)));
-            for side in 0..2 {
+            for (side, own) in ends.into_iter().enumerate() {
                 match &self.multiplication {
                     Some(multiplication) => multiplication.factors(k, side).for_each(|factor| {
-                        self.stage_packed(&mut schedule, shape, [ends[side], k], factor, is_wide)
+                        self.stage_packed(&mut schedule, shape, [own, k], factor, is_wide)
                     }),
-                    None => depth.operands[side].iter().for_each(|operand| {
-                        self.stage(&mut schedule, [ends[side], k], operand, is_wide)
-                    }),
+                    None => depth.operands[side]
+                        .iter()
+                        .for_each(|operand| self.stage(&mut schedule, [own, k], operand, is_wide)),
                 }
             }
         }
