@@ -94,7 +94,10 @@ impl Prepared {
     pub fn serves(&self, arguments: &[Kind<'_>]) -> bool {
         let pairs = || self.traits.iter().zip(arguments);
         // Values are the quickest to compare, and the likeliest to differ.
-        let has_changed = |pair| matches!(pair, (&Traits::Value(_, Some(bits)), Kind::Value(given)) if bits != given.lanes()[0]);
+        let has_changed = |pair: (&Traits, &Kind<'_>)| match pair {
+            (Traits::Value(_, Some(bits)), Kind::Value(given)) => *bits != given.lanes()[0],
+            _ => false,
+        };
         !pairs().any(has_changed)
             && pairs().all(|(traits, kind)| match (traits, kind.given()) {
                 (Traits::Nothing, Given::Nothing) => true,
