@@ -161,10 +161,15 @@ class _Plan:
         if self._tape is not None and host._is_in_order and host._times is None:
             if self._can_fault:
                 values[_FAULT_RECORD] = host._record(self._script)
+            # Setting a kernel's arguments costs as much as its launch, and a loop repeats many.
+            last: dict[Any, Any] = {}
             try:
                 for kernel, first, second, third in self._tape:
                     if kernel is not None:
-                        event = kernel(queue, first, second, *third(values))
+                        if (given := third(values)) == last.get(identity := id(kernel)):
+                            event = cl.enqueue_nd_range_kernel(queue, kernel, first, second)
+                        else:
+                            event, last[identity] = kernel(queue, first, second, *given), given
                         done += 1
                     elif first:
                         values.update(first)

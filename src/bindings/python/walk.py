@@ -116,10 +116,7 @@ class _Walk:
                 return leaving
             if not dependents:
                 # Every other turn takes the same course.
-                turn = (self.tape or [])[start:]
-                for other in turns[1:]:
-                    if not self._record([(None, {variable: other}, None, None), *turn]):
-                        break
+                self._repeat(start, variable, turns[1:])
                 break
         return 0
 
@@ -141,12 +138,22 @@ class _Walk:
     def _swap(self, first: int, second: int) -> None:
         self._record([(None, None, f"#{first}", f"#{second}")])
 
-    def _record(self, items: list[tuple[Any, Any, Any, Any]]) -> bool:
+    def _repeat(self, start: int, variable: str, turns: range) -> None:
+        """Records the tape from `start` again, for each of the turns."""
+        tape = self.tape
+        if tape is None or len(tape) + (len(tape) - start + 1) * len(turns) > _LONGEST_TAPE:
+            self.tape = None
+            return
+        turn = tape[start:]
+        for value in turns:
+            tape.append((None, {variable: value}, None, None))
+            tape += turn
+
+    def _record(self, items: list[tuple[Any, Any, Any, Any]]) -> None:
         if self.tape is None or len(self.tape) > _LONGEST_TAPE:
             self.tape = None
-            return False
-        self.tape += items
-        return True
+        else:
+            self.tape += items
 
     def _demand(self, number: _Number) -> int:
         try:
