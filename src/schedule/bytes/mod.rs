@@ -12,12 +12,14 @@ mod words;
 
 use std::mem;
 
+use foldhash::HashSet;
+
 use super::Context;
 use super::nest::Nest;
 use super::survey::affine::Definitions;
 use super::survey::effects::written;
 use crate::analysis::variation::Variation;
-use crate::ir::{Block, Builder, Function, Instruction, Op, Value};
+use crate::ir::{Block, Builder, Function, Instruction, Object, Op, Value};
 use crate::types::FloatMode;
 use dots::Dots;
 use words::Words;
@@ -100,8 +102,8 @@ pub fn in_registers(function: &mut Function, context: Context) {
     let mut body = mem::take(&mut function.body);
     let mut builder = Builder::new(function, Default::default());
     each_block(&mut builder, &mut body, &mut loops::guard_steps_once);
-    let definitions = Definitions::of([&body]);
-    use_words(&mut builder, &mut body, &definitions, &Words::default(), context);
+    let (definitions, untouched) = (Definitions::of([&body]), builder.objects().collect());
+    use_words(&mut builder, &mut body, &definitions, &untouched, &Words::default(), context);
     function.body = body;
 }
 
@@ -110,13 +112,13 @@ fn use_words(
     builder: &mut Builder,
     block: &mut Block,
     definitions: &Definitions,
+    untouched: &HashSet<Object>,
     around: &Words,
     context: Context,
 ) {
-    let untouched = builder.objects().collect();
-    let words = Words::load(builder, block, definitions, &untouched, None).within(around);
+    let words = Words::load(builder, block, definitions, untouched, None).within(around);
     for inner in block.instructions.iter_mut().flat_map(|it| it.op.blocks_mut()) {
-        use_words(builder, inner, definitions, &words, context);
+        use_words(builder, inner, definitions, untouched, &words, context);
     }
     if !words.is_empty() {
         Dots::new(definitions, &words, &|_| 0, context).of_block(builder, block);
