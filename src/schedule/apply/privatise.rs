@@ -7,12 +7,10 @@ use std::mem;
 use itertools::Itertools;
 
 use super::digits;
-use crate::builtin::Builtin;
 use crate::diagnostic::Span;
 use crate::ir::edge::is_in_range;
 use crate::ir::{
-    Access, BinaryOp, Builder, Comparison, Edge, Fence, Function, Object, ObjectKind, Op, Operand,
-    Value,
+    Access, BinaryOp, Builder, Comparison, Edge, Fence, Function, Object, ObjectKind, Op, Value,
 };
 use crate::schedule::decisions::Privatisation;
 use crate::schedule::survey::effects::addition;
@@ -113,7 +111,8 @@ impl<'p> Counts<'p> {
         let place = self.at(self.cell(builder, bin, zero));
         let amount = amount.unwrap_or_else(|| builder.integer(element, 1));
         if self.group > 1 {
-            return add_atomically(builder, place, amount);
+            builder.atomic("atomic_add", place, &[amount]);
+            return;
         }
         let before = builder.load(place.clone());
         let after = builder.binary(BinaryOp::Add, before, amount);
@@ -140,16 +139,8 @@ impl<'p> Counts<'p> {
             builder.when(is_counted, |builder| {
                 let bases = extents.iter().map(|&it| Formula::from(i64::from(it))).collect_vec();
                 let indices = digits(builder, bin, &bases);
-                add_atomically(builder, Access::new(*tensor, indices, Edge::Inside), total);
+                builder.atomic("atomic_add", Access::new(*tensor, indices, Edge::Inside), &[total]);
             });
         });
     }
-}
-
-fn add_atomically(builder: &mut Builder, place: Access, amount: Value) {
-    let add = Builtin::named("atomic_add").expect("`atomic_add` is a built-in");
-    builder.compute(
-        builder.ty(amount),
-        Op::Builtin(add, vec![Operand::Element(place), amount.into()]),
-    );
 }
