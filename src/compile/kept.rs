@@ -9,6 +9,7 @@ use std::mem;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
+use super::finish::FinishedKernel;
 use crate::ir::{Kernel, ObjectKind};
 use crate::signature::{
     Allocation, Condition, Dispatch, Entry, Interface, Kept, ParameterKind, Scratch, Source, Step,
@@ -40,9 +41,9 @@ pub fn wanted(otherwise: Vec<Formula>) -> Kept {
     Kept { from: Vec::new(), form: String::new(), key: Vec::new(), otherwise }
 }
 
-/// Says which scratch can be kept, and what fills it. There are code and writes for each dispatch.
-pub fn mark(entry: &mut Entry, kernels: &[Kernel], writes: &[Vec<String>]) {
-    let runs = runs(entry, kernels, writes);
+/// Says which scratch can be kept, and what fills it. There is code for each dispatch.
+pub fn mark(entry: &mut Entry, code: &[FinishedKernel]) {
+    let runs = runs(entry, code);
     let mut fills = vec![None; runs.len()];
     let (mut lasting, mut passing) = (BTreeMap::new(), BTreeMap::new());
     for (scratch, stages) in made_before_use(entry, &runs) {
@@ -86,12 +87,12 @@ pub fn mark(entry: &mut Entry, kernels: &[Kernel], writes: &[Vec<String>]) {
     }
 }
 
-fn runs<'a>(entry: &'a Entry, kernels: &'a [Kernel], writes: &'a [Vec<String>]) -> Vec<Run<'a>> {
-    let (mut code, mut runs) = (kernels.iter().zip(writes), Vec::new());
+fn runs<'a>(entry: &'a Entry, code: &'a [FinishedKernel]) -> Vec<Run<'a>> {
+    let (mut code, mut runs) = (code.iter(), Vec::new());
     for (stage, all) in entry.stages().into_iter().enumerate() {
         for (variant, own) in all.variants.iter().enumerate() {
             runs.extend(own.dispatches.iter().zip(&mut code).map(
-                |(dispatch, (kernel, writes))| Run {
+                |(dispatch, FinishedKernel { kernel, writes, .. })| Run {
                     stage,
                     variant,
                     scratch: &own.scratch,

@@ -1,24 +1,22 @@
 //! From a checked entry point to kernels, and the signature that launches them.
 
+use std::convert::Infallible;
+
 use itertools::Itertools;
 
 use super::ahead::log_exits;
 use super::bugs::contain;
-use super::conditions::essential;
+use super::finish::{FinishedKernel, FinishedStage, Finisher, Guarded};
 use super::variants::variants;
-use super::{Choice, Choices, Options, kept, persistent};
-use crate::diagnostic::{Code, Diagnostic, Sources, Span};
+use super::{Choices, Options, kept, parallel, persistent};
+use crate::diagnostic::{Diagnostic, Sources, Span};
 use crate::ir::{Function, Kernel, Trace};
 use crate::schedule;
 use crate::schedule::fusion::Fusion;
-use crate::signature::{
-    self, Allocation, Argument, Dispatch, DriverOption, EntryKind, Interface, Lifetime, Limits,
-    Need, Source, Step, Variant,
-};
-use crate::transform::layout::{self, Spilled};
-use crate::transform::stage::{Lineage, Part, shrink_scratch, split_stages};
+use crate::signature::{self, EntryKind, Interface, Lifetime, Need, Step};
+use crate::transform::stage::{Lineage, Part, Stage, shrink_scratch, split_stages};
 use crate::transform::{self, Faults};
-use crate::types::{FloatMode, Formula, Profile};
+use crate::types::Formula;
 
 /// A stage that has been scheduled.
 pub struct Planned {
@@ -59,40 +57,41 @@ pub fn entry(
         }
         shrink_scratch(&mut parts, &given);
     }
-    let mut stages = 0;
-    let mut parts = plan(interface, parts, &given, &mut stages, options)?;
+    let mut parts = map_stages(parts, &given, options.trace, |stage, number, given| {
+        plan(interface, stage, number, given, options)
+    })?;
+    let mut stages = Part::stages(&parts).len();
     if !options.unscheduled && !options.unfused && options.context().allows_persistence() {
         persistent::add_persistent_forms(&mut parts, &mut stages);
     }
     log_exits(&mut parts, |stage| &mut stage.variants);
+
+    // Faults are numbered across the entry point, so only this takes the kernels in turn.
     let all = Part::stages(&parts).into_iter().flat_map(|stage| &stage.variants);
     let kernels = all.flat_map(|variant| &variant.dispatches).map(|dispatch| &dispatch.kernel);
-    let mut finisher = Finisher {
-        sources,
-        profile: options.profile,
-        float: options.float,
-        trace: options.trace,
-        entry: &interface.name,
-        stages,
-        faults: Faults::new(kernels, options.unchecked),
-        kernels: Vec::new(),
-        writes: Vec::new(),
-        choices: Vec::new(),
-    };
-    let steps = finisher.steps(parts)?;
-    let Finisher { faults, kernels, writes, choices, .. } = finisher;
-    let extensions = kernels.iter().flat_map(Kernel::extensions).map(String::from);
+    let mut faults = Faults::new(kernels, options.unchecked);
+    let parts = Part::try_map(parts, &[], &mut |stage, _| {
+        contain(stage.span, || Ok(Some(Guarded::new(stage, &mut faults))))
+    })?;
+    let finisher = Finisher { sources, options, entry: &interface.name, stages };
+    let parts = map_stages(parts, &[], options.trace, |stage, _, _| finisher.stage(stage))?;
+
+    let mut lowered = Default::default();
+    let steps = steps(parts, &mut lowered);
+    let (code, choices) = lowered;
+    let kernels = || code.iter().map(|it| &it.kernel);
+    let extensions = code.iter().flat_map(|it| &it.extensions).map(|&it| it.to_owned());
     let mut entry = signature::Entry {
         interface: interface.clone(),
         needs: Need::of_interface(interface),
         steps,
         faults: faults.sites(sources),
-        builtins: kernels.iter().flat_map(Kernel::builtin_classes).sorted().dedup().collect(),
+        builtins: kernels().flat_map(Kernel::builtin_classes).sorted().dedup().collect(),
         extensions: extensions.sorted().dedup().collect(),
     };
     hoist_needs(&mut entry);
-    kept::mark(&mut entry, &kernels, &writes);
-    Ok(LoweredEntry { entry, kernels, choices })
+    kept::mark(&mut entry, &code);
+    Ok(LoweredEntry { entry, kernels: code.into_iter().map(|it| it.kernel).collect(), choices })
 }
 
 /// What every variant of a stage needs, the entry point needs, so a host can refuse it at once.
@@ -108,32 +107,27 @@ fn hoist_needs(entry: &mut signature::Entry) {
     entry.needs = needs;
 }
 
-/// Schedules every stage. `given` holds whenever they run, and `stages` counts them.
+/// Schedules a stage. `given` holds whenever it runs.
 fn plan(
     interface: &Interface,
-    parts: Vec<Part>,
+    stage: Stage,
+    number: usize,
     given: &[Formula],
-    stages: &mut usize,
     options: &Options,
-) -> Result<Vec<Part<Planned>>, Diagnostic> {
-    Part::try_map(parts, given, &mut |stage, given| {
-        *stages += 1;
-        let label = if interface.kind == EntryKind::Kernel { stage.label() } else { "map".into() };
-        let (span, sizes) = (stage.span, stage.sizes());
-        let (operations, lineage) = (stage.operations(), stage.lineage.clone());
-        let is_tuned = options.tuning.has_stage(&interface.name, &lineage.key());
-        let smallness = persistent::smallness(&stage).filter(|_| !is_tuned);
-        let variants = contain(span, || variants(interface, stage, given, options))?;
-        Ok(Some(Planned {
-            number: *stages,
-            lineage,
-            label,
+) -> Result<Planned, Diagnostic> {
+    let span = stage.span;
+    contain(span, || {
+        let is_tuned = options.tuning.has_stage(&interface.name, &stage.lineage.key());
+        Ok(Planned {
+            number,
+            lineage: stage.lineage.clone(),
+            label: if interface.kind == EntryKind::Kernel { stage.label() } else { "map".into() },
             span,
-            sizes,
-            operations,
-            smallness,
-            variants,
-        }))
+            sizes: stage.sizes(),
+            operations: stage.operations(),
+            smallness: persistent::smallness(&stage).filter(|_| !is_tuned),
+            variants: variants(interface, stage, given, options)?,
+        })
     })
 }
 
@@ -151,190 +145,47 @@ pub fn prepare(mut function: Function, interface: &Interface, options: &Options)
     function
 }
 
-/// Takes the scheduled kernels of one entry point the rest of the way.
-struct Finisher<'a> {
-    sources: &'a Sources,
-    profile: Profile,
-    float: FloatMode,
+/// The signature's steps. What else each stage has goes to `lowered`, in order.
+fn steps(
+    parts: Vec<Part<FinishedStage>>,
+    lowered: &mut (Vec<FinishedKernel>, Vec<Choices>),
+) -> Vec<Step> {
+    let steps = parts.into_iter().map(|part| match part {
+        Part::Allocate(scratch) => Step::Allocate(scratch.in_buffer(Lifetime::Call)),
+        Part::Swap(tensors) => Step::Swap { tensors },
+        Part::Stage(FinishedStage { stage, code, choices }) => {
+            lowered.0.extend(code);
+            lowered.1.push(choices);
+            Step::Stage(stage)
+        }
+        Part::Repeat { variable, start, end, parts } => {
+            Step::Repeat { variable, start, end, steps: steps(parts, lowered) }
+        }
+        Part::Loop(parts) => Step::Loop { steps: steps(parts, lowered) },
+        Part::Break(loops) => Step::Break { loops },
+        Part::If { mut condition, then, otherwise } => {
+            let (mut then, otherwise) = (steps(then, lowered), steps(otherwise, lowered));
+            persistent::move_conditions(&mut condition, &mut then);
+            Step::If { condition, then, otherwise }
+        }
+    });
+    steps.collect()
+}
+
+/// Replaces all the stages side by side. `replace` also gets each one's number, from 1, and what
+/// holds whenever it runs, from `given` on.
+fn map_stages<S: Send, T: Send>(
+    parts: Vec<Part<S>>,
+    given: &[Formula],
     trace: Trace,
-    entry: &'a str,
-    stages: usize,
-    faults: Faults,
-    kernels: Vec<Kernel>,
-    /// What each of those writes.
-    writes: Vec<Vec<String>>,
-    choices: Vec<Choices>,
-}
-
-impl Finisher<'_> {
-    fn steps(&mut self, parts: Vec<Part<Planned>>) -> Result<Vec<Step>, Diagnostic> {
-        let steps = parts.into_iter().map(|part| match part {
-            Part::Allocate(scratch) => Ok(Step::Allocate(scratch.in_buffer(Lifetime::Call))),
-            Part::Swap(tensors) => Ok(Step::Swap { tensors }),
-            Part::Stage(stage) => contain(stage.span, || self.stage(stage)).map(Step::Stage),
-            Part::Repeat { variable, start, end, parts } => {
-                Ok(Step::Repeat { variable, start, end, steps: self.steps(parts)? })
-            }
-            Part::Loop(parts) => Ok(Step::Loop { steps: self.steps(parts)? }),
-            Part::Break(loops) => Ok(Step::Break { loops }),
-            Part::If { mut condition, then, otherwise } => {
-                let (mut then, otherwise) = (self.steps(then)?, self.steps(otherwise)?);
-                persistent::move_conditions(&mut condition, &mut then);
-                Ok(Step::If { condition, then, otherwise })
-            }
-        });
-        steps.collect()
-    }
-
-    fn stage(
-        &mut self,
-        Planned { number, lineage, label, span, sizes, operations, variants: scheduled, .. }: Planned,
-    ) -> Result<signature::Stage, Diagnostic> {
-        let stem = match self.stages {
-            1 => self.entry.to_owned(),
-            _ => format!("{}_stage{number}", self.entry),
-        };
-        let last = scheduled.last().into_iter().flat_map(|variant| &variant.dispatches);
-        let mut unavoidable =
-            last.flat_map(|it| it.kernel.extensions()).map(Need::extension).collect_vec();
-        // Only the embedded profile has a variant whose purpose is to do without them.
-        unavoidable.extend((self.profile != Profile::Embedded).then(Need::long_integers));
-        let (mut variants, mut choices) = (Vec::<Variant>::new(), Vec::new());
-        for mut scheduled in scheduled {
-            let name = scheduled.name.clone();
-            let stem = if variants.is_empty() { stem.clone() } else { format!("{stem}_{name}") };
-            choices.push(Choice {
-                variant: name.clone(),
-                settings: std::mem::take(&mut scheduled.settings),
-                account: std::mem::take(&mut scheduled.account),
-            });
-            let variant = self.variant(&stem, scheduled);
-            check_argument_count(&variant, span)?;
-            // A device can still refuse a variant for its needs, or the size of its work-groups.
-            let mut groups = variant.dispatches.iter().flat_map(|it| it.local.iter().flatten());
-            let always_runs = variant.conditions.is_empty()
-                && variant.scratch.iter().all(|it| it.kept.is_none())
-                && groups.all(|&size| size == 1)
-                && variant.needs.iter().all(|need| unavoidable.contains(need));
-            variants.push(variant);
-            if always_runs {
-                break;
-            }
-        }
-        self.choices.push(Choices { lineage, variants: choices });
-        Ok(signature::Stage {
-            label,
-            location: self.sources.locate(span),
-            sizes,
-            operations,
-            variants,
-        })
-    }
-
-    fn variant(&mut self, stem: &str, scheduled: schedule::Variant) -> Variant {
-        let schedule::Variant {
-            name,
-            dispatches: kernels,
-            mut scratch,
-            mut conditions,
-            unless_kept,
-            streams,
-            reads_texels,
-            assumptions,
-            ..
-        } = scheduled;
-        let (mut dispatches, first) = (Vec::new(), self.kernels.len());
-        for schedule::Dispatch { role, mut kernel, global } in kernels {
-            let fault_record = transform::guard(&mut kernel, &mut self.faults);
-            transform::private::spill_arrays(&mut kernel, &global, &mut scratch);
-            let writes = kept::writes(&kernel);
-            let (function, limits) = (&mut kernel.function, Limits::of(self.profile));
-            self.trace.after("guard", || &*function);
-            let spilled = Spilled::of(function, limits);
-            let images = reads_texels.then(|| transform::readable_as_texels(function));
-            let images = images.into_iter().flatten().map(|it| function[it].clone()).collect_vec();
-            conditions.extend(
-                self.trace
-                    .run("flatten", function, |it| transform::flatten(it, assumptions, &spilled)),
-            );
-            self.trace.run("simplify", function, transform::simplify);
-            if assumptions.narrow && self.profile == Profile::Embedded {
-                conditions
-                    .extend(self.trace.run("narrow", function, |it| layout::narrow(it, &global)));
-                self.trace.run("simplify", function, transform::simplify);
-            }
-            if reads_texels {
-                let read = |it: &mut Function| transform::read_as_texels(it, &images);
-                conditions.extend(self.trace.run("texels", function, read));
-            }
-            if kernel.is_idle() {
-                continue;
-            }
-            let mut unnamed = spilled.into_sources();
-            unnamed.extend(fault_record.map(|record| (record, Source::FaultRecord)));
-            let sources = transform::declare_arguments(&mut kernel.function, unnamed, limits);
-            transform::legalise(&mut kernel, self.float);
-            self.trace.after("legalise", || &kernel.function);
-            for stream in streams.iter().filter(|it| !writes.iter().any(|name| name == it.name())) {
-                self.trace.run("prefetch", &mut kernel.function, |it| stream.prefetch(it));
-            }
-
-            let names = crate::backend::parameter_names(&kernel.function);
-            let arguments = itertools::izip!(kernel.argument_types(), names, sources)
-                .map(|(ty, name, source)| Argument { ty, identifier: Some(name), source });
-            dispatches.push(Dispatch {
-                function: [stem].into_iter().chain(role).join("_"),
-                arguments: arguments.collect(),
-                global,
-                local: kernel.group.clone(),
-                local_bytes: kernel.local_bytes(),
-                has_effects: kernel.has_effects(|object| {
-                    let name = &kernel.function[object].name;
-                    Some(object) == fault_record || scratch.iter().any(|it| it.name == *name)
-                }),
-                fills: None,
-            });
-            self.kernels.push(kernel);
-            self.writes.push(writes);
-        }
-        let extensions =
-            self.kernels[first..].iter().flat_map(Kernel::extensions).unique().collect_vec();
-        let demands = self.kernels[first..].iter().flat_map(|it| it.demands().needs(self.profile));
-        let mut options = DriverOption::for_kernels(self.float, &extensions);
-        if self.kernels[first..].iter().any(Kernel::has_dot_products) {
-            DriverOption::allow_dot_products(&mut options, self.profile.target());
-        }
-        let scratch = scratch.into_iter().map(|tensor| {
-            let otherwise = unless_kept.iter().filter(|(name, _)| *name == tensor.name);
-            let otherwise = essential(otherwise.map(|(_, condition)| condition.clone()).collect());
-            let kept = (!otherwise.is_empty()).then(|| kept::wanted(otherwise));
-            Allocation { kept, ..tensor.in_buffer(Lifetime::Variant) }
-        });
-        Variant {
-            name,
-            conditions: essential(conditions),
-            needs: extensions
-                .iter()
-                .map(|name| Need::extension(name))
-                .chain(demands)
-                .chain(reads_texels.then(Need::images))
-                .unique()
-                .collect(),
-            options,
-            scratch: scratch.collect(),
-            dispatches,
-        }
-    }
-}
-
-/// Values can be packed into buffers, but each tensor, image and sampler is an argument.
-fn check_argument_count(variant: &Variant, span: Span) -> Result<(), Diagnostic> {
-    let (counts, most) =
-        (variant.dispatches.iter().map(|it| it.arguments.len()), Limits::ARGUMENTS);
-    match counts.max().filter(|&count| count > most) {
-        Some(count) => Err(Diagnostic::new(Code::Limit, "this stage uses too many tensors")
-            .label(span, format!("its kernel has {count} arguments, and the limit is {most}"))
-            .hint("stack tensors of one shape along a new axis, or split the stage")),
-        None => Ok(()),
-    }
+    replace: impl Fn(S, usize, &[Formula]) -> Result<T, Diagnostic> + Sync,
+) -> Result<Vec<Part<T>>, Diagnostic> {
+    let mut stages = Vec::new();
+    let Ok(outline) = Part::try_map(parts, given, &mut |stage, given| {
+        stages.push((stage, stages.len() + 1, given.to_vec()));
+        Ok::<_, Infallible>(Some(()))
+    });
+    let replace = |(stage, number, given): (S, usize, Vec<_>)| replace(stage, number, &given);
+    let mut replaced = parallel::map_traced(trace, stages, replace).into_iter();
+    Part::try_map(outline, &[], &mut |(), _| replaced.next().transpose())
 }

@@ -6,6 +6,7 @@ mod bundle;
 mod checks;
 mod conditions;
 mod explain;
+mod finish;
 mod imports;
 mod join;
 mod kept;
@@ -119,7 +120,7 @@ impl Checked {
         let wanted = entries.filter(|(entry, _)| {
             options.entry.as_ref().is_none_or(|name| *name == entry.interface.name)
         });
-        let lowered = parallel::map(wanted.collect(), |(entry, function)| {
+        let lowered = parallel::map_traced(options.trace, wanted.collect(), |(entry, function)| {
             bugs::contain(entry.span, || {
                 let lowered =
                     lower::entry(&entry.interface, function.clone(), &self.sources, options)?;

@@ -2,8 +2,9 @@
 
 use itertools::Itertools;
 
-use super::Options;
+use super::bugs::contain;
 use super::tuning::misfit;
+use super::{Options, parallel};
 use crate::diagnostic::Diagnostic;
 use crate::ir::Hint;
 use crate::schedule::{
@@ -58,11 +59,13 @@ pub fn variants(
             variant.conditions.splice(..0, conditions.iter().chain(preferences).cloned());
             variant.unless_kept.retain(|_| !options.at_any_size);
             variant.name = case.name.iter().cloned().chain([variant.name]).join("_");
-            let lengths = by_sum_length(variant, float).into_iter();
-            variants
-                .extend(lengths.map(|it| in_small_groups(settle(it, true, context), SMALL_GROUP)));
+            variants.extend(by_sum_length(variant, float));
         }
     }
+    let settled = parallel::map_traced(trace, variants, |variant| {
+        contain(stage.span, || Ok(in_small_groups(settle(variant, true, context), SMALL_GROUP)))
+    });
+    let mut variants: Vec<_> = settled.into_iter().try_collect()?;
     let mut stage = stage;
     prove(&mut stage, given, false, options);
     let general = match options.unscheduled || stage.is_idle() {

@@ -78,10 +78,11 @@ impl Kernel {
             _ => None,
         });
         let values = function.body.uses().chain(computed).chain(passed).map(|it| function.ty(it));
-        let elements = self.objects().into_iter().map(|object| function[object].element);
+        let objects = self.objects();
+        let elements = objects.iter().map(|&object| function[object].element);
         let of_types = values.chain(elements).filter_map(|ty| extension::of_scalar(ty.scalar));
         // Even an unused 3D image parameter needs its extension if it is write-only.
-        let writes_a_volume = self.objects().into_iter().any(|object| {
+        let writes_a_volume = objects.iter().any(|&object| {
             matches!(function[object].kind, ObjectKind::Image(ImageKind::Image3d, way) if way.is_written())
         });
         let of_images = writes_a_volume.then_some(extension::IMAGE_3D_WRITES);
@@ -101,12 +102,11 @@ impl Kernel {
     }
 
     pub fn demands(&self) -> Demands {
-        let count = |wanted: fn(&ObjectKind) -> bool| {
-            self.objects().into_iter().filter(|&it| wanted(&self.function[it].kind)).count()
-        };
+        let objects = self.objects();
+        let kinds = || objects.iter().map(|&it| &self.function[it].kind);
+        let count = |wanted: fn(&ObjectKind) -> bool| kinds().filter(|it| wanted(it)).count();
         // Constants that are alike are one sampler.
-        let kinds = self.objects().into_iter().map(|it| &self.function[it].kind);
-        let constant_samplers: BTreeSet<_> = kinds
+        let constant_samplers: BTreeSet<_> = kinds()
             .filter_map(|kind| if let ObjectKind::Sampler(it) = kind { *it } else { None })
             .map(|sampler| sampler.opencl_bits())
             .collect();
