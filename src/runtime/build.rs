@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use itertools::Itertools;
 use ocl::{core as cl, ffi};
 
-use super::cache::{Cache, Key};
+use super::cache::{Cache, Key, Kind};
 use super::driver::{self, Handle, Outcome, Status, check, create, failed_to};
 use super::{Device, DeviceInfo, lock};
 use crate::error::{Error, Result, bail, error};
@@ -48,7 +48,7 @@ pub fn build_cached(
     };
     let driver = device.info().driver();
     let texts = [options, &driver.platform, &driver.device, &driver.version].map(str::as_bytes);
-    let key = Key::of(&[&texts[..], &[bytes]].concat());
+    let key = Key::of(Kind::Program, &[&texts[..], &[bytes]].concat());
     match cache.load(&key).map(|binary| build(device, what, Code::Binary(&binary), options)) {
         Some(Ok(program)) => return Ok(program),
         Some(Err(failure)) => rebuild(&failure)?,

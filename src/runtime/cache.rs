@@ -1,9 +1,10 @@
-//! Drivers' binaries, kept on disk between processes.
+//! Drivers' binaries, and the bundles that the command compiles, kept on disk between processes.
 //!
-//! An entry is a file named by its key, holding a checksum and then the binary. It appears whole
+//! An entry is a file named by its key, holding a checksum and then the bytes. It appears whole
 //! by a rename, so processes need no lock, and one whose checksum is wrong is just a miss. The
 //! cache only saves time: a failure to read or write it is never an error.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -20,11 +21,21 @@ pub struct Cache {
     limit: u64,
 }
 
-/// Stands for everything that a binary depends on.
-pub(super) struct Key(String);
+/// Stands for everything that an entry depends on.
+pub(crate) struct Key {
+    kind: Kind,
+    digest: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// What a driver made of a kernel.
+    Program,
+    /// What the compiler made of an entry point.
+    Bundle,
+}
 
 const DEFAULT_LIMIT: u64 = 256 << 20;
-const EXTENSION: &str = "program";
 /// A draft this old was left by a process that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 
@@ -55,13 +66,14 @@ impl Cache {
         &self.folder
     }
 
-    /// The number of programs, and the bytes that they take.
+    /// The number of drivers' programs, and the bytes that all entries take.
     pub(crate) fn usage(&self) -> (usize, u64) {
         let files = self.files();
-        (files.len(), files.iter().map(|file| file.bytes).sum())
+        let programs = files.iter().filter(|file| file.kind == Some(Kind::Program)).count();
+        (programs, files.iter().map(|file| file.bytes).sum())
     }
 
-    /// Removes every program, and nothing else that is in the folder.
+    /// Removes all that is cached, and nothing else that is in the folder.
     pub fn clear(&self) -> Result<()> {
         self.files().iter().try_for_each(|file| match fs::remove_file(&file.path) {
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
@@ -71,7 +83,7 @@ impl Cache {
         })
     }
 
-    pub(super) fn load(&self, key: &Key) -> Option<Vec<u8>> {
+    pub(crate) fn load(&self, key: &Key) -> Option<Vec<u8>> {
         let mut file = File::open(self.path(key)).ok()?;
         let (mut stated, mut binary) = ([0; 32], Vec::new());
         file.read_exact(&mut stated).and_then(|()| file.read_to_end(&mut binary)).ok()?;
@@ -79,7 +91,7 @@ impl Cache {
         (stated == key.checksum(&binary)).then_some(binary)
     }
 
-    pub(super) fn store(&self, key: &Key, binary: &[u8]) -> io::Result<()> {
+    pub(crate) fn store(&self, key: &Key, binary: &[u8]) -> io::Result<()> {
         fs::create_dir_all(&self.folder)?;
         crate::output::replace::write(&self.path(key), &[&key.checksum(binary), binary].concat())?;
         let mut files = self.files();
@@ -87,7 +99,7 @@ impl Cache {
         let mut total = 0;
         for file in files {
             total += file.bytes;
-            if total > self.limit || file.is_abandoned {
+            if total > self.limit || file.kind.is_none() {
                 // Another process may have been quicker.
                 fs::remove_file(file.path).ok();
             }
@@ -96,7 +108,7 @@ impl Cache {
     }
 
     fn path(&self, key: &Key) -> PathBuf {
-        self.folder.join(&key.0).with_extension(EXTENSION)
+        self.folder.join(&key.digest).with_extension(key.kind.extension())
     }
 
     /// The entries, and any drafts that will never become entries.
@@ -105,12 +117,12 @@ impl Cache {
             let entry = entry.ok()?;
             let (path, metadata) = (entry.path(), entry.metadata().ok()?);
             let (stem, used) = (path.file_stem()?.to_str()?, metadata.modified().ok()?);
-            let is_entry = stem.len() == 64 && path.extension().is_some_and(|it| it == EXTENSION);
+            let kind = path.extension().and_then(Kind::with_extension).filter(|_| stem.len() == 64);
             let is_abandoned = stem.starts_with(".quern")
                 && metadata.is_file()
                 && used.elapsed().is_ok_and(|age| age > ABANDONED_AFTER);
             let bytes = metadata.len();
-            (is_entry || is_abandoned).then_some(Stored { path, bytes, used, is_abandoned })
+            (kind.is_some() || is_abandoned).then_some(Stored { path, bytes, used, kind })
         };
         fs::read_dir(&self.folder).into_iter().flatten().filter_map(stored).collect()
     }
@@ -120,22 +132,36 @@ struct Stored {
     path: PathBuf,
     bytes: u64,
     used: SystemTime,
-    is_abandoned: bool,
+    /// An abandoned draft has none.
+    kind: Option<Kind>,
+}
+
+impl Kind {
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Program => "program",
+            Self::Bundle => "bundle",
+        }
+    }
+
+    fn with_extension(extension: &OsStr) -> Option<Self> {
+        [Self::Program, Self::Bundle].into_iter().find(|kind| extension == kind.extension())
+    }
 }
 
 impl Key {
-    pub fn of(parts: &[&[u8]]) -> Self {
+    pub fn of(kind: Kind, parts: &[&[u8]]) -> Self {
         let mut hash = Sha256::new();
         for part in parts {
             hash.update((part.len() as u64).to_le_bytes());
             hash.update(part);
         }
-        Self(hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+        Self { kind, digest: hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect() }
     }
 
     /// Covers the key too, so that an entry under the wrong name is a miss.
     fn checksum(&self, binary: &[u8]) -> [u8; 32] {
-        Sha256::new().chain_update(&self.0).chain_update(binary).finalize().into()
+        Sha256::new().chain_update(&self.digest).chain_update(binary).finalize().into()
     }
 }
 
@@ -152,10 +178,10 @@ mod tests {
     #[test]
     fn a_damaged_entry_is_a_miss() {
         let folder = tempfile::tempdir().unwrap();
-        let (cache, key) = (Cache::new(folder.path()), Key::of(&[b"ab", b"c"]));
+        let (cache, key) = (Cache::new(folder.path()), Key::of(Kind::Program, &[b"ab", b"c"]));
         cache.store(&key, b"binary").unwrap();
         assert_eq!(cache.load(&key).unwrap(), b"binary");
-        assert_eq!(cache.load(&Key::of(&[b"a", b"bc"])), None);
+        assert_eq!(cache.load(&Key::of(Kind::Program, &[b"a", b"bc"])), None);
         let whole = fs::read(cache.path(&key)).unwrap();
         for length in 0..whole.len() {
             fs::write(cache.path(&key), &whole[..length]).unwrap();
@@ -167,7 +193,9 @@ mod tests {
     fn the_least_recently_used_and_abandoned_drafts_go() {
         let folder = tempfile::tempdir().unwrap();
         let cache = Cache::new(folder.path()).with_limit(300);
-        let [first, second, third] = [b"1", b"2", b"3"].map(|part| Key::of(&[part]));
+        let [first, second, third] =
+            [(Kind::Bundle, b"1"), (Kind::Bundle, b"2"), (Kind::Program, b"3")]
+                .map(|(kind, part)| Key::of(kind, &[part]));
         for (key, seconds) in [(&first, 200), (&second, 100)] {
             cache.store(key, &[0; 100]).unwrap();
             age(&cache.path(key), seconds);
@@ -191,7 +219,7 @@ mod tests {
     #[test]
     fn racing_writers_never_show_a_reader_half_an_entry() {
         let folder = tempfile::tempdir().unwrap();
-        let (cache, key) = (&Cache::new(folder.path()), &Key::of(&[]));
+        let (cache, key) = (&Cache::new(folder.path()), &Key::of(Kind::Program, &[]));
         cache.store(key, &[0; 5000]).unwrap();
         std::thread::scope(|scope| {
             for byte in 1..4 {

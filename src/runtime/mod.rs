@@ -9,7 +9,7 @@
 mod argument;
 mod buffer;
 mod build;
-mod cache;
+pub(crate) mod cache;
 mod device;
 mod driver;
 mod enqueue;

@@ -25,7 +25,8 @@ pub fn run(flags: &LaunchFlags, variant: &VariantFlag, json: bool) -> Result<(),
     let interface = subject.interface();
     let mut binding = inputs::bind(interface, &flags.read_inputs(&subject, Data::Unused)?)?;
     binding.constants = flags.inputs.constants(interface)?;
-    let mut signature = subject.bundle(profile, Via::Source)?.build_for(profile).signature.clone();
+    let mut signature =
+        subject.bundle(profile, Via::Source, None)?.build_for(profile).signature.clone();
     let (profile, entry) = (signature.profile, subject.entry_in(&mut signature)?);
     variant.demand(entry)?;
 

@@ -2,6 +2,7 @@
 //!
 //! Every mistake in the program or the arguments is found before a device is opened.
 
+mod compiled;
 pub mod dry_run;
 mod inputs;
 mod plain;
@@ -133,10 +134,11 @@ impl Session {
 
     /// Compiles the entry point for a device, unless it is compiled already.
     fn bundle(&self, device: &Device) -> Result<Cow<'_, Bundle>, Failure> {
-        if self.load_options.via == Via::Spirv {
+        let LoadOptions { via, ref cache, .. } = self.load_options;
+        if via == Via::Spirv {
             device.info().check_takes_spirv()?;
         }
-        self.subject.bundle(self.profile(device), self.load_options.via)
+        self.subject.bundle(self.profile(device), via, cache.as_ref())
     }
 
     /// Loads the entry point from any bundle that has it.

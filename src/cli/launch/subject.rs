@@ -4,15 +4,15 @@ use std::borrow::Cow;
 
 use itertools::Itertools;
 
-use super::LaunchFlags;
 use super::plain::PlainCode;
+use super::{LaunchFlags, compiled};
 use crate::bundle::Bundle;
 use crate::cli::kind::Kind;
 use crate::cli::{Failure, files, source};
 use crate::compile::{Checked, Forms, Options};
 use crate::error::{Result, error};
 use crate::reference;
-use crate::runtime::Via;
+use crate::runtime::{Cache, Via};
 use crate::signature::{Entry, Interface, Signature};
 use crate::types::{FloatMode, Profile};
 
@@ -96,7 +96,12 @@ impl Subject {
         })
     }
 
-    pub(super) fn bundle(&self, profile: Profile, via: Via) -> Result<Cow<'_, Bundle>, Failure> {
+    pub(super) fn bundle(
+        &self,
+        profile: Profile,
+        via: Via,
+        cache: Option<&Cache>,
+    ) -> Result<Cow<'_, Bundle>, Failure> {
         match self {
             Self::Compiled { bundle, .. } => Ok(Cow::Borrowed(bundle)),
             Self::Source { .. } if via == Via::Spirv && !cfg!(feature = "llvm") => {
@@ -105,9 +110,9 @@ impl Subject {
                 ))
             }
             Self::Source { checked, options, .. } => {
-                let lowered = source::lower(checked, &Options { profile, ..options.clone() })?;
+                let options = Options { profile, ..options.clone() };
                 let forms = if via == Via::Spirv { Forms::All } else { Forms::Source };
-                Ok(Cow::Owned(lowered.build(forms).into()))
+                compiled::bundle(checked, &options, forms, cache).map(Cow::Owned)
             }
         }
     }
