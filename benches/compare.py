@@ -24,13 +24,16 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes")
     parser.add_argument("--budget", type=int, default=60, help="seconds of tuning; 0 for none")
     parser.add_argument("--chart", type=Path, help="draw the peers table in this SVG file")
+    parser.add_argument("--earlier", help="another `quern`, as the peer in the starting table")
     options = parser.parse_args()
     for chosen, known in ((options.tables, TABLES), (options.peers, PEERS)):
         if unknown := set(chosen) - set(known):
             parser.error(f"unknown: {', '.join(sorted(unknown))}; known: {', '.join(known)}")
     device = queue().device
     print(f"{device.name}, {device.max_compute_units} units, driver {device.driver_version}")
-    settings = Settings(options.only, options.peers, options.rounds, options.budget, options.chart)
+    settings = Settings(
+        options.only, options.peers, options.rounds, options.budget, options.chart, options.earlier
+    )
     for table in options.tables:
         TABLES[table](settings)
 

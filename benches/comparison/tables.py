@@ -14,6 +14,7 @@ from . import chart, library, peers
 from .classic import AWKWARD, CLASSIC
 from .quern import COMMAND, Subject
 from .report import header, row
+from .starting import SIZE, Start
 from .timing import side_by_side, timer
 from .wider import WIDER
 from .workload import BENCHES, Array, Workload
@@ -26,6 +27,7 @@ class Settings:
     rounds: int
     budget: int
     chart: Path | None
+    earlier: str | None
 
     def chosen(self, names: Iterable[str]) -> Iterator[str]:
         return (name for name in names if self.only is None or name in self.only)
@@ -155,6 +157,22 @@ def compiling(settings: Settings) -> None:
             row(name, f"{times[name]:.0f}", f"{share:.2f}", kilobytes // 1024)
 
 
+def starting(settings: Settings) -> None:
+    """A whole `quern run`: its milliseconds, and its speed over an earlier command's."""
+    states = {"first": "first run", "again": "again", "edited": "after a comment is edited"}
+    header("Starting", *states.values())
+    commands = {"ours": COMMAND} | ({"earlier": settings.earlier} if settings.earlier else {})
+    for name in settings.chosen(CLASSIC):
+        workload = CLASSIC[name](SIZE)
+        timers = {who: Start(command, workload).timers() for who, command in commands.items()}
+        cells = []
+        for state in states:
+            times = side_by_side({who: it[state] for who, it in timers.items()}, settings.rounds)
+            over = "".join(f", {it:.2f}" for it in ratios(times, ["earlier"], "ours").values())
+            cells.append(f"{times['ours']:.0f} ms{over}")
+        row(name, *cells)
+
+
 TABLES = {
     "peers": against_peers,
     "routes": routes,
@@ -164,4 +182,5 @@ TABLES = {
     "wider": wider,
     "library": standard_library,
     "compiling": compiling,
+    "starting": starting,
 }
