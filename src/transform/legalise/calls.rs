@@ -6,7 +6,7 @@ use crate::builtin::{AddressSpace, Builtin, CType, Effect};
 use crate::ir::{
     Access, BinaryOp, Builder, Comparison, Fence, Function, ObjectKind, Op, Operand, Value,
 };
-use crate::transform::expand::test;
+use crate::transform::expand::{real, test};
 use crate::types::{Scalar, Type};
 
 pub fn lower(function: &mut Function) {
@@ -29,6 +29,11 @@ fn call(b: &mut Builder, builtin: Builtin, mut operands: Vec<Operand>) -> Option
         (_, _, Some(Operand::Element(target))) => return Some(atomic(b, name, target, &values)),
         ("any" | "all", &[mask], _) => return Some(vote(b, mask, name == "all")),
         ("ilogb", &[x], _) => return Some(ilogb(b, x)),
+        ("sin" | "cos" | "tan", &[x], _)
+            if b.ty(x).is_vector() && b.ty(x).scalar == Scalar::F32 =>
+        {
+            return Some(circular(b, name, x));
+        }
         ("barrier" | "sub_group_barrier", [], _) => {
             operands.push(b.integer(Scalar::U32.into(), Fence::LocalAndGlobal as u32).into());
         }
@@ -152,6 +157,25 @@ fn vote(b: &mut Builder, mut mask: Value, is_unanimous: bool) -> Value {
     };
     let (bits, full) = (b.bitcast(bytes, packed.into()), b.integer(packed.into(), -1));
     b.compare(comparison, bits, full)
+}
+
+/// When one lane is huge, PoCL reduces them all by a method that fails for small angles. Two terms of
+/// the series are enough for those.
+fn circular(b: &mut Builder, name: &str, x: Value) -> Value {
+    const SMALL: f64 = 1.0 / 128.0;
+    let coefficient = match name {
+        "sin" => -1.0 / 6.0,
+        "cos" => -0.5,
+        _ => 1.0 / 3.0,
+    };
+    let (coefficient, one) = (real(b, x, coefficient), real(b, x, 1.0));
+    let square = b.binary(BinaryOp::Mul, x, x);
+    let term = b.binary(BinaryOp::Mul, square, coefficient);
+    let even = b.binary(BinaryOp::Add, term, one);
+    let series = if name == "cos" { even } else { b.binary(BinaryOp::Mul, even, x) };
+    let (is_small, called) =
+        (test(b, square, Comparison::Lt, SMALL * SMALL), compute(b, name, &[x]));
+    b.select(is_small, series, called)
 }
 
 /// OpenCL lets each device choose what zero and NaN give.
