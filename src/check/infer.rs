@@ -12,6 +12,7 @@ use super::literal::Looseness;
 use super::overload::listing;
 use super::place::Place;
 use super::program::Namespace;
+use super::reduction::reduction_named;
 use super::report::{Context, Voice};
 use super::term::{Callee, Term};
 use super::ty::Ty;
@@ -356,7 +357,16 @@ impl<'t> Body<'_, 't> {
     }
 
     fn builtin_argument(&mut self, name: &Name, types: Option<&[Ty]>) -> Checked<Term> {
-        let builtin = Builtin::named(&name.text).ok_or_else(|| self.unknown_function(name))?;
+        let Some(builtin) = Builtin::named(&name.text) else {
+            if reduction_named(&name.text).is_none() {
+                return Err(self.unknown_function(name));
+            }
+            let message = format!("`{}` is a reduction, and not a function of values", name.text);
+            let error = Diagnostic::new(Code::Mismatch, message)
+                .label(name.span, "expected a helper or a built-in")
+                .hint("write a helper, such as `fn add(a: f32, b: f32) -> f32 { a + b }`");
+            return Err(self.report(error));
+        };
         let types = types.ok_or_else(|| self.undecided(name))?;
         let takes = |parameters: &[Parameter]| {
             parameters

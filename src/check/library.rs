@@ -28,6 +28,16 @@ pub fn find(path: &str) -> Option<Result<Import, String>> {
     })
 }
 
+/// The file that gives programs a helper or a struct of this name.
+pub fn home_of(name: &str) -> Option<&'static str> {
+    let defines = |line: &str| {
+        let rest = line.strip_prefix("fn ").or(line.strip_prefix("struct "));
+        rest.and_then(|rest| rest.split(['(', '<', ' ']).next()) == Some(name)
+    };
+    let (file, _) = FILES.iter().find(|(_, text)| text.lines().any(defines))?;
+    Origin::Library.exports(name).then_some(file)
+}
+
 /// Whose a file is. The program's names hide the library's, and never clash with them.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Origin {

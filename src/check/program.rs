@@ -6,7 +6,7 @@ use super::constant::ConstValue;
 use super::define::Define;
 use super::imports::Unit;
 use super::instance::{Generic, Instances};
-use super::library::Origin;
+use super::library::{self, Origin};
 use super::report::{Context, Log, Voice};
 use super::ty::Ty;
 use super::{Analysis, Checked, Definition, DefinitionKind, Reported, Symbols, suggest};
@@ -319,6 +319,9 @@ impl<'t> Program<'t> {
             error.label(span, format!("this {} has that name{place}", kind.noun()))
         } else if let Some(advice) = suggest::opencl_name(text) {
             error.hint(format!("that is OpenCL C: {advice}"))
+        } else if let Some(file) = library::home_of(text).filter(|_| namespace != Namespace::Value)
+        {
+            error.hint(format!("the standard library has it: write `import \"std/{file}\";`"))
         } else {
             let keys = self.names.keys().filter(|key| key.0 == namespace && key.2.exports(key.1));
             let items = keys.map(|key| key.1);
@@ -358,10 +361,19 @@ impl<'t> Program<'t> {
             let Definition { name, kind, span, is_used, .. } = &self.symbols.definitions[id];
             let is_implied = matches!(kind, DefinitionKind::Extent | DefinitionKind::Coordinate);
             if !is_used && !is_implied && !name.starts_with('_') {
+                let hint = match self.items.get(id).map(|item| &item.kind) {
+                    Some(ItemKind::Function(it)) if it.kind != FunctionKind::Helper => {
+                        let keyword = if it.kind == FunctionKind::Map { "map" } else { "kernel" };
+                        let naming = format!("{keyword} NAME = {name}<…>;");
+                        format!(
+                            "it is generic, so it is an entry point only once named: `{naming}`"
+                        )
+                    }
+                    _ => format!("if that is meant, call it `_{name}`"),
+                };
+                let message = format!("unused {} `{name}`", kind.noun());
                 self.warn(
-                    Diagnostic::new(Code::Unused, format!("unused {} `{name}`", kind.noun()))
-                        .label(*span, "never used")
-                        .hint(format!("if that is meant, call it `_{name}`")),
+                    Diagnostic::new(Code::Unused, message).label(*span, "never used").hint(hint),
                 );
             }
         }
