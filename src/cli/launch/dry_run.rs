@@ -14,6 +14,7 @@ use crate::error::Result;
 use crate::output::Outline;
 use crate::plan::{self, Launch, Scope, Visitor};
 use crate::runtime::Via;
+use crate::signature::text::Facts;
 use crate::signature::{Stage, Variant};
 use crate::types::Profile;
 
@@ -31,7 +32,8 @@ pub fn run(flags: &LaunchFlags, variant: &VariantFlag, json: bool) -> Result<(),
     variant.demand(entry)?;
 
     let (stages, foreseeable) = (entry.stages(), entry.foreseeable_stages());
-    let mut observer = Observer { stages, foreseeable, seen: BTreeMap::new() };
+    let facts = Facts::new(interface, None);
+    let mut observer = Observer { stages, foreseeable, facts, seen: BTreeMap::new() };
     let scratch = plan::walk(entry, &binding, &mut observer)?;
     let report = Report {
         kernel: &interface.name,
@@ -94,6 +96,7 @@ struct LaunchReport<'a> {
 struct Observer<'a> {
     stages: Vec<&'a Stage>,
     foreseeable: usize,
+    facts: Facts<'a>,
     /// By the positions of the stage, and of the variant that runs.
     seen: BTreeMap<(usize, Option<usize>), StageReport<'a>>,
 }
@@ -103,7 +106,8 @@ impl Visitor for Observer<'_> {
         let Stage { label, location, variants, .. } = self.stages[position];
         let chosen = variants.iter().position(|variant| scope.unmet(variant).is_none());
         let report = self.seen.entry((position, chosen)).or_insert_with(|| {
-            let describe = |(at, variant)| VariantReport::new(variant, chosen == Some(at), scope);
+            let describe =
+                |(at, variant)| VariantReport::new(variant, chosen == Some(at), scope, &self.facts);
             StageReport {
                 label,
                 line: location.line,
@@ -122,8 +126,9 @@ impl Visitor for Observer<'_> {
 }
 
 impl<'a> VariantReport<'a> {
-    fn new(variant: &'a Variant, runs: bool, scope: &Scope<'_>) -> Self {
-        let fails = scope.unmet(variant).map(|it| format!("`{it}`{}", scope.explain(it)));
+    fn new(variant: &'a Variant, runs: bool, scope: &Scope<'_>, facts: &Facts) -> Self {
+        let fails =
+            scope.unmet(variant).map(|it| format!("`{}`{}", facts.simplify(it), scope.explain(it)));
         // Only the variant that runs must have sizes, and the walk itself reports if it has none.
         let (scratch_bytes, launches) = Self::sizes(variant, scope).unwrap_or_default();
         let needs = variant.needs.iter().map(|need| need.what.as_str()).collect();

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::output::Outline;
 use crate::types::{Formula, Layout, MAX_RANK, Symbol, Type};
-use simplify::Facts;
+pub use simplify::Facts;
 
 /// The value of each symbol that the arguments of one call settle.
 pub type Values<'a> = &'a dyn Fn(&Symbol) -> Option<i64>;

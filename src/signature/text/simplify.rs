@@ -75,7 +75,9 @@ impl<'a> Facts<'a> {
             (Min, ..) if b_most <= a_least => b,
             (Max, ..) if b_least >= a_most => b,
             (Min | Max, Constant(_), _) => b.apply(operator, a),
+            (Le, ..) if a_most <= b_least => Constant(1),
             (Sub, ..) if a == b => Constant(0),
+            (Mul, Constant(0), _) | (Mul, _, Constant(0)) => Constant(0),
             (Shl | Shr, _, Constant(0)) => a,
             (Add | Sub, _, Constant(_)) => with_one_addend(Apply(operator, a.into(), b.into())),
             (Add, Apply(Add, rest, addend), _) if addend.as_constant().is_some() => {
@@ -164,6 +166,8 @@ mod tests {
             k().apply(Min, 99).apply(Mul, k()).apply(Ge, 99),
             n().apply(Sub, 1).apply(Add, 2).apply(Sub, -1).apply(Max, 0),
             n().apply(Mul, 3).apply(Add, 1).apply(Add, n().apply(Mul, 4)),
+            n().apply(Add, Formula::from(0).apply(Mul, k().apply(Max, 0))),
+            n().apply(Min, 64).apply(Le, 64),
         ];
         let expected = [
             "max(ceil_div(N, 256), 1)",
@@ -171,6 +175,8 @@ mod tests {
             "min(k, 99) * k >= 99",
             "N + 2",
             "N * 7 + 1",
+            "N",
+            "1",
         ];
         assert_eq!(formulas.map(|it| facts().simplify(&it).to_string()), expected);
     }
@@ -178,8 +184,8 @@ mod tests {
     #[test]
     fn random_formulas_keep_their_values() {
         const NUMBERS: [i64; 9] = [0, 1, 2, 5, 40, i32::MAX as i64, -1, -7, i64::MIN];
-        const OPERATORS: [Operator; 14] =
-            [Add, Sub, Mul, Div, Rem, CeilDiv, CeilLog2, Min, Max, Shl, Shr, Ge, And, Or];
+        const OPERATORS: [Operator; 15] =
+            [Add, Sub, Mul, Div, Rem, CeilDiv, CeilLog2, Min, Max, Shl, Shr, Le, Ge, And, Or];
         fn formula(random: &mut fastrand::Rng, depth: u32) -> Formula {
             match random.u32(..if depth == 0 { 4 } else { 12 }) {
                 0 => Formula::name("N"),

@@ -55,7 +55,8 @@ pub fn write(text: &mut Outline, variant: &Variant, is_chosen: bool, facts: &Fac
     let (general, mut glossary) = (facts.without_values(), glossary(variant, facts));
     let choice = if is_chosen { ", which is chosen" } else { "" };
     text.under(format!("variant {}{choice}", variant.name), |text| {
-        for formula in &variant.conditions {
+        let is_open = |it: &&Formula| Fit::of_condition(it, &general) != Fit::Always;
+        for formula in variant.conditions.iter().filter(is_open) {
             let term = glossary.abbreviate(text, &Term::of(&general.simplify(formula)));
             text.line(format!("when {term}{}", verdict(formula, facts)));
         }
