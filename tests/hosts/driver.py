@@ -9,6 +9,7 @@ import pickle
 import subprocess
 import symtable
 import sys
+import threading
 import unittest
 import warnings
 from collections.abc import Iterator
@@ -217,6 +218,27 @@ class Module(unittest.TestCase):
             self.assertEqual((launches, x.get().tolist()), ([], [2, 1]))
             kernels.sort(x)
         self.assertEqual([(it.label, it.seconds > 0) for it in launches], [("forall i", True)])
+
+    def test_other_threads_are_profiled_and_never_just_prepare(self) -> None:
+        host, x = kernels.host_of(), np.array([2, 1], np.int32)
+        with host.profiling() as launches, host.preparing():
+            worker = threading.Thread(target=kernels.sort, args=[x], daemon=True)
+            worker.start()
+            worker.join(timeout=120)
+            self.assertEqual((len(launches), x.tolist()), (1, [1, 2]))
+
+    def test_mapping_a_constant_drops_its_forms(self) -> None:
+        source = """kernel dot_all(w: i32[N], x: i32[N], out y: i32[N]) {
+            let doubled = [sum(w[k] for k in 0..N) + w[i] for i in 0..N];
+            y = [sum(doubled[k] * x[i] for k in 0..N) for i in 0..N];
+        }"""
+        module, x = compiled("mapped", source), np.ones(2, np.int32)
+        w = (host := module.host_of()).constant(x)
+        self.assertEqual((module.dot_all(w, x).get().tolist(), host.kept_bytes > 0), ([6, 6], True))
+        mapped = w.map_to_host()
+        mapped[:] = 2
+        mapped.base.release(host.queue)
+        self.assertEqual(module.dot_all(w, x).get().tolist(), [12, 12])
 
     def test_an_out_of_order_queue_runs_in_order(self) -> None:
         order = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE

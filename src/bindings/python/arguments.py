@@ -92,7 +92,8 @@ def _as_numpy(parameter: _Json, given: Any) -> Any:
     except (BufferError, RuntimeError, TypeError, ValueError) as cause:
         if isinstance(cause, TypeError) and not hasattr(given, "__dlpack__"):
             return given
-        raise _mismatch(parameter, given, f", which NumPy cannot view: {cause}") from None
+        cure = "; give its bits, as `uint16`" * parameter["element"].startswith("bf16")
+        raise _mismatch(parameter, given, f", which NumPy cannot view: {cause}{cure}") from None
 
 
 def _packer(parameter: _Json) -> abc.Callable[[Any], bytes]:

@@ -53,6 +53,11 @@ class _Constant(cla.Array):
         super().__isub__(other)
         return self
 
+    def map_to_host(self, *arguments: Any, **options: Any) -> Any:
+        """Nor does this, through which the host may write."""
+        _note_change(self.base_data)
+        return super().map_to_host(*arguments, **options)
+
 
 @dataclasses.dataclass(frozen=True)
 class _Timed:
@@ -64,6 +69,21 @@ class _Timed:
     function: str
     seconds: float
     event: cl.Event
+
+
+class _Modes(threading.local):
+    """These change what a call does, so one thread must not set them for another."""
+
+    defers_faults = is_preparing = False
+
+    @_contextlib.contextmanager
+    def within(self, name: str) -> abc.Iterator[None]:
+        before = getattr(self, name)
+        setattr(self, name, True)
+        try:
+            yield
+        finally:
+            setattr(self, name, before)
 
 
 class _Host:
@@ -83,8 +103,8 @@ class _Host:
         self._unread: list[tuple[_Script, cl.Buffer]] = []
         self._spare: list[cl.Buffer] = []
         self._fault: FaultError | None = None
-        self._defers_faults = self._is_preparing = False
-        self._times: list[_Timed] | None = None
+        self._modes = _Modes()
+        self._profiles: dict[int, list[_Timed]] = {}
 
     def constant(self, array: NDArray[Any] | cla.Array) -> cla.Array:
         """A copy on the device, of which calls make any packed form only once.
@@ -134,28 +154,25 @@ class _Host:
                 raise
             self._raise_fault()
 
-    def deferring_faults(self) -> _contextlib.AbstractContextManager[bool]:
-        """Within this, a call does not wait to see whether it faults. The next that waits raises."""
-        return self._setting("_defers_faults", True)
+    def deferring_faults(self) -> _contextlib.AbstractContextManager[None]:
+        """Within this, the thread's calls do not wait to see whether they fault. A wait raises."""
+        return self._modes.within("defers_faults")
 
-    def preparing(self) -> _contextlib.AbstractContextManager[bool]:
-        """Within this, a call has its kernels built and its outputs allocated, but launches nothing."""
-        return self._setting("_is_preparing", True)
-
-    def profiling(self) -> _contextlib.AbstractContextManager[list[_Timed]]:
-        """Within this, each launch is waited for, and is added to the list that it gives."""
-        return self._setting("_times", [])
+    def preparing(self) -> _contextlib.AbstractContextManager[None]:
+        """Within this, the thread's calls build kernels and allocate outputs, but launch nothing."""
+        return self._modes.within("is_preparing")
 
     @_contextlib.contextmanager
-    def _setting(self, name: str, value: Any) -> abc.Iterator[Any]:
-        """Other threads' calls on the queue wait until it is over, so they never see it."""
+    def profiling(self) -> abc.Iterator[list[_Timed]]:
+        """Within this, every thread's launches are waited for, and added to the list that it gives."""
+        times: list[_Timed] = []
         with self._lock:
-            before = getattr(self, name)
-            setattr(self, name, value)
-            try:
-                yield value
-            finally:
-                setattr(self, name, before)
+            self._profiles[id(times)] = times
+        try:
+            yield times
+        finally:
+            with self._lock:
+                del self._profiles[id(times)]
 
     def _order(self) -> None:
         """Makes the next command follow all before it."""

@@ -77,7 +77,7 @@ class _Plan:
             self._rehearse(host, integers, constants)
         try:
             copies = self._place(host, arguments)
-            if not host._is_preparing:
+            if not host._modes.is_preparing:
                 self._launch(host, arguments, constants, copies)
         finally:
             values.update(self._blank)
@@ -147,7 +147,7 @@ class _Plan:
             for array in written:
                 # It follows all that the array was waiting for.
                 array.events[:] = [event]
-        if copies or (can_fault and not host._defers_faults):
+        if copies or (can_fault and not host._modes.defers_faults):
             host._raise_fault()
         for memory in copies:
             host._order()
@@ -158,7 +158,7 @@ class _Plan:
         queue, values, done, event = host.queue, self._values, 0, None
         for number, key, size in self._scratch:
             values[key] = host._scratch(number, size)
-        if self._tape is not None and host._is_in_order and host._times is None:
+        if self._tape is not None and host._is_in_order and not host._profiles:
             if self._can_fault:
                 values[_FAULT_RECORD] = host._record(self._script)
             # Setting a kernel's arguments costs as much as its launch, and a loop repeats many.

@@ -54,7 +54,7 @@ class _Run(_Walk):
             except cl.Error:
                 self._done = done
         super()._stage(stage)
-        if self._loops and host._is_in_order and host._times is None and not self._constants:
+        if self._loops and host._is_in_order and not (host._profiles or self._constants):
             *_, admitted = choice = values[stage.key]
             if not (self._done or any(it.packed or it.texels for it, _, _ in admitted)):
                 launches = [(it.handle(), grid, it.local, of.arguments) for of, it, grid in admitted]
@@ -90,7 +90,7 @@ class _Run(_Walk):
         self._unread.append(host._pool[: self._script.buffers])
         _assign(self._script, values, step.length, len(self._unread))
         # A profile must have only launches that do something.
-        return (host._times is not None and self._catch_up(step)) or self.steps(step.stay)
+        return (self._catch_up(step) if host._profiles else 0) or self.steps(step.stay)
 
     def _catch_up(self, step: _Exit) -> int:
         """Reads the log. If the loop was left, no launch since has done anything, and so only the
@@ -177,7 +177,7 @@ class _Run(_Walk):
         for key, parts in dispatch.packed:
             each = [values[it] if ty.kind == "V" else ty.type(values[it]).tobytes() for it, ty in parts]
             values[key] = _upload(host.queue.context, b"".join(each))
-        if host._times is None:
+        if not host._profiles:
             host._order()
             self._event = kernel.enqueue(host.queue, grid, dispatch.arguments(values))
             return
@@ -187,4 +187,5 @@ class _Run(_Walk):
         event.wait()
         seconds, where = _time.perf_counter() - start, stage.json["location"]["line"]
         names = variant.json["name"], dispatch.json["function"]
-        host._times.append(_Timed(stage.json["label"], where, *names, seconds, event))
+        for times in host._profiles.values():
+            times.append(_Timed(stage.json["label"], where, *names, seconds, event))
