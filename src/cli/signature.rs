@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::flags::CompileFlags;
 use super::kind::Kind;
-use super::launch::{Data, Input, InputFlags, bind, choose};
+use super::launch::{Data, Input, InputFlags, bind, choose, expect_profiles};
 use super::opencl_c::OpenClC;
 use super::{Failure, files, source};
 use crate::bundle::Bundle;
@@ -47,15 +47,25 @@ impl Dump<'_> {
         let refuse = |cause: &dyn std::fmt::Display| {
             Failure::Input(format!("cannot read `{name}`: {cause}"))
         };
+        let mut profiles = self.compile.all_profiles().into_iter().unique().collect_vec();
         let kernels = match Kind::of(path, &bytes) {
             Kind::Quern => {
                 let options = self.compile.options();
                 let checked = source::check(path, files::text(path, bytes)?, &options)?;
-                return self.signatures(of_source(&checked, &options, self.compile)?, &name);
+                profiles.extend(profiles.is_empty().then_some(options.profile));
+                let lower = |profile| of_source(&checked, &Options { profile, ..options.clone() });
+                return self.signatures(profiles.into_iter().map(lower).try_collect()?, &name);
             }
             Kind::Bundle => {
                 let bundle = Bundle::from_bytes(&bytes).map_err(|it| refuse(&it))?;
-                return self.signatures(of_bundle(&bundle), &name);
+                expect_profiles(&bundle, &self.compile.profiles, &name)?;
+                let signatures = match &profiles[..] {
+                    [] => of_bundle(&bundle),
+                    asked => {
+                        asked.iter().map(|&it| bundle.build_for(it).signature.clone()).collect()
+                    }
+                };
+                return self.signatures(signatures, &name);
             }
             Kind::OpenCl => {
                 let device = Device::named(self.device.unwrap_or_default())?;
@@ -104,21 +114,10 @@ impl Dump<'_> {
     }
 }
 
-/// A signature for each profile that was asked for, or else for the default one.
-pub fn of_source(
-    checked: &Checked,
-    options: &Options,
-    flags: &CompileFlags,
-) -> Result<Vec<Signature>, Failure> {
-    let mut profiles = flags.all_profiles();
-    profiles.extend(profiles.is_empty().then_some(options.profile));
-    let signatures = profiles.into_iter().unique().map(|profile| {
-        let options = Options { profile, ..options.clone() };
-        let mut signature = source::lower(checked, &options)?.signature;
-        checked.shorten_paths(&mut signature, &options);
-        Ok(signature)
-    });
-    signatures.collect()
+pub fn of_source(checked: &Checked, options: &Options) -> Result<Signature, Failure> {
+    let mut signature = source::lower(checked, options)?.signature;
+    checked.shorten_paths(&mut signature, options);
+    Ok(signature)
 }
 
 pub fn of_bundle(bundle: &Bundle) -> Vec<Signature> {

@@ -24,7 +24,7 @@ pub fn run(flags: &LaunchFlags, variant: &VariantFlag, json: bool) -> Result<(),
         return Err(Failure::Usage("--dry-run needs Quern source or a bundle".into()));
     };
     let interface = subject.interface();
-    let mut binding = inputs::bind(interface, &flags.read_inputs(&subject, Data::Unused)?)?;
+    let mut binding = inputs::bind(interface, &flags.read_inputs(&subject, Data::Unused, None)?)?;
     binding.constants = flags.inputs.constants(interface)?;
     let mut signature =
         subject.bundle(profile, Via::Source, None)?.build_for(profile).signature.clone();

@@ -15,7 +15,7 @@ mod workload;
 
 pub use inputs::{Data, Input, InputFlags, bind};
 pub use results::{ResultFlags, Results};
-pub use subject::{Subject, choose};
+pub use subject::{Subject, choose, expect_profiles};
 pub use timing::{Effort, Timing};
 pub use variants::VariantFlag;
 pub use workload::{Resident, Workload};
@@ -32,8 +32,9 @@ use super::flags::{CompileFlags, choice};
 use super::signature::{self, Dump, SignatureFlags};
 use super::tune::store;
 use crate::bundle::Bundle;
+use crate::compile::Options;
 use crate::error::ErrorKind;
-use crate::runtime::{Device, Kernel, LoadOptions, Via};
+use crate::runtime::{Cache, Device, Kernel, LoadOptions, Via};
 use crate::types::Profile;
 use plain::GridFlags;
 
@@ -95,16 +96,22 @@ impl Session {
         };
         load_options.cache.take_if(|_| flags.no_cache);
 
-        let (mut subject, inputs, device) = match Subject::read(flags)? {
-            subject::File::Quern(subject) => {
-                let inputs = flags.read_inputs(&subject, Data::Needed)?;
-                (subject, inputs, None)
+        let cache = load_options.cache.clone();
+        let connect = |subject: &mut _| flags.connect(subject, without_device, cache.as_ref());
+        let (mut subject, inputs, connected) = match Subject::read(flags)? {
+            subject::File::Quern(mut subject) => {
+                // A signature is that of what will run, so it needs the device at once.
+                let is_dumped = flags.signature.dump_signature;
+                let connected = is_dumped.then(|| connect(&mut subject)).transpose()?;
+                let device = connected.as_ref().and_then(Option::as_ref);
+                let inputs = flags.read_inputs(&subject, Data::Needed, device)?;
+                (subject, inputs, connected)
             }
             // Only a driver can say what a plain kernel's parameters are.
             subject::File::Plain(code) => {
                 let device = flags.open_device(WithoutDevice::Fail)?.ok_or_else(needs_source)?;
                 let (subject, inputs) = plain::adopt(code, flags, &device, &mut load_options)?;
-                (subject, inputs, Some(device))
+                (subject, inputs, Some(Some(device)))
             }
         };
         let saved = flags.results.destinations(subject.interface())?;
@@ -112,17 +119,9 @@ impl Session {
         workload.binding.constants = flags.inputs.constants(subject.interface())?;
         let judge = flags.results.judge(&workload, saved, &flags.inputs)?;
 
-        let is_source = matches!(subject, Subject::Source { .. });
-        let without_device = if is_source { without_device } else { WithoutDevice::Fail };
-        let device = if device.is_some() { device } else { flags.open_device(without_device)? };
-        if !is_source && (device.is_none() || flags.results.verify) {
+        let device = connected.map_or_else(|| connect(&mut subject), Ok)?;
+        if subject.for_reference().is_none() && (device.is_none() || flags.results.verify) {
             return Err(needs_source());
-        }
-        if let Subject::Source { checked, options, .. } = &mut subject
-            && let Some((cache, device)) = load_options.cache.as_ref().zip(device.as_ref())
-            && let Ok(mut kept) = store::read(&store::path(cache, checked, options, device))
-        {
-            options.tuning.results.append(&mut kept.results);
         }
         Ok(Self { subject, workload, device, load_options, judge, reference: OnceCell::new() })
     }
@@ -192,19 +191,51 @@ impl LaunchFlags {
     }
 
     /// One input for each parameter, which `--dump-signature` shows.
-    fn read_inputs(&self, subject: &Subject, data: Data) -> Result<Vec<Input>, Failure> {
+    fn read_inputs(
+        &self,
+        subject: &Subject,
+        data: Data,
+        device: Option<&Device>,
+    ) -> Result<Vec<Input>, Failure> {
         let inputs = self.inputs.read(subject.interface(), data);
         if !self.signature.dump_signature {
             return Ok(inputs?);
         }
-        let mut signatures = match subject {
+        let asked = self.compile.profile()?;
+        let mut signature = match subject {
             Subject::Source { checked, options, .. } => {
-                signature::of_source(checked, options, &self.compile)?
+                let profile = asked.or(device.map(|it| it.info().profile())).unwrap_or_default();
+                signature::of_source(checked, &Options { profile, ..options.clone() })?
             }
-            Subject::Compiled { bundle, .. } => signature::of_bundle(bundle),
+            Subject::Compiled { bundle, .. } => match device.filter(|_| asked.is_none()) {
+                Some(device) => device.build_in(bundle, &LoadOptions::default()),
+                None => bundle.build_for(asked.unwrap_or_default()),
+            }
+            .signature
+            .clone(),
         };
-        signature::keep_only(&mut signatures, &subject.interface().name);
-        signature::print_call(&signatures, inputs, self.signature.verbose)
+        let signatures = std::slice::from_mut(&mut signature);
+        signature::keep_only(signatures, &subject.interface().name);
+        signature::print_call(signatures, inputs, self.signature.verbose)
+    }
+
+    /// Opens the device, and gives the subject any tuning that is kept for it.
+    fn connect(
+        &self,
+        subject: &mut Subject,
+        without_device: WithoutDevice,
+        cache: Option<&Cache>,
+    ) -> Result<Option<Device>, Failure> {
+        let Subject::Source { checked, options, .. } = subject else {
+            return self.open_device(WithoutDevice::Fail);
+        };
+        let device = self.open_device(without_device)?;
+        if let Some((cache, device)) = cache.zip(device.as_ref())
+            && let Ok(mut kept) = store::read(&store::path(cache, checked, options, device))
+        {
+            options.tuning.results.append(&mut kept.results);
+        }
+        Ok(device)
     }
 
     fn open_device(&self, without_device: WithoutDevice) -> Result<Option<Device>, Failure> {

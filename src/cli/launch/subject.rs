@@ -14,7 +14,7 @@ use crate::error::{Result, error};
 use crate::reference;
 use crate::runtime::{Cache, Via};
 use crate::signature::{Entry, Interface, Signature};
-use crate::types::{FloatMode, Profile};
+use crate::types::{FloatMode, MatrixUnits, Profile};
 
 /// `entry` is a position among the program's entry points.
 pub enum Subject {
@@ -125,7 +125,7 @@ impl Subject {
 }
 
 /// `--target` takes the nearest build, but `--profile` means that very one.
-fn expect_profiles(bundle: &Bundle, wanted: &[Profile], file: &str) -> Result<(), Failure> {
+pub fn expect_profiles(bundle: &Bundle, wanted: &[Profile], file: &str) -> Result<(), Failure> {
     let held = bundle.builds.iter().map(|build| build.signature.profile).collect_vec();
     match wanted.iter().find(|profile| !held.contains(profile)) {
         Some(profile) => Err(Failure::Input(format!(
@@ -142,6 +142,8 @@ fn refuse_compile_flags(options: &Options, bundle: &str) -> Result<(), Failure> 
         ("--float", options.float != FloatMode::Default),
         ("--unchecked", options.unchecked),
         ("-O0", options.unscheduled),
+        ("--no-fusion", options.unfused),
+        ("--matrix-units", options.matrix_units != MatrixUnits::Off),
         ("--any-size", options.at_any_size),
         ("--specialize", !options.specialize.is_empty()),
         ("--tuning", !options.tuning.results.is_empty()),
