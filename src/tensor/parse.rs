@@ -79,7 +79,13 @@ impl<'a> Text<'a> {
 
     /// The part of a tensor string before its `=`.
     pub fn header(&self, header: &str) -> Result<(View, PrintMode)> {
-        let (shape, name) = match header.rsplit_once('x') {
+        // The name of a type that Quern lacks may have an `x` too, as `index` has.
+        let is_join = |&at: &usize| {
+            element(header[at + 1..].trim()).is_some()
+                || !header[..at].ends_with(char::is_alphabetic)
+        };
+        let join = header.rmatch_indices('x').map(|(at, _)| at).find(is_join);
+        let (shape, name) = match join.map(|at| (&header[..at], &header[at + 1..])) {
             Some((extents, name)) => (self.extents(extents)?, name),
             None => (Vec::new(), header),
         };

@@ -43,6 +43,7 @@ impl Tensor {
             (PrintMode::Bytes, _) => None,
             (PrintMode::Signed, _) => Some(self.scalar().signed()),
             (PrintMode::Unsigned, _) => Some(self.scalar().unsigned()),
+            (PrintMode::Float, _) if self.scalar().is_float() => Some(self.scalar()),
             (PrintMode::Float, 2) => Some(Scalar::F16),
             (PrintMode::Float, 4) => Some(Scalar::F32),
             (PrintMode::Float, 8) => Some(Scalar::F64),
