@@ -4,15 +4,18 @@ use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use itertools::{Itertools, iproduct};
 use tempfile::TempDir;
 
+use super::files;
 use super::flags::CompileFlags;
+use super::split::delimited;
 use crate::builtin::{AddressSpace, CType, ImageAccess, ImageType, Pointer};
 use crate::error::{Error, Result, error};
 use crate::reflect;
 use crate::runtime::{DeclaredParameter, Device, LoadOptions};
 use crate::signature::DriverOption;
-use crate::split::{DEFAULT_DELIMITER, split_source};
+use crate::types::{Scalar, Type, extension};
 
 /// A source with its options. Drivers split those at spaces, quoted or not, so each `-D` goes into
 /// the text, and an `-I` may go through a link.
@@ -21,6 +24,14 @@ pub struct OpenClC<'a> {
     text: String,
     options: String,
     _links: Option<TempDir>,
+}
+
+/// What the name of a type stands for.
+#[derive(Clone, Copy)]
+pub enum Resolved {
+    Number(Type),
+    /// A struct of this size, or any type at all if the driver is not built on clang.
+    Bytes(usize),
 }
 
 impl<'a> OpenClC<'a> {
@@ -34,9 +45,8 @@ impl<'a> OpenClC<'a> {
         driver_options: Option<&str>,
     ) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}');
-        let piece = kernel.and_then(|it| split_source(text, DEFAULT_DELIMITER).ok()?.source(it));
         let defines = flags.defines("1").map(|(name, value)| format!("#define {name} {value}\n"));
-        let text = defines.collect::<String>() + "#line 1\n" + piece.as_deref().unwrap_or(text);
+        let text = defines.collect::<String>() + &numbered(text, kernel, path);
 
         let (mut options, mut links, flags) = (String::new(), None, flags.options());
         let own = path.parent().filter(|folder| !folder.as_os_str().is_empty());
@@ -68,18 +78,52 @@ impl<'a> OpenClC<'a> {
         Ok(kernels.collect())
     }
 
-    /// The bytes in a type of the source. No query gives them, but the name of an array's type does.
-    pub fn size_of(&self, ty: &str) -> Result<usize> {
-        const PROBE: &str = "quern_size_of";
-        let text =
-            format!("{}\n\nkernel void {PROBE}(global char (*it)[sizeof({ty})]) {{}}\n", self.text);
+    /// No query describes a type of the source, but the name of an array's type shows any constant.
+    pub fn resolve(&self, name: &str) -> Result<Resolved> {
+        const PROBE: &str = "quern_resolve";
+        let has = |extension| self.device.info().has_extension(extension);
+        let scalars =
+            Scalar::ALL.into_iter().filter(|it| !matches!(it, Scalar::Bool | Scalar::BF16));
+        let scalars = scalars.filter(|&it| extension::of_scalar(it).is_none_or(has)).collect_vec();
+        let pragmas = scalars.iter().filter_map(|&it| extension::of_scalar(it));
+        let pragmas =
+            pragmas.map(|it| format!("#pragma OPENCL EXTENSION {it} : enable\n")).join("");
+        let types = iproduct!(scalars, [1, 2, 3, 4, 8, 16]).map(|(it, lanes)| Type::new(it, lanes));
+        let types = types.collect_vec();
+        let terms = types.iter().zip(1..).map(|(ty, number)| {
+            format!(" + {number} * __builtin_types_compatible_p({name}, {})", ty.opencl_name())
+        });
+        let text = format!(
+            "{}\n\n{pragmas}kernel void {PROBE}(global char (*size)[sizeof({name})], \
+             global char (*kind)[1\n#ifdef __clang__\n{}\n#endif\n]) {{}}\n",
+            self.text,
+            terms.format("")
+        );
         let (_, kernels) = self.device.inspect(&text, &self.options)?;
-        let size = || {
-            let array = &kernels.iter().find(|it| it.name == PROBE)?.parameters.first()?.ty;
+        let constant = |position: usize| -> Option<usize> {
+            let array = &kernels.iter().find(|it| it.name == PROBE)?.parameters.get(position)?.ty;
             array.split(['[', ']']).nth(1)?.parse().ok()
         };
-        size().ok_or_else(|| error!(Driver, "the driver does not tell the size of `{ty}`"))
+        let (size, kind) = constant(0)
+            .zip(constant(1))
+            .ok_or_else(|| error!(Driver, "the driver does not tell the size of `{name}`"))?;
+        Ok(kind
+            .checked_sub(2)
+            .and_then(|it| types.get(it))
+            .map_or(Resolved::Bytes(size), |&ty| Resolved::Number(ty)))
     }
+}
+
+/// The text that builds `kernel`, with its lines numbered as in the whole `file`.
+fn numbered(text: &str, kernel: Option<&str>, file: &Path) -> String {
+    let start = format!("#line 1 {:?}\n", files::display_name(file));
+    let piece = || {
+        let split = delimited(text).ok()??;
+        let own = split.text(kernel?)?;
+        let line = text[..text.find(own)?].lines().count() + 1;
+        Some(format!("{start}{}#line {line}\n{own}", split.prelude()))
+    };
+    piece().unwrap_or_else(|| format!("{start}{text}"))
 }
 
 fn parameter(declared: DeclaredParameter) -> reflect::Parameter {

@@ -1,6 +1,7 @@
 //! One OpenCL kernel, and the arguments that it already holds.
 
 use std::ffi::{CString, c_void};
+use std::fmt::Display;
 use std::ptr::{null, null_mut};
 
 use bytemuck::Pod;
@@ -190,7 +191,7 @@ impl Function {
         self.held[index] = Held::Unknown;
         // SAFETY: the callers give null or `size` bytes, which the driver copies.
         check(unsafe { ffi::clSetKernelArg(self.kernel.as_ptr(), index as u32, size, value) })
-            .map_err(|status| self.launch_failure(status))
+            .map_err(|status| self.launch_failure(format_args!("{status}, for argument {index}")))
     }
 
     /// # Safety
@@ -219,10 +220,10 @@ impl Function {
         .map_err(|status| self.launch_failure(status))
     }
 
-    fn launch_failure(&self, status: Status) -> Error {
+    fn launch_failure(&self, cause: impl Display) -> Error {
         error!(
             Driver,
-            "{} could not launch the kernel `{}`: {status}",
+            "{} could not launch the kernel `{}`: {cause}",
             self.device.info(),
             self.name
         )

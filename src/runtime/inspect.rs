@@ -90,8 +90,10 @@ fn declared_parameter(kernel: &cl::Kernel, index: u32) -> Outcome<DeclaredParame
     let is_only_read = is_constant
         || qualifiers & ffi::CL_KERNEL_ARG_TYPE_CONST != 0
         || access == ffi::CL_KERNEL_ARG_ACCESS_READ_ONLY;
+    // PoCL renames built-ins by macros, which also catch a parameter called `step` or `length`.
+    let name = driver::text(ask(ffi::CL_KERNEL_ARG_NAME)?);
     Ok(DeclaredParameter {
-        name: driver::text(ask(ffi::CL_KERNEL_ARG_NAME)?),
+        name: name.strip_prefix("_cl_").unwrap_or(&name).into(),
         ty: driver::text(ask(ffi::CL_KERNEL_ARG_TYPE_NAME)?),
         is_local: space == ffi::CL_KERNEL_ARG_ADDRESS_LOCAL,
         is_constant,

@@ -9,13 +9,13 @@ use itertools::Itertools;
 use super::inputs::{Input, InputFlags, assign, expect_none_missing, is_bare};
 use super::subject::choose;
 use super::{LaunchFlags, Subject};
-use crate::builtin::{AddressSpace, CType, ImageAccess};
+use crate::builtin::{AddressSpace, CType, ImageAccess, Pointer};
 use crate::bundle::Build;
-use crate::cli::opencl_c::OpenClC;
+use crate::cli::opencl_c::{OpenClC, Resolved};
 use crate::cli::signature::print_kernels;
 use crate::cli::{Failure, files};
 use crate::diagnostic::Location;
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 use crate::reflect;
 use crate::runtime::{Device, LoadOptions, Via};
 use crate::signature::{
@@ -125,22 +125,23 @@ fn describe(
     let missing = given().zip(&texts).filter(|(_, text)| text.is_none());
     expect_none_missing(missing.map(|((ty, name), _)| format!("{ty} {name}")))?;
     for ((ty, name), text) in given().zip(texts.into_iter().flatten()) {
-        let argument = match ty {
+        let (meant, size) = resolve(ty, source)?;
+        let about = |error: Error| error.about(format_args!("`{ty} {name}`"));
+        let argument = match &meant {
             CType::Pointer(pointer) if pointer.space == AddressSpace::Local => {
                 let bytes: u32 = text.trim().parse().map_err(|_| {
                     Failure::Input(format!("`{ty} {name}` takes a number of bytes, found `{text}`"))
                 })?;
                 Source::Formula { formula: i64::from(bytes).into(), scalar: Scalar::I64 }
             }
-            CType::Named(spelling) => {
+            CType::Named(_) => {
                 let value = load_typed(name, ty, text, &flags.inputs)?.to_packed()?;
-                let size = source.map(|source| source.size_of(spelling)).transpose()?;
-                let bytes =
-                    fit(&value, size).map_err(|it| it.about(format_args!("`{ty} {name}`")))?;
+                let bytes = fit(&value, size).map_err(about)?;
                 Source::Table { scalar: Scalar::U8, bits: bytes.into_iter().map_into().collect() }
             }
             _ => {
-                let (parameter, input) = bind(name, ty, text, &flags.inputs, source)?;
+                let (parameter, input) =
+                    bind(name, &meant, size, text, &flags.inputs, source.is_none())?;
                 parameters.push(parameter);
                 inputs.push(input);
                 Source::Named { name: name.into() }
@@ -179,18 +180,36 @@ fn describe(
     ))
 }
 
+/// A type with any `typedef` of numbers seen through, and the size of any other type that it names.
+fn resolve(ty: &CType, source: Option<&OpenClC>) -> Result<(CType, Option<usize>)> {
+    Ok(match (ty, source) {
+        (CType::Named(name), Some(source)) => match source.resolve(name)? {
+            Resolved::Number(number) => (number.into(), None),
+            Resolved::Bytes(size) => (ty.clone(), Some(size)),
+        },
+        (CType::Pointer(pointer), _) if pointer.space != AddressSpace::Local => {
+            // An incomplete type has no size to check.
+            let (pointee, size) =
+                resolve(&pointer.pointee, source).unwrap_or((pointer.pointee.clone(), None));
+            (CType::Pointer(Pointer { pointee, ..**pointer }.into()), size)
+        }
+        _ => (ty.clone(), None),
+    })
+}
+
+/// `size` is that of what a pointer points to, if its type does not say.
 fn bind(
     name: &str,
     ty: &CType,
+    size: Option<usize>,
     text: &str,
     flags: &InputFlags,
-    source: Option<&OpenClC>,
+    is_spirv: bool,
 ) -> Result<(Parameter, Input)> {
     let parameter = |is_written, kind| {
         let direction = if is_written { Direction::InOut } else { Direction::In };
         Parameter { name: name.into(), doc: String::new(), direction, kind, record: None }
     };
-    let is_spirv = source.is_none();
     let load = |bare| flags.load(text, &format!("--input {name}"), bare);
     let extents = |array: &Tensor, rank| {
         array.shape().iter().take(rank).map(|&extent| Formula::from(extent as i64)).collect()
@@ -204,6 +223,14 @@ fn bind(
                     if loaded.is_picture && element.lanes == 4 {
                         loaded.tensor = loaded.tensor.widen_picture(4)?;
                     }
+                    if element.lanes == 3 && loaded.tensor.shape().last() == Some(&3) {
+                        let found = loaded.tensor.view();
+                        bail!(
+                            Argument,
+                            "`{ty} {name}` has three lanes in the room of four, so its last axis \
+                             must be padded to 4; found {found}"
+                        );
+                    }
                     // SPIR-V's integers have no sign, and C sees any memory as bytes.
                     let found = loaded.tensor.scalar();
                     let is_same =
@@ -215,11 +242,9 @@ fn bind(
                     }
                 }
                 CType::Value(_) => load(Scalar::U8)?.tensor,
-                ref pointee => {
+                _ => {
                     let array = load_typed(name, ty, text, flags)?;
-                    // An incomplete type has no size to check.
-                    if let (CType::Named(spelling), Some(source)) = (pointee, source)
-                        && let Ok(size) = source.size_of(spelling)
+                    if let Some(size) = size
                         && let width = array.scalar().size()
                         && !(size.is_multiple_of(width)
                             && (array.len() * width).is_multiple_of(size))
@@ -258,7 +283,7 @@ fn bind(
     flags.input(&parameter, text).map(|input| (parameter, input))
 }
 
-/// Data for a `typedef`, a struct or `void`, which cannot give bare numbers a type.
+/// Data for a struct or `void`, which cannot give bare numbers a type.
 fn load_typed(name: &str, ty: &CType, text: &str, flags: &InputFlags) -> Result<Tensor> {
     if is_bare(text, Scalar::F64) || is_bare(text, Scalar::U64) {
         let example = format!("{name}=2xf32=1,2");

@@ -10,7 +10,7 @@ use clap::Args;
 use super::{Failure, files};
 use crate::error::Error;
 use crate::output::replace;
-use crate::split::{DEFAULT_DELIMITER, split_source};
+use crate::split::{DEFAULT_DELIMITER, SplitSource, split_source};
 
 /// List the kernels of an OpenCL C file, or write each to a file that builds alone
 #[derive(Args)]
@@ -35,15 +35,19 @@ impl Split {
         let refuse = |cause: String| {
             Failure::Input(format!("cannot split `{}`: {cause}", files::display_name(&self.file)))
         };
-        let delimiter = self.delimiter.as_deref().unwrap_or(DEFAULT_DELIMITER);
-        let split = split_source(&source, delimiter).map_err(|error| refuse(error.to_string()))?;
-        let pieces = match split.names().len() {
-            0 if self.delimiter.is_some() => {
-                return Err(refuse(format!("no line starts with `{delimiter}`")));
-            }
-            0 => undelimited::split(&source).map_err(refuse)?,
-            _ => split.names().filter_map(|name| Some((name, split.source(name)?))).collect(),
+        let split = match &self.delimiter {
+            Some(delimiter) => split_source(&source, delimiter).map(Some),
+            None => delimited(&source),
         };
+        let pieces = match split.map_err(|error| refuse(error.to_string()))? {
+            Some(split) => {
+                split.names().filter_map(|name| Some((name, split.source(name)?))).collect()
+            }
+            None => undelimited::split(&source).map_err(refuse)?,
+        };
+        if let Some(delimiter) = self.delimiter.as_ref().filter(|_| pieces.is_empty()) {
+            return Err(refuse(format!("no line starts with `{delimiter}`")));
+        }
         let mut names = pieces.iter().map(|&(name, _)| name);
         let Some(folder) = &self.output else {
             return names.try_for_each(|name| Ok(writeln!(io::stdout(), "{name}")?));
@@ -53,6 +57,15 @@ impl Split {
         }
         Ok(write_all(&pieces, folder).map_err(|cause| Error::io("write to", folder, cause))?)
     }
+}
+
+/// The pieces under the usual delimiter, unless it is absent, or is just how the author heads every
+/// function, helpers too.
+pub fn delimited(source: &str) -> crate::Result<Option<SplitSource<'_>>> {
+    let split = split_source(source, DEFAULT_DELIMITER)?;
+    let helpers = undelimited::helpers(source);
+    let marks_kernels = split.names().len() > 0 && !split.names().any(|it| helpers.contains(&it));
+    Ok(marks_kernels.then_some(split))
 }
 
 fn write_all(pieces: &[(&str, String)], folder: &Path) -> io::Result<()> {

@@ -12,18 +12,19 @@ use logos::Logos;
 
 /// Each kernel's name, with a source that builds alone.
 pub fn split(source: &str) -> Result<Vec<(&str, String)>, String> {
-    let source = source.trim_start_matches('\u{feff}');
-    let tokens = Token::lexer(source).spanned().map(|(token, span)| Lexeme {
-        token: token.unwrap_or(Token::Other),
-        text: &source[span.clone()],
-        span,
-    });
-    let file = File::parse(source, tokens.collect())?;
+    let file = File::parse(source)?;
     if file.kernels.is_empty() {
         return Err("it defines no kernel".into());
     }
     let names = file.kernels.iter().map(|kernel| kernel.name).unique();
     Ok(names.map(|name| (name, file.piece(name))).collect())
+}
+
+/// The functions that are not kernels, as far as can be told: with no kernel in sight, a macro may
+/// stand for the keyword.
+pub fn helpers(source: &str) -> Vec<&str> {
+    let file = File::parse(source).ok().filter(|file| !file.kernels.is_empty());
+    file.map(|file| file.helpers).unwrap_or_default()
 }
 
 #[derive(Logos, Clone, Copy, PartialEq)]
@@ -76,6 +77,7 @@ struct Kernel<'a> {
 struct File<'a> {
     tokens: Vec<Lexeme<'a>>,
     kernels: Vec<Kernel<'a>>,
+    helpers: Vec<&'a str>,
 }
 
 /// How far a declaration at the top of the file has got.
@@ -91,7 +93,14 @@ struct Declaration<'a> {
 }
 
 impl<'a> File<'a> {
-    fn parse(source: &str, tokens: Vec<Lexeme<'a>>) -> Result<Self, String> {
+    fn parse(source: &'a str) -> Result<Self, String> {
+        let source = source.trim_start_matches('\u{feff}');
+        let tokens = Token::lexer(source).spanned().map(|(token, span)| Lexeme {
+            token: token.unwrap_or(Token::Other),
+            text: &source[span.clone()],
+            span,
+        });
+        let (tokens, mut helpers) = (tokens.collect_vec(), Vec::new());
         let (mut kernels, mut state) = (Vec::<Kernel>::new(), Declaration::default());
         // Each arm of an `#if` may open the same brackets, so each starts at the same depth.
         let mut conditionals = Vec::new();
@@ -115,6 +124,7 @@ impl<'a> File<'a> {
                 "}" if state.depth == 1 => {
                     let name = state.name.filter(|_| state.is_kernel);
                     kernels.extend(name.map(|name| Kernel { name, tokens: state.start..at + 1 }));
+                    helpers.extend(state.name.filter(|_| !state.is_kernel));
                     state = Declaration { start: at + 1, ..Declaration::default() };
                 }
                 ")" | "]" | "}" => state.depth -= 1,
@@ -132,7 +142,7 @@ impl<'a> File<'a> {
             }
         }
         match state.depth {
-            0 => Ok(Self { tokens, kernels }),
+            0 => Ok(Self { tokens, kernels, helpers }),
             _ => Err("it ends with a bracket still open".into()),
         }
     }

@@ -8,14 +8,19 @@
 // RUN: run scale -i 12xu8=@settings.bin -i 3xf32=1,2,3 -i 2xf32=1,7 --expect x=2xf32=38,7
 // RUN: run twice -i 1xf32=1.5 --expect bytes=1xf32=3
 
-// RUN: { not run scale -i 8xu8 -i 4xf32 -i 1xf32; not run scale -i 3xf32 -i 4xf32 -i 1,2; \
-// RUN:   not run scale -i 1 -i 4xf32 -i 1xf32; not run scale -i 3xf32 -i 4xf32 -i 1xf64; \
-// RUN:   not run scale -i 3xf32 -i 4xf32 -i 2xu8; } 2>&1 | FileCheck %s --check-prefix=WRONG
+// A `typedef` of numbers is those numbers, and no others of the same size in all.
+// RUN: run scale -i 12xu8=@settings.bin -i 1,2,3 -i 1,7 --expect x=2xf32=38,7
+
+// RUN: { not run scale -i 8xu8 -i 3xf32 -i 1xf32; not run scale -i 1 -i 3xf32 -i 1xf32; \
+// RUN:   not run scale -i 3xf32 -i 3xf32 -i 2xf16; not run scale -i 3xf32 -i 3xf32 -i 1xi32; \
+// RUN:   not run move -i 4x3xf32 -i 3xf32; not run move -i 3x4xf32 -i step=2xf32; \
+// RUN: } 2>&1 | FileCheck %s --check-prefix=WRONG
 // WRONG: error: `settings s`: it takes 12 bytes, found 8
-// WRONG: error: the type of `global real* x` is not known
 // WRONG: error: the type of `settings s` is not known
-// WRONG: error: `global real* x` has elements of 4 bytes, found 1xf64
-// WRONG: error: `global real* x` has elements of 4 bytes, found 2xu8
+// WRONG: error: `x` holds f32, found f16
+// WRONG: error: `x` holds f32, found i32
+// WRONG: error: `global float3* points` has three lanes in the room of four
+// WRONG: error: `global settings* step` has elements of 12 bytes, found 2xf32
 
 // RUN: quern --dump-signature "${flags[@]}" | FileCheck %s
 // CHECK-DAG: void scale(settings, point, global real*)
@@ -33,6 +38,8 @@ typedef struct { float gain; COUNT count; char unused; } settings;
 kernel void scale(settings s, point p, global real *x) {
     x[0] = x[0] * s.gain * s.count * GAIN + p.z;
 }
+
+kernel void move(global point *points, global settings *step) {}
 
 kernel void twice(global uchar *bytes) {
     *(global float *)bytes *= 2;
