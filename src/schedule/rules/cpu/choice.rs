@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::inner::Inner;
-use super::vectors::Survey;
+use super::vectors::{SHORT_TAP, Survey};
 use crate::diagnostic::Diagnostic;
 use crate::schedule::decisions::{Binding, Blocks, Privatisation, Schedule, Stores, Tiling};
 use crate::schedule::nest::Nest;
@@ -52,6 +52,8 @@ pub struct Choice {
     /// The axis whose loop is innermost, unless that is the vector axis.
     pub innermost: Option<usize>,
     pub transposes: bool,
+    /// A stencil's axis, with the copies that it gains from only while the vector axis is short.
+    pub stencil: Option<(usize, u32)>,
     /// Why the other axes are not in vector lanes.
     pub obstacles: Vec<String>,
 }
@@ -87,6 +89,19 @@ impl Choice {
             _ => {}
         }
         Ok(choice)
+    }
+
+    /// Jams a stencil whose taps are each a run of their own, as over pixels with channels.
+    pub fn for_short_runs(&self, nest: &Nest, context: Context) -> Option<Schedule> {
+        let (axis, copies) = self.stencil?;
+        let is_hinted =
+            Key::Tile.get(&nest.hints, Some(nest.name(nest.axes[axis].index))).is_some();
+        let mut jammed = Some(self.clone()).filter(|_| !is_hinted)?;
+        jammed.copies[axis] = copies;
+        let mut schedule = jammed.schedule("short_runs", nest, context);
+        let run = nest.axes[self.vector?].count();
+        schedule.preferences.push(run.apply(Operator::Le, i64::from(SHORT_TAP)));
+        Some(schedule)
     }
 
     /// The iterations of an axis in one tile.

@@ -7,6 +7,7 @@
 //! | An inner loop's load is the same along another axis | Runs several iterations of that axis together, in registers |
 //! | Such a load is also a vector | Packs it into panels, unless it is read from such already, and pads what is read past its edges |
 //! | Loads run across the axis of the stores | Loads rows, and transposes them in registers |
+//! | A stencil has many taps | Runs several rows together. If its taps do not overlap along the lanes, only while that axis is short |
 //! | An index with an edge mode moves with the lanes | Solves for the interior, and tests only outside it |
 //! | A large result is only written, with no inner loop or stencil | Stores past the caches. A transposed tile does so only if told to, since it gains only where rows start on cache lines |
 //! | An inner loop gathers over a range read from a tensor | Stays scalar, since such rows are mostly short |
@@ -83,7 +84,11 @@ fn propose_as_it_is(nest: Nest, context: Context) -> Result<Vec<Proposal>, Diagn
     };
     let packed = packing::packed(&nest, &packing, &fast, context);
     let with_nest = |schedule| (nest.clone(), schedule);
-    let first = split.into_iter().chain(packed).map(with_nest);
+    let first = split
+        .into_iter()
+        .chain(packed)
+        .chain(packing.for_short_runs(&nest, context))
+        .map(with_nest);
     let fast = with_nest(fast);
     Ok(first.chain(interleaved(&nest, context)).chain([fast]).collect())
 }

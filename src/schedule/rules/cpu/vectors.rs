@@ -36,6 +36,8 @@ const TRANSPOSED_BLOCK: [i64; 2] = [32, 1024];
 const STENCIL_ROWS: u32 = 8;
 const FEWEST_TAPS: usize = 12;
 const LARGEST_STENCIL: usize = 200;
+/// A tile that goes through longer runs than this side by side, all in one page, defeats the prefetcher.
+pub const SHORT_TAP: u32 = 96;
 
 /// What the body does along each axis.
 pub struct Survey<'n> {
@@ -221,7 +223,12 @@ impl<'n> Survey<'n> {
                 (Some(partner), Some(partner), true);
             prepared.extend(transposed.into_iter().map(|load| (load, 4.0)));
         } else if let Some(rows) = self.stencil_rows(axis) {
-            choice.copies[rows] = self.fit(rows, STENCIL_ROWS);
+            let copies = self.fit(rows, STENCIL_ROWS);
+            if overlaps(nest, nest.axes[axis].index) || count.is_some_and(|it| it <= SHORT_TAP) {
+                choice.copies[rows] = copies;
+            } else {
+                choice.stencil = Some((rows, copies));
+            }
         } else if nest.body.has_loop() && !self.has_divergent_loop(axis, false) {
             choice.copies[axis] =
                 room.clamp(1, 4).min(self.fit(axis, 64) / u32::from(choice.lanes)).max(1);
