@@ -191,7 +191,13 @@ impl Function {
         self.held[index] = Held::Unknown;
         // SAFETY: the callers give null or `size` bytes, which the driver copies.
         check(unsafe { ffi::clSetKernelArg(self.kernel.as_ptr(), index as u32, size, value) })
-            .map_err(|status| self.launch_failure(format_args!("{status}, for argument {index}")))
+            .map_err(|status| match status {
+                // Only the bytes given for a plain kernel's struct can be so.
+                Status(ffi::CL_INVALID_ARG_SIZE) => {
+                    self.launch_failure(format_args!("argument {index} does not take {size} bytes"))
+                }
+                _ => self.launch_failure(status),
+            })
     }
 
     /// # Safety
