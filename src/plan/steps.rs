@@ -138,7 +138,7 @@ struct Walk<'a, V> {
 }
 
 impl<'a, V: Visitor> Walk<'a, V> {
-    /// Gives the number of loops that remain to be left, as do the four below.
+    /// Gives the number of loops that remain to be left, as do those below.
     fn actions(&mut self, actions: &'a [Action]) -> Result<u32> {
         for action in actions {
             let leaving = match action {
@@ -173,6 +173,14 @@ impl<'a, V: Visitor> Walk<'a, V> {
         Ok(0)
     }
 
+    /// What a rehearsal only guesses at may never run, so a size that is wrong there is no error yet.
+    fn perhaps(&mut self, actions: &'a [Action]) -> Result<u32> {
+        match self.actions(actions) {
+            Err(error) if self.is_guessing && error.kind() == ErrorKind::Argument => Ok(0),
+            outcome => outcome,
+        }
+    }
+
     fn turns(&mut self, Loop { counter, exit, body }: &'a Loop) -> Result<u32> {
         let bound = |term| self.scope.demand(term, Width::I32, "a stage loop's range");
         let range = match counter {
@@ -186,7 +194,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
         exit.iter().for_each(|exit| self.scope.assign(&exit.length, 0));
         for (done, value) in (1..).zip(range.clone()) {
             counter.iter().for_each(|(variable, _)| self.scope.assign(variable, value));
-            let mut outcome = self.actions(body);
+            let mut outcome = self.perhaps(body);
             // Each wait covers as many turns as went before it, so few are enqueued in vain.
             let is_due = || 2 * self.unread.len() > done || self.unread.len() >= Log::CAPACITY;
             if let Some(exit) = exit
@@ -208,7 +216,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
     fn branch(&mut self, flag: usize, arms: &'a [Vec<Action>; 2]) -> Result<u32> {
         if self.visitor.is_rehearsing() {
             self.is_guessing = true;
-            return Ok(self.actions(&arms[0])?.min(self.actions(&arms[1])?));
+            return Ok(self.perhaps(&arms[0])?.min(self.perhaps(&arms[1])?));
         }
         let flags = self.visitor.read(self.scope.buffer(flag), 1)?;
         flags.map_or(Ok(EVERY_LOOP), |flags| self.actions(&arms[usize::from(flags[0] == 0)]))

@@ -140,6 +140,12 @@ static inline quern_status quern_log(quern_call *call, const quern_step *step, q
     return quern_walk(call, step->children, pass);
 }
 
+/* What the rehearsal only guesses at may never run, so a size that is wrong there is no error yet. */
+static inline quern_status quern_perhaps(quern_call *call, quern_rows steps, quern_pass pass) {
+    const quern_status status = quern_walk(call, steps, pass);
+    return call->is_guessing && status == QUERN_BAD_ARGUMENT ? QUERN_OK : status;
+}
+
 /* The turns of either kind of loop. `variable` is null if it has none. */
 static inline quern_status quern_turns(quern_call *call, quern_rows steps, quern_pass pass,
                                        quern_name *variable, int64_t start, int64_t end) {
@@ -152,7 +158,7 @@ static inline quern_status quern_turns(quern_call *call, quern_rows steps, quern
     for (int64_t value = start; value < end && !call->leaving; value++) {
         quern_status status;
         if (variable) variable->value = value;
-        status = quern_walk(call, steps, pass);
+        status = quern_perhaps(call, steps, pass);
         /* Each wait covers as many turns as went before it, so few are enqueued in vain. */
         if (way_out && (status != QUERN_OK || call->leaving || value + 1 == end ||
                         2 * call->unread > value + 1 - start || call->unread == QUERN_LOG_CAPACITY)) {
@@ -185,10 +191,10 @@ static inline quern_status quern_repeat(quern_call *call, const quern_step *step
 static inline quern_status quern_rehearse_both(quern_call *call, const quern_step *arms) {
     int leaving;
     call->is_guessing = true;
-    QUERN_TRY(quern_walk(call, arms[0].children, QUERN_REHEARSE));
+    QUERN_TRY(quern_perhaps(call, arms[0].children, QUERN_REHEARSE));
     leaving = call->leaving;
     call->leaving = 0;
-    QUERN_TRY(quern_walk(call, arms[1].children, QUERN_REHEARSE));
+    QUERN_TRY(quern_perhaps(call, arms[1].children, QUERN_REHEARSE));
     if (leaving < call->leaving) call->leaving = leaving;
     return QUERN_OK;
 }

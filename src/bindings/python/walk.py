@@ -65,7 +65,7 @@ class _Walk:
         self._drafts: dict[str, tuple[Any, list[Any]]] = {}
 
     def steps(self, steps: list[Any]) -> int:
-        """Returns the number of loops that remain to be left, as do the four below."""
+        """Returns the number of loops that remain to be left, as do those below."""
         for step in steps:
             leaving = 0
             if isinstance(step, _Stage):
@@ -89,6 +89,15 @@ class _Walk:
                 return leaving
         return 0
 
+    def _perhaps(self, steps: list[Any]) -> int:
+        """What is only guessed at may never run, so a size that is wrong there is no error yet."""
+        try:
+            return self.steps(steps)
+        except ArgumentError:
+            if not self._is_guessing:
+                raise
+            return 0
+
     def _loop(self, loop: _Loop) -> int:
         turns = range(*map(self._demand, loop.range)) if loop.range else range(2**62)
         for step in loop.steps:
@@ -107,7 +116,7 @@ class _Walk:
             assigned = {variable: value}
             self._record([(None, assigned, None, None)])
             start = len(self.tape or ())
-            leaving = self.steps(loop.steps)
+            leaving = self._perhaps(loop.steps)
             numbers = {key: values.get(key) for key in dependents}
             assigned.update({key: it for key, it in numbers.items() if isinstance(it, int)})
             if not (leaving or loop.range):
@@ -129,7 +138,7 @@ class _Walk:
 
     def _branch_on_flag(self, _flag: str, branch: _Branch) -> int:
         self._is_guessing, self.tape = True, None
-        return min(self.steps(branch.then), self.steps(branch.otherwise))
+        return min(self._perhaps(branch.then), self._perhaps(branch.otherwise))
 
     def _exit(self, step: _Exit) -> int:
         self._is_guessing, self.tape = True, None
