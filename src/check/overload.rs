@@ -120,20 +120,20 @@ impl<'t> Body<'_, 't> {
 
     fn atomic_target(&mut self, builtin: Builtin, argument: &'t Expression) -> Checked<Operand> {
         match self.writable_place(argument)? {
-            Place::Element(view)
-                if view.element.as_value().is_some()
-                    && self.ir[view.objects[0]].kind != ObjectKind::Private =>
-            {
-                Ok(Operand::Element(view.access()))
+            Place::Element(view) if view.element.as_value().is_some() => {
+                if self.ir[view.objects[0]].kind != ObjectKind::Private {
+                    return Ok(Operand::Element(view.access()));
+                }
+                let error = element_error(builtin)
+                    .label(argument.span, "this is in one work-item's private memory");
+                Err(self.report(self.or_call_among_stages(error)))
             }
             _ => Err(self.not_an_element(builtin, argument)),
         }
     }
 
     fn not_an_element(&mut self, builtin: Builtin, argument: &Expression) -> Reported {
-        let of = if builtin.kind() == Kind::Atomic { "of `local` memory" } else { "an array" };
-        let message = format!("`{}` takes an element of a tensor or {of}", builtin.name());
-        self.fail(Code::Arguments, message, argument.span, "expected something like `x[i]`")
+        self.report(element_error(builtin).label(argument.span, "expected something like `x[i]`"))
     }
 
     /// The parameter that an argument would fit exactly. None fits a whole tensor.
@@ -255,4 +255,10 @@ fn literal_hint(
 
 pub fn listing(heading: &str, lines: impl IntoIterator<Item = String>) -> String {
     format!("{heading}:\n    {}", lines.into_iter().format("\n    "))
+}
+
+fn element_error(builtin: Builtin) -> Diagnostic {
+    let of = if builtin.kind() == Kind::Atomic { "of `local` memory" } else { "an array" };
+    let message = format!("`{}` takes an element of a tensor or {of}", builtin.name());
+    Diagnostic::new(Code::Arguments, message)
 }

@@ -4,6 +4,7 @@ use std::mem;
 
 use super::Checked;
 use super::body::Body;
+use super::jump::FrameKind;
 use crate::diagnostic::{Code, Diagnostic, Span};
 
 /// Who runs the code being checked.
@@ -80,6 +81,20 @@ impl Body<'_, '_> {
         };
         let message = format!("{what} must stand among the stages of a kernel");
         Err(self.fail(Code::Misplaced, message, span, format!("this is within {place}")))
+    }
+
+    /// Adds a way out to an error about private memory, if that is only private because a helper was
+    /// called by each iteration.
+    pub fn or_call_among_stages(&self, error: Diagnostic) -> Diagnostic {
+        let kinds = self.frames.iter().map(|frame| frame.kind);
+        let mut outer = kinds.rev().skip_while(|&kind| kind != FrameKind::Call);
+        match outer.any(|kind| matches!(kind, FrameKind::Forall | FrameKind::Comprehension)) {
+            true => error.hint(
+                "if the helper is meant for the whole device, call it among stages: from a `for`, \
+                 and not from a `forall` or a comprehension",
+            ),
+            false => error,
+        }
     }
 
     pub fn within<T>(&mut self, region: Region, check: impl FnOnce(&mut Self) -> T) -> T {

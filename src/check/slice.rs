@@ -70,6 +70,10 @@ impl<'t> Body<'_, 't> {
         let message = format!("`{}` takes {wanted}, not {found}", view.name);
         let error =
             Diagnostic::new(Code::Indexing, message).label(span, format!("expected {wanted}"));
+        let error = match found < rank {
+            true => error.hint("with fewer it is a view, and only a single value can stand here"),
+            false => error,
+        };
         self.report(match data.extents.len() == rank {
             true => error.label(data.span, format!("declared with {}", counted(rank, "axis"))),
             false => error,

@@ -105,6 +105,7 @@ impl Body<'_, '_> {
         };
         let error = Diagnostic::new(Code::NotConstant, message)
             .label(span, "each work-item or group keeps this in memory of its own");
+        let error = self.or_call_among_stages(error);
         let may_require = self.region != Region::Map;
         self.report(match self.unfold(extent).ok().filter(|it| may_require && self.is_invariant(it)) {
             Some(formula) => error.hint(format!(

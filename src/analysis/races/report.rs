@@ -66,7 +66,9 @@ impl<'f> Forall<'_, 'f> {
         if is_plain && !pair.iter().any(|touch| self.rests_on_data(touch)) {
             return error;
         }
-        error.hint("if the indices never collide, say so with `#[allow(race)]` on the `forall`")
+        error.hint(format!(
+            "if the indices never collide, say so with `#[allow(race)]` on the `forall` over `{v}`"
+        ))
     }
 
     fn remedy(&self, cause: &Cause, name: &str, v: &str) -> String {
