@@ -11,7 +11,8 @@ use super::survey::affine::Definitions;
 use crate::builtin::{AddressSpace, CType, Declaration};
 use crate::ir::BinaryOp::{Add, Div, Mul, Sub};
 use crate::ir::{
-    Access, Builder, Comparison, Edge, For, ForKind, Function, Op, Operand, Renaming, Value,
+    Access, BinaryOp, Builder, Comparison, Edge, For, ForKind, Function, Op, Operand, Renaming,
+    Value,
 };
 use crate::types::{Scalar, Type};
 
@@ -65,7 +66,7 @@ impl Stream {
             (first.object, at_first_turn(builder, repeat, first.indices[0].value)?);
         let size = builder[buffer].element.scalar.size();
         let [distance, pace] =
-            self.course(builder, repeat, bytes).map(|it| builder.exact_by(Div, it, size as u32));
+            self.course(builder, repeat, bytes).map(|it| by(builder, Div, it, size as i32));
         let origin = builder.convert(origin, Scalar::I64);
         let origin = builder.exact(Add, origin, distance);
         repeat.body = builder.block(|builder| {
@@ -73,7 +74,7 @@ impl Stream {
             let advance = builder.exact(Mul, turn, pace);
             let place = builder.exact(Add, origin, advance);
             for line in (0..bytes).step_by(LINE) {
-                let place = builder.exact_by(Add, place, (line / size) as u32);
+                let place = by(builder, Add, place, (line / size) as i32);
                 fetch(builder, Access::new(buffer, [place], Edge::Inside));
             }
             builder.append(mem::take(&mut repeat.body));
@@ -112,8 +113,17 @@ fn at_first_turn(builder: &mut Builder, repeat: &For, value: Value) -> Option<Va
 /// As an `i64`.
 fn turns_until(builder: &mut Builder, repeat: &For, index: Value) -> Value {
     let [start, index] = [repeat.start, index].map(|it| builder.convert(it, Scalar::I64));
-    let length = builder.exact(Sub, index, start);
-    builder.exact_by(Div, length, repeat.step)
+    let is_from_zero = builder.as_integer(start) == Some(0);
+    let length = if is_from_zero { index } else { builder.exact(Sub, index, start) };
+    by(builder, Div, length, repeat.step)
+}
+
+/// Leaves out what changes nothing, since no later pass would.
+fn by(builder: &mut Builder, op: BinaryOp, value: Value, constant: i32) -> Value {
+    match (op, constant) {
+        (Add, 0) | (Div, 1) => value,
+        _ => builder.exact_by(op, value, constant),
+    }
 }
 
 fn is_busy(For { kind, body, .. }: &For) -> bool {

@@ -42,7 +42,9 @@ pub fn pack(
     let object = applied.tensor(nest, "packed#", element, extents.collect());
     let name = &nest.function[object].name;
     applied.unless_kept.push((name.clone(), pays.clone()));
-    let is_stream = tiling.lanes > 1 && movable.is_read_in_turn();
+    // A panel that an inner loop goes over again and again is in the cache already.
+    let moves_on = movable.loops.first().is_some_and(|it| movable.indices.contains(&it.index));
+    let is_stream = tiling.lanes > 1 && movable.is_read_in_turn() && moves_on;
     applied.streams.extend(is_stream.then(|| Stream::Panels(name.clone())));
     let place = |builder: &mut Builder| {
         let mut position = |axis: &Axis| {
