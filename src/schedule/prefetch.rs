@@ -27,8 +27,10 @@ pub enum Stream {
 /// How far ahead to ask, in bytes. An address beyond the buffer is harmless, since nothing is loaded.
 const IN_PANELS: i64 = 16 << 10;
 const BEYOND_ROWS: i64 = 4 << 10;
-/// The next tile of longer rows would not stay in the cache, and the core follows each well enough.
+/// A larger next tile would not stay in the cache.
 const LARGEST_TILE: i64 = 256 << 10;
+/// The core follows longer rows better by itself.
+const LONGEST_ROW: i64 = 8 << 10;
 const LINE: usize = 64;
 /// With fewer loads than this, a loop is only the edge of a tile.
 const LEAST_LOADS: usize = 4;
@@ -66,7 +68,7 @@ impl Stream {
             (first.object, at_first_turn(builder, repeat, first.indices[0].value)?);
         let size = builder[buffer].element.scalar.size();
         let [distance, pace] =
-            self.course(builder, repeat, bytes).map(|it| by(builder, Div, it, size as i32));
+            self.course(builder, repeat, bytes, size).map(|it| by(builder, Div, it, size as i32));
         let origin = builder.convert(origin, Scalar::I64);
         let origin = builder.exact(Add, origin, distance);
         repeat.body = builder.block(|builder| {
@@ -83,15 +85,18 @@ impl Stream {
     }
 
     /// How far ahead of the first load the requests start, and how far they move in a turn, in bytes.
-    fn course(&self, builder: &mut Builder, repeat: &For, bytes: usize) -> [Value; 2] {
-        let [pace, in_panels, largest, still] =
-            [bytes as i64, IN_PANELS, LARGEST_TILE, 0].map(|it| builder.integer(Type::I64, it));
+    /// A turn reads `bytes` in all, in scalars of `size`.
+    fn course(&self, builder: &mut Builder, repeat: &For, bytes: usize, size: usize) -> [Value; 2] {
+        let along_row = i64::from(repeat.step) * size as i64;
+        let most_turns = (LARGEST_TILE / bytes as i64).min(LONGEST_ROW / along_row);
+        let [pace, in_panels, most_turns, still] =
+            [bytes as i64, IN_PANELS, most_turns, 0].map(|it| builder.integer(Type::I64, it));
         if let Self::Panels(_) = self {
             return [in_panels, pace];
         }
         let turns = turns_until(builder, repeat, repeat.end);
         let tile = builder.exact(Mul, turns, pace);
-        let fits = builder.compare(Comparison::Le, tile, largest);
+        let fits = builder.compare(Comparison::Le, turns, most_turns);
         let distance = builder.exact_by(Add, tile, BEYOND_ROWS);
         [distance, pace].map(|it| builder.select(fits, it, still))
     }
