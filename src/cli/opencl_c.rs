@@ -34,6 +34,15 @@ pub enum Resolved {
     Bytes(usize),
 }
 
+impl Resolved {
+    pub fn size(self) -> usize {
+        match self {
+            Self::Number(ty) => ty.padded_size(),
+            Self::Bytes(size) => size,
+        }
+    }
+}
+
 impl<'a> OpenClC<'a> {
     /// Of a split source, it keeps only what builds `kernel`.
     pub fn new(
@@ -94,8 +103,8 @@ impl<'a> OpenClC<'a> {
             format!(" + {number} * __builtin_types_compatible_p({name}, {})", ty.opencl_name())
         });
         let text = format!(
-            "{}\n\n{pragmas}kernel void {PROBE}(global char (*size)[sizeof({name})], \
-             global char (*kind)[1\n#ifdef __clang__\n{}\n#endif\n]) {{}}\n",
+            "{}\n\n{pragmas}kernel void {PROBE}(global char (*quern_size)[sizeof({name})], \
+             global char (*quern_kind)[1\n#ifdef __clang__\n{}\n#endif\n]) {{}}\n",
             self.text,
             terms.format("")
         );

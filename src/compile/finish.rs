@@ -58,6 +58,10 @@ impl Guarded {
         });
         Self { records: records.collect(), stage }
     }
+
+    pub fn span(&self) -> Span {
+        self.stage.span
+    }
 }
 
 impl Finisher<'_> {

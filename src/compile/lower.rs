@@ -74,7 +74,9 @@ pub fn entry(
         contain(stage.span, || Ok(Some(Guarded::new(stage, &mut faults))))
     })?;
     let finisher = Finisher { sources, options, entry: &interface.name, stages };
-    let parts = map_stages(parts, &[], options.trace, |stage, _, _| finisher.stage(stage))?;
+    let parts = map_stages(parts, &[], options.trace, |stage, _, _| {
+        contain(stage.span(), || finisher.stage(stage))
+    })?;
 
     let mut lowered = Default::default();
     let steps = steps(parts, &mut lowered);

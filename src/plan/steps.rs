@@ -30,7 +30,7 @@ impl Script {
             keeping: vec![Keeping::No; self.buffers],
             exit: None,
             unread: Vec::new(),
-            is_guessing: false,
+            guesses: 0,
         };
         walk.actions(&self.actions)?;
         Ok(walk.bytes)
@@ -71,6 +71,9 @@ pub trait Visitor {
     fn fall_back(&mut self, failure: &Error, _next: &Variant) -> Result<()> {
         Err(failure.clone())
     }
+
+    /// Hears, in a rehearsal, of an error that a real run has only if the data leads to it.
+    fn defer(&mut self, _error: Error) {}
 
     /// Whether nothing is being run, so that no flag can be read.
     fn is_rehearsing(&self) -> bool {
@@ -133,8 +136,8 @@ struct Walk<'a, V> {
     exit: Option<&'a Exit>,
     /// For each flag in its log, where the scratch tensors then were.
     unread: Vec<Vec<usize>>,
-    /// Whether this is a rehearsal that has met a flag.
-    is_guessing: bool,
+    /// How many flags a rehearsal has met.
+    guesses: usize,
 }
 
 impl<'a, V: Visitor> Walk<'a, V> {
@@ -173,10 +176,16 @@ impl<'a, V: Visitor> Walk<'a, V> {
         Ok(0)
     }
 
-    /// What a rehearsal only guesses at may never run, so a size that is wrong there is no error yet.
-    fn perhaps(&mut self, actions: &'a [Action]) -> Result<u32> {
+    /// What follows a guess, other than the `earlier` ones, may never run. So a size that is wrong
+    /// there is no error yet.
+    fn perhaps(&mut self, actions: &'a [Action], earlier: usize) -> Result<u32> {
+        let depth = self.scope.counters.len();
         match self.actions(actions) {
-            Err(error) if self.is_guessing && error.kind() == ErrorKind::Argument => Ok(0),
+            Err(error) if self.guesses > earlier && error.kind() == ErrorKind::Argument => {
+                self.scope.counters.truncate(depth);
+                self.visitor.defer(error);
+                Ok(0)
+            }
             outcome => outcome,
         }
     }
@@ -194,7 +203,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
         exit.iter().for_each(|exit| self.scope.assign(&exit.length, 0));
         for (done, value) in (1..).zip(range.clone()) {
             counter.iter().for_each(|(variable, _)| self.scope.assign(variable, value));
-            let mut outcome = self.perhaps(body);
+            let mut outcome = self.perhaps(body, self.guesses);
             // Each wait covers as many turns as went before it, so few are enqueued in vain.
             let is_due = || 2 * self.unread.len() > done || self.unread.len() >= Log::CAPACITY;
             if let Some(exit) = exit
@@ -205,7 +214,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
                 outcome = Ok(loops);
             }
             leaving = outcome?;
-            if leaving > 0 || self.is_guessing {
+            if leaving > 0 || self.guesses > 0 {
                 break;
             }
         }
@@ -215,8 +224,8 @@ impl<'a, V: Visitor> Walk<'a, V> {
 
     fn branch(&mut self, flag: usize, arms: &'a [Vec<Action>; 2]) -> Result<u32> {
         if self.visitor.is_rehearsing() {
-            self.is_guessing = true;
-            return Ok(self.perhaps(&arms[0])?.min(self.perhaps(&arms[1])?));
+            self.guesses += 1;
+            return Ok(self.perhaps(&arms[0], 0)?.min(self.perhaps(&arms[1], 0)?));
         }
         let flags = self.visitor.read(self.scope.buffer(flag), 1)?;
         flags.map_or(Ok(EVERY_LOOP), |flags| self.actions(&arms[usize::from(flags[0] == 0)]))
@@ -224,7 +233,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
 
     fn log(&mut self, flag: usize, log: usize, stay: &'a [Action]) -> Result<u32> {
         if self.visitor.is_rehearsing() {
-            self.is_guessing = true;
+            self.guesses += 1;
             return self.actions(stay).map(|loops| loops.min(1));
         }
         self.visitor.log(self.scope.buffer(flag), log, self.unread.len())?;

@@ -87,13 +87,13 @@ impl Stream {
     /// How far ahead of the first load the requests start, and how far they move in a turn, in bytes.
     /// A turn reads `bytes` in all, in scalars of `size`.
     fn course(&self, builder: &mut Builder, repeat: &For, bytes: usize, size: usize) -> [Value; 2] {
+        let pace = builder.integer(Type::I64, bytes as i64);
+        if let Self::Panels(_) = self {
+            return [builder.integer(Type::I64, IN_PANELS), pace];
+        }
         let along_row = i64::from(repeat.step) * size as i64;
         let most_turns = (LARGEST_TILE / bytes as i64).min(LONGEST_ROW / along_row);
-        let [pace, in_panels, most_turns, still] =
-            [bytes as i64, IN_PANELS, most_turns, 0].map(|it| builder.integer(Type::I64, it));
-        if let Self::Panels(_) = self {
-            return [in_panels, pace];
-        }
+        let [most_turns, still] = [most_turns, 0].map(|it| builder.integer(Type::I64, it));
         let turns = turns_until(builder, repeat, repeat.end);
         let tile = builder.exact(Mul, turns, pace);
         let fits = builder.compare(Comparison::Le, turns, most_turns);

@@ -13,6 +13,7 @@ import threading
 import unittest
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from unittest import mock
 
@@ -208,6 +209,14 @@ class Module(unittest.TestCase):
         with self.assertRaisesRegex(kernels.FaultError, "index 7 is out of range"):
             host.wait()
         host.wait()
+
+    def test_a_call_never_takes_another_threads_fault(self) -> None:
+        host = kernels.host_of()
+        x, at = (cla.to_device(host.queue, np.array([it], np.int32)) for it in (1, 7))
+        with host.deferring_faults(), ThreadPoolExecutor() as pool:
+            kernels.gather(x, at)
+            pool.submit(kernels.gather, x, x - 1).result()
+            self.assertRaisesRegex(kernels.FaultError, "index 7", host.wait)
 
     def test_preparing_launches_nothing_and_profiling_times_each_launch(self) -> None:
         host = kernels.host_of()

@@ -108,7 +108,7 @@ static inline quern_status quern_bind_and_launch(quern_call *call, const void *c
     quern_find_constants(call);
     call->memos = memos;
     QUERN_TRY(quern_walk(call, call->loaded->schedule->steps, QUERN_REHEARSE));
-    call->is_guessing = false;
+    call->guesses = 0;
     call->leaving = 0;
     for (int position = 0; position < entry->parameter_count; position++) {
         QUERN_TRY(quern_provide(call, position));

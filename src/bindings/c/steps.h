@@ -118,7 +118,7 @@ static inline quern_status quern_log(quern_call *call, const quern_step *step, q
     const int operands = call->entry->operand_count;
     cl_int code;
     if (pass == QUERN_REHEARSE) {
-        call->is_guessing = true;
+        call->guesses++;
         QUERN_TRY(quern_walk(call, step->children, pass));
         call->leaving = call->leaving > 0;
         return QUERN_OK;
@@ -140,10 +140,12 @@ static inline quern_status quern_log(quern_call *call, const quern_step *step, q
     return quern_walk(call, step->children, pass);
 }
 
-/* What the rehearsal only guesses at may never run, so a size that is wrong there is no error yet. */
-static inline quern_status quern_perhaps(quern_call *call, quern_rows steps, quern_pass pass) {
+/* What follows a guess, other than the `earlier` ones, may never run. So a size that is wrong there
+ * is no error yet. */
+static inline quern_status quern_perhaps(quern_call *call, quern_rows steps, quern_pass pass,
+                                         int earlier) {
     const quern_status status = quern_walk(call, steps, pass);
-    return call->is_guessing && status == QUERN_BAD_ARGUMENT ? QUERN_OK : status;
+    return call->guesses > earlier && status == QUERN_BAD_ARGUMENT ? QUERN_OK : status;
 }
 
 /* The turns of either kind of loop. `variable` is null if it has none. */
@@ -158,7 +160,7 @@ static inline quern_status quern_turns(quern_call *call, quern_rows steps, quern
     for (int64_t value = start; value < end && !call->leaving; value++) {
         quern_status status;
         if (variable) variable->value = value;
-        status = quern_perhaps(call, steps, pass);
+        status = quern_perhaps(call, steps, pass, call->guesses);
         /* Each wait covers as many turns as went before it, so few are enqueued in vain. */
         if (way_out && (status != QUERN_OK || call->leaving || value + 1 == end ||
                         2 * call->unread > value + 1 - start || call->unread == QUERN_LOG_CAPACITY)) {
@@ -166,7 +168,7 @@ static inline quern_status quern_turns(quern_call *call, quern_rows steps, quern
         }
         QUERN_TRY(status);
         /* If nothing turned on the variable, the other turns would be rehearsed alike. */
-        if (pass == QUERN_REHEARSE && (call->is_guessing || !variable || !variable->is_consulted)) break;
+        if (pass == QUERN_REHEARSE && (call->guesses || !variable || !variable->is_consulted)) break;
     }
     if (call->leaving && call->leaving != INT_MAX) call->leaving--;
     return QUERN_OK;
@@ -175,6 +177,7 @@ static inline quern_status quern_turns(quern_call *call, quern_rows steps, quern
 static inline quern_status quern_repeat(quern_call *call, const quern_step *step, quern_pass pass) {
     quern_name *variable = &call->names[step->subject];
     quern_name shadowed;
+    quern_status status;
     int64_t range[2];
     for (int i = 0; i < 2; i++) {
         QUERN_TRY(quern_demand(call, quern_listed(call, step->formulas, i), 32, "in %s, ",
@@ -183,18 +186,18 @@ static inline quern_status quern_repeat(quern_call *call, const quern_step *step
     shadowed = *variable;
     variable->is_known = true;
     variable->is_consulted = false;
-    QUERN_TRY(quern_turns(call, step->children, pass, variable, range[0], range[1]));
+    status = quern_turns(call, step->children, pass, variable, range[0], range[1]);
     *variable = shadowed;
-    return QUERN_OK;
+    return status;
 }
 
 static inline quern_status quern_rehearse_both(quern_call *call, const quern_step *arms) {
     int leaving;
-    call->is_guessing = true;
-    QUERN_TRY(quern_perhaps(call, arms[0].children, QUERN_REHEARSE));
+    call->guesses++;
+    QUERN_TRY(quern_perhaps(call, arms[0].children, QUERN_REHEARSE, 0));
     leaving = call->leaving;
     call->leaving = 0;
-    QUERN_TRY(quern_perhaps(call, arms[1].children, QUERN_REHEARSE));
+    QUERN_TRY(quern_perhaps(call, arms[1].children, QUERN_REHEARSE, 0));
     if (leaving < call->leaving) call->leaving = leaving;
     return QUERN_OK;
 }

@@ -399,8 +399,8 @@ typedef struct quern_call {
     bool can_fault;
     /* Whether the variant in hand has enqueued something with effects. */
     bool is_committed;
-    /* Whether this is the rehearsal, and has met a flag. */
-    bool is_guessing;
+    /* How many flags the rehearsal has met. */
+    int guesses;
     /* How many loops remain to be left. */
     int leaving;
 } quern_call;

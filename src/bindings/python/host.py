@@ -99,10 +99,11 @@ class _Host:
         self._pool: list[Any] = []
         self._forms: dict[Any, cl.Buffer] = {}
         self._kept_limit: int = queue.device.global_mem_size // 4
-        # Calls of one entry point in a row share a fault record. The spare ones hold zeros.
-        self._unread: list[tuple[_Script, cl.Buffer]] = []
+        # A thread's calls of one entry point in a row share a fault record. Spare ones hold zeros.
+        self._unread: list[tuple[_Script, int, cl.Buffer]] = []
         self._spare: list[cl.Buffer] = []
-        self._fault: FaultError | None = None
+        # The first of each thread.
+        self._faults: dict[int, FaultError] = {}
         self._modes = _Modes()
         self._profiles: dict[int, list[_Timed]] = {}
 
@@ -144,7 +145,7 @@ class _Host:
             self._forms.clear()
 
     def wait(self) -> None:
-        """Waits for every call so far, and raises the first fault that has not been raised."""
+        """Waits for every call so far, and raises a fault that is left: its own thread's first."""
         with self._lock:
             try:
                 self.queue.finish()
@@ -153,6 +154,8 @@ class _Host:
                 self._forms.clear()
                 raise
             self._raise_fault()
+            for thread in self._faults:
+                raise self._faults.pop(thread)
 
     def deferring_faults(self) -> _contextlib.AbstractContextManager[None]:
         """Within this, the thread's calls do not wait to see whether they fault. A wait raises."""
@@ -201,13 +204,14 @@ class _Host:
                 _weakref.finalize(contents, self._forms.pop, key, None)
 
     def _record(self, script: _Script) -> cl.Buffer:
-        if not self._unread or self._unread[-1][0] is not script:
+        thread = threading.get_ident()
+        if not self._unread or self._unread[-1][0] is not script or self._unread[-1][1] != thread:
             if len(self._unread) == _MOST_UNREAD:
                 self._read_records()
             spare, size = self._spare, 4 * _FAULT_WORDS
             record = spare.pop() if spare else _upload(self.queue.context, bytes(size))
-            self._unread.append((script, record))
-        return self._unread[-1][1]
+            self._unread.append((script, thread, record))
+        return self._unread[-1][2]
 
     def _read(self, buffer: cl.Buffer, count: int) -> list[int]:
         words = np.empty(count, np.int32)
@@ -217,20 +221,19 @@ class _Host:
 
     def _read_records(self) -> None:
         while self._unread:
-            script, record = self._unread.pop(0)
+            script, thread, record = self._unread.pop(0)
             site, *details = self._read(record, _FAULT_WORDS)
             if not site:
                 self._spare.append(record)
-            elif not self._fault:
+            elif thread not in self._faults:
                 at = script.entry["faults"][site - 1]["location"]
                 message = f"{_place(at)}: {script.messages[site - 1].format(*details)}{_trail(at)}"
-                self._fault = FaultError(message, at["file"], at["line"], at["column"])
+                self._faults[thread] = FaultError(message, at["file"], at["line"], at["column"])
 
     def _raise_fault(self) -> None:
         self._read_records()
         _save_programs()
-        fault, self._fault = self._fault, None
-        if fault:
+        if fault := self._faults.pop(threading.get_ident(), None):
             raise fault
 
 

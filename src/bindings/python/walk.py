@@ -59,7 +59,7 @@ class _Walk:
         self._host, self._build, self._script = host, build, script
         self._names, self._values, self._constants = names, values, constants
         self._loops: list[_Loop] = []
-        self._is_guessing = False
+        self._guesses = 0
         # By the key of a scratch tensor: its form, or else what to keep it under once it is filled.
         self._filled: dict[str, cl.Buffer] = {}
         self._drafts: dict[str, tuple[Any, list[Any]]] = {}
@@ -89,13 +89,16 @@ class _Walk:
                 return leaving
         return 0
 
-    def _perhaps(self, steps: list[Any]) -> int:
-        """What is only guessed at may never run, so a size that is wrong there is no error yet."""
+    def _perhaps(self, steps: list[Any], earlier: int = 0) -> int:
+        """What follows a guess, other than the `earlier` ones, may never run. So a size that is
+        wrong there is no error yet."""
+        depth = len(self._loops)
         try:
             return self.steps(steps)
         except ArgumentError:
-            if not self._is_guessing:
+            if self._guesses == earlier:
                 raise
+            del self._loops[depth:]
             return 0
 
     def _loop(self, loop: _Loop) -> int:
@@ -116,12 +119,12 @@ class _Walk:
             assigned = {variable: value}
             self._record([(None, assigned, None, None)])
             start = len(self.tape or ())
-            leaving = self._perhaps(loop.steps)
+            leaving = self._perhaps(loop.steps, self._guesses)
             numbers = {key: values.get(key) for key in dependents}
             assigned.update({key: it for key, it in numbers.items() if isinstance(it, int)})
             if not (leaving or loop.range):
                 self.tape = None
-            if leaving or self._is_guessing or not loop.range:
+            if leaving or self._guesses or not loop.range:
                 return leaving
             if not dependents:
                 # Every other turn takes the same course.
@@ -137,11 +140,11 @@ class _Walk:
         return self._branch_on_flag(branch.condition, branch)
 
     def _branch_on_flag(self, _flag: str, branch: _Branch) -> int:
-        self._is_guessing, self.tape = True, None
+        self._guesses, self.tape = self._guesses + 1, None
         return min(self._perhaps(branch.then), self._perhaps(branch.otherwise))
 
     def _exit(self, step: _Exit) -> int:
-        self._is_guessing, self.tape = True, None
+        self._guesses, self.tape = self._guesses + 1, None
         return min(self.steps(step.stay), 1)
 
     def _swap(self, first: int, second: int) -> None:

@@ -10,7 +10,7 @@ use super::inputs::{self, Data};
 use super::subject::File;
 use super::{LaunchFlags, Subject, VariantFlag};
 use crate::cli::Failure;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::output::Outline;
 use crate::plan::{self, Launch, Scope, Visitor};
 use crate::runtime::Via;
@@ -33,8 +33,12 @@ pub fn run(flags: &LaunchFlags, variant: &VariantFlag, json: bool) -> Result<(),
 
     let (stages, foreseeable) = (entry.stages(), entry.foreseeable_stages());
     let facts = Facts::new(interface, None);
-    let mut observer = Observer { stages, foreseeable, facts, seen: BTreeMap::new() };
+    let mut observer =
+        Observer { stages, foreseeable, facts, deferred: Vec::new(), seen: BTreeMap::new() };
     let scratch = plan::walk(entry, &binding, &mut observer)?;
+    for error in &observer.deferred {
+        writeln!(io::stderr(), "note: if the data leads there, the launch fails: {error}")?;
+    }
     let report = Report {
         kernel: &interface.name,
         profile,
@@ -97,6 +101,7 @@ struct Observer<'a> {
     stages: Vec<&'a Stage>,
     foreseeable: usize,
     facts: Facts<'a>,
+    deferred: Vec<Error>,
     /// By the positions of the stage, and of the variant that runs.
     seen: BTreeMap<(usize, Option<usize>), StageReport<'a>>,
 }
@@ -118,6 +123,10 @@ impl Visitor for Observer<'_> {
         });
         report.passes = report.passes.map(|passes| passes + 1);
         Ok(())
+    }
+
+    fn defer(&mut self, error: Error) {
+        self.deferred.push(error);
     }
 
     fn launch(&mut self, _: Launch<'_>) -> Result<()> {

@@ -1,6 +1,7 @@
 //! What `run`, `bench` and `tune` share: from flags to a [`Session`], and from it to [`Results`].
 //!
-//! Every mistake in the program or the arguments is found before a device is opened.
+//! Every mistake in the program or the arguments is found before a device is opened, unless
+//! `--dump-signature` needs that first.
 
 mod compiled;
 pub mod dry_run;

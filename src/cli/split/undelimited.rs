@@ -20,11 +20,11 @@ pub fn split(source: &str) -> Result<Vec<(&str, String)>, String> {
     Ok(names.map(|name| (name, file.piece(name))).collect())
 }
 
-/// The functions that are not kernels, as far as can be told: with no kernel in sight, a macro may
-/// stand for the keyword.
+/// The functions that are not kernels. One that nothing calls may have a macro for the keyword.
 pub fn helpers(source: &str) -> Vec<&str> {
-    let file = File::parse(source).ok().filter(|file| !file.kernels.is_empty());
-    file.map(|file| file.helpers).unwrap_or_default()
+    let Ok(File { mut helpers, used, .. }) = File::parse(source) else { return Vec::new() };
+    helpers.retain(|name| used.contains(name));
+    helpers
 }
 
 #[derive(Logos, Clone, Copy, PartialEq)]
@@ -78,6 +78,8 @@ struct File<'a> {
     tokens: Vec<Lexeme<'a>>,
     kernels: Vec<Kernel<'a>>,
     helpers: Vec<&'a str>,
+    /// The words within any brackets.
+    used: HashSet<&'a str>,
 }
 
 /// How far a declaration at the top of the file has got.
@@ -100,7 +102,7 @@ impl<'a> File<'a> {
             text: &source[span.clone()],
             span,
         });
-        let (tokens, mut helpers) = (tokens.collect_vec(), Vec::new());
+        let (tokens, mut helpers, mut used) = (tokens.collect_vec(), Vec::new(), HashSet::new());
         let (mut kernels, mut state) = (Vec::<Kernel>::new(), Declaration::default());
         // Each arm of an `#if` may open the same brackets, so each starts at the same depth.
         let mut conditionals = Vec::new();
@@ -128,7 +130,7 @@ impl<'a> File<'a> {
                     state = Declaration { start: at + 1, ..Declaration::default() };
                 }
                 ")" | "]" | "}" => state.depth -= 1,
-                _ if !is_outermost => {}
+                _ if !is_outermost => used.extend((*token == Token::Word).then_some(*text)),
                 ";" => state = Declaration { start: at + 1, ..Declaration::default() },
                 "kernel" | "__kernel" => state.is_kernel = true,
                 _ if *token == Token::Word => state.last_word = text,
@@ -142,7 +144,7 @@ impl<'a> File<'a> {
             }
         }
         match state.depth {
-            0 => Ok(Self { tokens, kernels, helpers }),
+            0 => Ok(Self { tokens, kernels, helpers, used }),
             _ => Err("it ends with a bracket still open".into()),
         }
     }

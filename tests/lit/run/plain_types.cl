@@ -8,8 +8,9 @@
 // RUN: run scale -i 12xu8=@settings.bin -i 3xf32=1,2,3 -i 2xf32=1,7 --expect x=2xf32=38,7
 // RUN: run twice -i 1xf32=1.5 --expect bytes=1xf32=3
 
-// A `typedef` of numbers is those numbers, and no others of the same size in all.
+// A `typedef` of numbers takes those numbers or raw bytes, and no others of the same size in all.
 // RUN: run scale -i 12xu8=@settings.bin -i 1,2,3 -i 1,7 --expect x=2xf32=38,7
+// RUN: run scale -i 12xu8=@settings.bin -i 4xf32=1,2,3,0 -i 4xu8=0,0,128,63 -D size=1 --expect x=4xu8=0,0,24,66
 
 // RUN: { not run scale -i 8xu8 -i 3xf32 -i 1xf32; not run scale -i 1 -i 3xf32 -i 1xf32; \
 // RUN:   not run scale -i 3xf32 -i 3xf32 -i 2xf16; not run scale -i 3xf32 -i 3xf32 -i 1xi32; \
@@ -19,7 +20,7 @@
 // WRONG: error: the type of `settings s` is not known
 // WRONG: error: `x` holds f32, found f16
 // WRONG: error: `x` holds f32, found i32
-// WRONG: error: `global float3* points` has three lanes in the room of four
+// WRONG: error: `global point* points` has three lanes in the room of four
 // WRONG: error: `global settings* step` has elements of 12 bytes, found 2xf32
 
 // RUN: quern --dump-signature "${flags[@]}" | FileCheck %s

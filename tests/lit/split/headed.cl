@@ -9,6 +9,9 @@
 // RUN: %once not quern run two.cl --kernel b --global 1 -D FLAG 2>&1 | FileCheck %s
 // CHECK: two.cl:4:{{.*}}nope
 
+// A macro may stand for the keyword.
+// RUN: %once sed -i 's/kernel void b/KERNEL void b/' two.cl; quern split two.cl | count 2
+
 // Function: scale
 float scale(float x) { return 2 * x; }
 
