@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use itertools::Itertools;
 
-use super::lower::prepare;
+use super::lower::stages_of;
 use super::{Checked, Options};
-use crate::transform::stage::{Part, Stage, split_stages};
+use crate::transform::stage::{Part, Stage};
 use crate::transform::{self, Obstacle, Remaining};
 use crate::types::Formula;
 
@@ -16,7 +16,7 @@ impl Checked {
         let mut text = String::new();
         for (entry, function) in self.module.entries.iter().zip(&self.inlined) {
             let interface = &entry.interface;
-            let parts = split_stages(prepare(function.clone(), interface, options), options.float);
+            let parts = stages_of(function.clone(), interface, options);
             let given = interface.requirements.iter().map(|it| it.condition.clone()).collect_vec();
             Part::try_map(parts, &given, &mut |stage, given| {
                 let lines = self.explain_stage(&interface.name, stage, given);

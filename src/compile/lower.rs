@@ -47,7 +47,9 @@ pub fn entry(
     sources: &Sources,
     options: &Options,
 ) -> Result<LoweredEntry, Diagnostic> {
-    let mut parts = split_stages(prepare(function, interface, options), options.float);
+    let mut parts = stages_of(function, interface, options);
+    let tuning = options.tuning.for_entry(&interface.name, &parts);
+    let options = &Options { tuning, ..options.clone() };
     let given = interface.requirements.iter().map(|it| it.condition.clone()).collect_vec();
     if !options.unscheduled {
         if !options.unfused {
@@ -81,6 +83,7 @@ pub fn entry(
     let mut lowered = Default::default();
     let steps = steps(parts, &mut lowered);
     let (code, choices) = lowered;
+    options.tuning.check_stages(&interface.name, &choices)?;
     let kernels = || code.iter().map(|it| &it.kernel);
     let extensions = code.iter().flat_map(|it| &it.extensions).map(|&it| it.to_owned());
     let mut entry = signature::Entry {
@@ -133,8 +136,8 @@ fn plan(
     })
 }
 
-/// The passes that see an entry point whole.
-pub fn prepare(mut function: Function, interface: &Interface, options: &Options) -> Function {
+/// Runs the passes that see an entry point whole, and splits it.
+pub fn stages_of(mut function: Function, interface: &Interface, options: &Options) -> Vec<Part> {
     let trace = options.trace;
     trace.after("inline", || &function);
     trace.run("wraps", &mut function, |it| transform::check_wraps(it, interface));
@@ -144,7 +147,8 @@ pub fn prepare(mut function: Function, interface: &Interface, options: &Options)
     trace.run("bfloats", &mut function, transform::lower_bfloats);
     trace.run("expand", &mut function, |it| transform::expand(it, options.float));
     trace.run("simplify", &mut function, transform::simplify);
-    function
+    let has_serial_forms = !(options.unscheduled || options.at_any_size);
+    split_stages(function, options.float, has_serial_forms)
 }
 
 /// The signature's steps. What else each stage has goes to `lowered`, in order.

@@ -14,6 +14,7 @@ mod lower;
 mod options;
 mod parallel;
 mod persistent;
+mod renumber;
 mod tuning;
 mod variants;
 
@@ -122,12 +123,7 @@ impl Checked {
         });
         let lowered = parallel::map_traced(options.trace, wanted.collect(), |(entry, function)| {
             bugs::contain(entry.span, || {
-                let lowered =
-                    lower::entry(&entry.interface, function.clone(), &self.sources, options)?;
-                options
-                    .tuning
-                    .check_stages(&entry.interface.name, &lowered.choices)
-                    .map(|()| lowered)
+                lower::entry(&entry.interface, function.clone(), &self.sources, options)
             })
         });
         Ok(join::join(lowered.into_iter().try_collect()?, options))

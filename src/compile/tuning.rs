@@ -1,18 +1,22 @@
 //! Schedules that were found by measuring, and their file format.
 
 use std::collections::BTreeMap;
+use std::mem;
+use std::ops::Not;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Choices;
+use super::renumber::keys_since_version_1;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ir::{Hint, Module};
 use crate::signature::{EntryKind, Interface, map_extent};
-use crate::transform::stage::Lineage;
+use crate::transform::stage::{Lineage, Part};
 use crate::types::{Formula, MAX_RANK, Operator, Profile, Target};
 
-/// The version of the format that this release writes. Version 1 differs only in having no fused stages.
+/// The version of the format that this release writes. Version 1 has no fused stages, and
+/// [counts the others](super::renumber) differently.
 const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +38,9 @@ pub struct Tuned {
     pub sizes: BTreeMap<String, [i32; 2]>,
     /// The settings of each stage that was improved, by the numbers of its stages in the source.
     pub stages: BTreeMap<String, Vec<Hint>>,
+    /// Whether those are the numbers of version 1, which only the program can translate.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub from_version_1: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,7 +67,8 @@ impl Tuning {
             ));
         }
         let File { results, .. } = serde_json::from_str(text).map_err(malformed)?;
-        let tuning = Self { results };
+        let mut tuning = Self { results };
+        tuning.results.iter_mut().for_each(|it| it.from_version_1 |= version == 1);
         tuning.results.iter().try_for_each(Tuned::check_can_serve).map(|()| tuning)
     }
 
@@ -78,6 +86,17 @@ impl Tuning {
             Some(misfit(format!("`{name}` has no extent `{unknown}`")))
         });
         problems.unique_by(|problem| problem.message.clone()).collect()
+    }
+
+    /// The results for one entry point, by today's numbers for its `parts`.
+    pub(super) fn for_entry(&self, entry: &str, parts: &[Part]) -> Self {
+        let mut results = self.results.iter().filter(|it| it.entry == entry).cloned().collect_vec();
+        for Tuned { stages, .. } in results.iter_mut().filter(|it| it.from_version_1) {
+            let keys = keys_since_version_1(parts);
+            let renumber = |(key, hints)| (keys.get(&key).cloned().unwrap_or(key), hints);
+            *stages = mem::take(stages).into_iter().map(renumber).collect();
+        }
+        Self { results }
     }
 
     fn stages_of<'t>(&'t self, entry: &'t str) -> impl Iterator<Item = &'t str> {

@@ -45,6 +45,7 @@ pub use instruction::{
 };
 pub use object::{Field, Object, ObjectData, ObjectKind, source_name};
 pub use operator::{BinaryOp, Comparison, UnaryOp};
+pub use stages::SMALL_REDUCTION;
 pub use trace::Trace;
 
 use crate::diagnostic::Span;

@@ -3,7 +3,7 @@
 use super::{Block, For, ForKind, Function, Instruction, ObjectKind, Op};
 
 /// A reduction with fewer steps than this is not worth a dispatch of its own.
-const SMALL_REDUCTION: u32 = 1024;
+pub const SMALL_REDUCTION: u32 = 1024;
 
 impl Function {
     /// Whether an instruction among stages is one, or is control around one. Any other is better

@@ -83,6 +83,7 @@ impl<'a> Search<'a> {
         let sizes =
             self.session.workload.extents().map(|(name, extent)| (name, Tuned::size_class(extent)));
         let tuned = Tuned {
+            from_version_1: false,
             entry: self.session.subject.interface().name.clone(),
             device: self.device.info().name.clone(),
             target: self.options.profile.target(),

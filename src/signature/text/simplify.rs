@@ -91,7 +91,7 @@ impl<'a> Facts<'a> {
             (Div | CeilDiv, Apply(Mul, rest, factor), Constant(1..)) if **factor == b => {
                 (**rest).clone()
             }
-            (Ge, _, &Constant(limit @ 1..)) => self.uncapped(&a, limit).apply(Ge, b),
+            (Ge | Lt, _, &Constant(limit @ 1..)) => self.uncapped(&a, limit).apply(operator, b),
             _ => a.apply(operator, b),
         }
     }
@@ -184,8 +184,8 @@ mod tests {
     #[test]
     fn random_formulas_keep_their_values() {
         const NUMBERS: [i64; 9] = [0, 1, 2, 5, 40, i32::MAX as i64, -1, -7, i64::MIN];
-        const OPERATORS: [Operator; 15] =
-            [Add, Sub, Mul, Div, Rem, CeilDiv, CeilLog2, Min, Max, Shl, Shr, Le, Ge, And, Or];
+        const OPERATORS: [Operator; 16] =
+            [Add, Sub, Mul, Div, Rem, CeilDiv, CeilLog2, Min, Max, Shl, Shr, Lt, Le, Ge, And, Or];
         fn formula(random: &mut fastrand::Rng, depth: u32) -> Formula {
             match random.u32(..if depth == 0 { 4 } else { 12 }) {
                 0 => Formula::name("N"),

@@ -8,6 +8,7 @@ mod condition;
 mod lineage;
 mod operations;
 mod part;
+mod serial;
 mod shrink;
 mod split;
 mod temporary;

@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::condition::Definitions;
+use super::serial::serial_form;
 use super::{Part, StageKind, carry, is_launch_range, scratch_of, size};
 use crate::diagnostic::Span;
 use crate::ir::{
@@ -21,11 +22,13 @@ pub(super) struct Group {
     pub span: Span,
 }
 
-pub fn split_stages(mut function: Function, float: FloatMode) -> Vec<Part> {
+/// `has_serial_forms` gives each loop that can have one a [second form](super::serial).
+pub fn split_stages(mut function: Function, float: FloatMode, has_serial_forms: bool) -> Vec<Part> {
     let definitions = Definitions::of(&function);
     let body = std::mem::take(&mut function.body);
     let (names, flag) = Default::default();
-    let mut splitter = Splitter { function: &mut function, float, definitions, names, flag };
+    let mut splitter =
+        Splitter { function: &mut function, float, has_serial_forms, definitions, names, flag };
     let parameters =
         splitter.function.objects().filter(|&o| splitter.function[o].kind != ObjectKind::Scratch);
     splitter.names = parameters.map(|object| splitter.function[object].name.clone()).collect();
@@ -49,6 +52,7 @@ fn host_names(function: &Function, value: Value) -> Vec<String> {
 struct Splitter<'f> {
     function: &'f mut Function,
     float: FloatMode,
+    has_serial_forms: bool,
     definitions: Definitions,
     /// Where a stage leaves a condition for the host to read.
     flag: Option<Object>,
@@ -63,6 +67,10 @@ impl Splitter<'_> {
         let wide = self.device_reductions(&block);
         let mut parts = Vec::new();
         for (position, instruction) in block.instructions.into_iter().enumerate() {
+            if let Some(either) = self.with_serial_form(&instruction, loops) {
+                parts.push(either);
+                continue;
+            }
             let (span, is_control) = (instruction.span, self.is_control(&instruction));
             let group = |kind, instructions: Vec<_>| {
                 Part::Stage(Group { kind, block: instructions.into(), span })
@@ -109,6 +117,19 @@ impl Splitter<'_> {
             parts.push(part);
         }
         parts
+    }
+
+    /// A choice between a loop's two forms, if it has a second. The loops within it then need none.
+    fn with_serial_form(&mut self, repeat: &Instruction, loops: u32) -> Option<Part<Group>> {
+        if !self.has_serial_forms || !self.function.holds_stages(repeat) {
+            return None;
+        }
+        let (is_short, block) = serial_form(self.function, repeat)?;
+        let then = vec![Part::Stage(Group { kind: StageKind::Serial, block, span: repeat.span })];
+        self.has_serial_forms = false;
+        let otherwise = self.split(vec![repeat.clone()].into(), loops);
+        self.has_serial_forms = true;
+        Some(Part::If { condition: Condition::Formula(is_short), then, otherwise })
     }
 
     /// Whether it is a branch or a loop that the host must run.
