@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::{Failure, files};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::output::replace;
 use crate::split::{DEFAULT_DELIMITER, SplitSource, split_source};
 
@@ -61,7 +61,7 @@ impl Split {
 
 /// The pieces under the usual delimiter, unless it is absent, or is just how the author heads every
 /// function, helpers too.
-pub fn delimited(source: &str) -> crate::Result<Option<SplitSource<'_>>> {
+pub fn delimited(source: &str) -> Result<Option<SplitSource<'_>>> {
     let split = split_source(source, DEFAULT_DELIMITER)?;
     let helpers = undelimited::helpers(source);
     let marks_kernels = split.names().len() > 0 && !split.names().any(|it| helpers.contains(&it));
