@@ -13,7 +13,7 @@ use crate::ir::{
 };
 use crate::signature::Condition;
 use crate::transform::accumulate::{accumulators, may_regroup};
-use crate::types::{FloatMode, Scalar, Type};
+use crate::types::{FloatMode, Formula, Scalar, Type};
 
 /// The instructions of a stage, while they still belong to the entry point's function.
 pub(super) struct Group {
@@ -22,13 +22,21 @@ pub(super) struct Group {
     pub span: Span,
 }
 
-/// `has_serial_forms` gives each loop that can have one a [second form](super::serial).
+/// Without `has_serial_forms`, a loop's [second form](super::serial) is left out. It still takes its
+/// number, so that tuning means the same stages under any flags.
 pub fn split_stages(mut function: Function, float: FloatMode, has_serial_forms: bool) -> Vec<Part> {
     let definitions = Definitions::of(&function);
     let body = std::mem::take(&mut function.body);
-    let (names, flag) = Default::default();
-    let mut splitter =
-        Splitter { function: &mut function, float, has_serial_forms, definitions, names, flag };
+    let (names, flag, is_beside_serial_form) = Default::default();
+    let mut splitter = Splitter {
+        function: &mut function,
+        float,
+        has_serial_forms,
+        is_beside_serial_form,
+        definitions,
+        names,
+        flag,
+    };
     let parameters =
         splitter.function.objects().filter(|&o| splitter.function[o].kind != ObjectKind::Scratch);
     splitter.names = parameters.map(|object| splitter.function[object].name.clone()).collect();
@@ -38,7 +46,22 @@ pub fn split_stages(mut function: Function, float: FloatMode, has_serial_forms: 
     splitter.names.extend(names);
     let groups = splitter.split(body, 0);
     let groups = splitter.share_variables(groups);
-    carry::into_functions(&mut function, groups)
+    without_dead_arms(carry::into_functions(&mut function, groups))
+}
+
+fn without_dead_arms(parts: Vec<Part>) -> Vec<Part> {
+    let live = parts.into_iter().flat_map(|mut part| {
+        for (inner, _) in part.inner_mut() {
+            *inner = without_dead_arms(std::mem::take(inner));
+        }
+        match part {
+            Part::If { condition: Condition::Formula(Formula::Constant(0)), otherwise, .. } => {
+                otherwise
+            }
+            _ => vec![part],
+        }
+    });
+    live.collect()
 }
 
 /// The names by which the host knows a parameter, or the parts of a launch value.
@@ -53,6 +76,7 @@ struct Splitter<'f> {
     function: &'f mut Function,
     float: FloatMode,
     has_serial_forms: bool,
+    is_beside_serial_form: bool,
     definitions: Definitions,
     /// Where a stage leaves a condition for the host to read.
     flag: Option<Object>,
@@ -121,14 +145,15 @@ impl Splitter<'_> {
 
     /// A choice between a loop's two forms, if it has a second. The loops within it then need none.
     fn with_serial_form(&mut self, repeat: &Instruction, loops: u32) -> Option<Part<Group>> {
-        if !self.has_serial_forms || !self.function.holds_stages(repeat) {
+        if self.is_beside_serial_form || !self.function.holds_stages(repeat) {
             return None;
         }
         let (is_short, block) = serial_form(self.function, repeat)?;
         let then = vec![Part::Stage(Group { kind: StageKind::Serial, block, span: repeat.span })];
-        self.has_serial_forms = false;
+        self.is_beside_serial_form = true;
         let otherwise = self.split(vec![repeat.clone()].into(), loops);
-        self.has_serial_forms = true;
+        self.is_beside_serial_form = false;
+        let is_short = if self.has_serial_forms { is_short } else { 0.into() };
         Some(Part::If { condition: Condition::Formula(is_short), then, otherwise })
     }
 
