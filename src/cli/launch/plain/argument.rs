@@ -26,7 +26,7 @@ pub struct Given<'a> {
 pub enum Bound {
     /// It goes into the signature.
     Fixed(Source),
-    Input(Parameter, Input),
+    Input(Box<Parameter>, Input),
 }
 
 impl Given<'_> {
@@ -159,9 +159,10 @@ impl Given<'_> {
         bail!(Argument, "there is no way to give `{} {}` on the command line", self.ty, self.name)
     }
 
-    fn parameter(&self, is_written: bool, kind: ParameterKind) -> Parameter {
+    fn parameter(&self, is_written: bool, kind: ParameterKind) -> Box<Parameter> {
         let direction = if is_written { Direction::InOut } else { Direction::In };
-        Parameter { name: self.name.into(), doc: String::new(), direction, kind, record: None }
+        let (name, doc) = (self.name.into(), String::new());
+        Box::new(Parameter { name, doc, direction, kind, record: None })
     }
 
     /// Bare numbers are of the type `bare`.

@@ -127,7 +127,7 @@ fn describe(
         let argument = match (Given { name, ty, text, flags: &flags.inputs, source }).bind()? {
             Bound::Fixed(argument) => argument,
             Bound::Input(parameter, input) => {
-                parameters.push(parameter);
+                parameters.push(*parameter);
                 inputs.push(input);
                 Source::Named { name: name.into() }
             }
