@@ -127,8 +127,9 @@ impl<'a> OpenClC<'a> {
 fn numbered(text: &str, kernel: Option<&str>, file: &Path) -> String {
     let start = format!("#line 1 {:?}\n", files::display_name(file));
     let piece = || {
+        let kernel = kernel?;
         let split = delimited(text).ok()??;
-        let own = split.text(kernel?)?;
+        let own = split.text(kernel)?;
         let line = text[..text.find(own)?].lines().count() + 1;
         Some(format!("{start}{}#line {line}\n{own}", split.prelude()))
     };

@@ -48,7 +48,7 @@ class _Constant(cla.Array):
         super().add_event(evt)
 
     def __isub__(self, other: Any) -> Any:
-        """For a scalar, this one alone adds no event."""
+        """For a scalar, this adds no event."""
         _note_change(self.base_data)
         super().__isub__(other)
         return self
@@ -154,8 +154,8 @@ class _Host:
                 self._forms.clear()
                 raise
             self._raise_fault()
-            for thread in self._faults:
-                raise self._faults.pop(thread)
+            if self._faults:
+                raise self._faults.pop(next(iter(self._faults)))
 
     def deferring_faults(self) -> _contextlib.AbstractContextManager[None]:
         """Within this, the thread's calls do not wait to see whether they fault. A wait raises."""

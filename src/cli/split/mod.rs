@@ -63,8 +63,11 @@ impl Split {
 /// function, helpers too.
 pub fn delimited(source: &str) -> Result<Option<SplitSource<'_>>> {
     let split = split_source(source, DEFAULT_DELIMITER)?;
+    if split.names().len() == 0 {
+        return Ok(None);
+    }
     let helpers = undelimited::helpers(source);
-    let marks_kernels = split.names().len() > 0 && !split.names().any(|it| helpers.contains(&it));
+    let marks_kernels = !split.names().any(|it| helpers.contains(&it));
     Ok(marks_kernels.then_some(split))
 }
 

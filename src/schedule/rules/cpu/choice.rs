@@ -94,9 +94,10 @@ impl Choice {
     /// Jams a stencil whose taps are each a run of their own, as over pixels with channels.
     pub fn for_short_runs(&self, nest: &Nest, context: Context) -> Option<Schedule> {
         let (axis, copies) = self.stencil?;
-        let is_hinted =
-            Key::Tile.get(&nest.hints, Some(nest.name(nest.axes[axis].index))).is_some();
-        let mut jammed = Some(self.clone()).filter(|_| !is_hinted)?;
+        if Key::Tile.get(&nest.hints, Some(nest.name(nest.axes[axis].index))).is_some() {
+            return None;
+        }
+        let mut jammed = self.clone();
         jammed.copies[axis] = copies;
         let mut schedule = jammed.schedule("short_runs", nest, context);
         let run = nest.axes[self.vector?].count();
