@@ -182,9 +182,10 @@ impl Kernel {
         function.parameters.iter().map(is_exclusive).collect()
     }
 
+    /// A prefetch is none, in either back end.
     fn calls(&self) -> impl Iterator<Item = Declaration> {
         self.function.body.walk().filter_map(|instruction| match &instruction.op {
-            Op::Native(declaration, _) => Some(**declaration),
+            op @ Op::Native(declaration, _) if !op.is_prefetch() => Some(**declaration),
             _ => None,
         })
     }

@@ -253,6 +253,8 @@ impl<'c, 'a> Writer<'c, 'a> {
             (Op::NonTemporalStore(access, value), _) => {
                 self.store_past_caches(access, *value).map(|()| None)?
             }
+            // SPIR-V has only OpenCL's own, which no CPU's driver gains from, and Intel's is slowed by.
+            (op, _) if op.is_prefetch() => None,
             (Op::Native(declaration, operands), result) => {
                 self.call(declaration, operands, result)?
             }

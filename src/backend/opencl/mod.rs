@@ -41,11 +41,14 @@ const STREAM: &str = "\
 #endif
 ";
 
-/// PoCL's own does nothing. A driver that compiles straight for a CPU is built on clang.
+/// OpenCL's own does nothing on PoCL, and makes a product three times as slow on Intel's CPU runtime.
+/// A driver that compiles straight for a CPU is built on clang.
 const PREFETCH: &str = "\
-#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
 #undef prefetch
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
 #define prefetch(place, count) __builtin_prefetch(place, 0, 2)
+#else
+#define prefetch(place, count) (void)(place)
 #endif
 ";
 
