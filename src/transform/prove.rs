@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::analysis::range::{Condition, Polynomial, Purpose, Ranges};
+use crate::analysis::range::{Condition, Context, Polynomial, Purpose, Ranges};
 use crate::ir::{BinaryOp, Edge, For, Function, Index, Instruction, Op, Origin, Value};
 use crate::types::{Constant, Formula, Type};
 
@@ -14,7 +14,7 @@ use crate::types::{Constant, Formula, Type};
 pub fn prove(function: &mut Function, given: &[Formula], settle: bool) -> Vec<Formula> {
     let truths = [0, 1].map(|truth| function.constant(Constant::integer(Type::BOOL, truth)));
     let ranges = Ranges::of_stage(function, given, settle);
-    let mut prover = Proof { function, ranges, truths };
+    let mut prover = Proof { function, ranges, truths, edges: HashMap::default() };
     let changes: Vec<_> = function.body.walk().map(|it| prover.improve(it)).collect();
     let conditions = prover.ranges.launch_conditions(given);
     let bounds = prover.launch_bounds();
@@ -53,6 +53,8 @@ struct Proof<'f> {
     ranges: Ranges<'f>,
     /// The constants `false` and `true`.
     truths: [Value; 2],
+    /// Whether indices with an edge mode are inside. A stencil asks of each many times, mostly in vain.
+    edges: HashMap<(Context, Condition), bool>,
 }
 
 impl Proof<'_> {
@@ -123,7 +125,10 @@ impl Proof<'_> {
         let is_inside = match index.edge {
             Edge::Inside => true,
             Edge::Fault => self.ranges.ensure(context, &inside, Purpose::Check),
-            _ => self.ranges.prover.holds(context, &inside),
+            _ => {
+                let prove = |(_, inside): &(_, _)| self.ranges.prover.holds(context, inside);
+                *self.edges.entry((context, inside)).or_insert_with_key(prove)
+            }
         };
         if is_inside {
             index.edge = Edge::Inside;

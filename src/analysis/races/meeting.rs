@@ -43,6 +43,11 @@ pub enum Elements {
 impl Forall<'_, '_> {
     /// If they cannot meet, the values that must not wrap for that to be so.
     pub(super) fn keep_apart(&mut self, hulls: [&Hull; 2]) -> Option<Vec<Value>> {
+        // The commonest case by far needs no solver: both have the loop's variable as one index.
+        let own = Some(Polynomial::from(self.index));
+        if izip!(&hulls[0].indices, &hulls[1].indices).any(|(a, b)| *a == own && *b == own) {
+            return Some(Vec::new());
+        }
         let mut meeting = self.meeting(hulls, Elements::Same);
         let mut checks = self.checks(&meeting, hulls);
         let mut work = self.refute(&meeting, &checks, FUEL);
