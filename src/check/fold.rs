@@ -11,7 +11,6 @@ use super::term::Term;
 use super::ty::Ty;
 use super::view::View;
 use super::{Checked, Reported};
-use crate::builtin::Effect;
 use crate::diagnostic::{Code, Span};
 use crate::ir::{Block, Fold, ForKind, Op};
 use crate::syntax::tree::{Expression, Reduction};
@@ -112,8 +111,7 @@ impl<'t> Body<'_, 't> {
         let mut outer = step.free_objects();
         outer.retain(|object| !so_far.contains(object) && !next.contains(object));
         !step.walk().any(|it| {
-            matches!(&it.op, Op::Builtin(builtin, _) if builtin.effect() == Effect::Print)
-                || it.op.written(&self.ir).iter().any(|object| outer.contains(object))
+            it.op.prints() || it.op.written(&self.ir).iter().any(|object| outer.contains(object))
         })
     }
 

@@ -187,6 +187,9 @@ impl Finisher<'_> {
         for stream in streams.iter().filter(|it| !writes.iter().any(|name| name == it.name())) {
             trace.run("prefetch", &mut kernel.function, |it| stream.prefetch(it));
         }
+        if kernel.vector_hint().is_some() {
+            trace.run("roll", &mut kernel.function, transform::roll_tails);
+        }
 
         let names = crate::backend::parameter_names(&kernel.function);
         let arguments = izip!(kernel.argument_types(), names, sources)

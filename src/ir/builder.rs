@@ -411,16 +411,17 @@ impl<'f> Builder<'f> {
         self.run(Op::For(For { kind: ForKind::Serial, index, start, end, step, body }));
     }
 
-    /// As [`Self::repeat`], for a [`ForKind::Short`] loop that counts by one.
-    pub fn short_loop(
+    /// As [`Self::repeat`], for a loop of another kind that counts by one.
+    pub fn repeat_as(
         &mut self,
+        kind: ForKind,
         name: &str,
         (start, end): (Value, Value),
         body: impl FnOnce(&mut Self, Value),
     ) {
         let index = self.computed(Type::I32, Some(name.to_owned()));
         let body = self.block(|builder| body(builder, index));
-        self.run(Op::For(For { kind: ForKind::Short, index, start, end, step: 1, body }));
+        self.run(Op::For(For { kind, index, start, end, step: 1, body }));
     }
 }
 

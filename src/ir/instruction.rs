@@ -224,6 +224,8 @@ pub enum ForKind {
     Short,
     /// A serial loop of a few iterations, which the driver is asked to write out.
     Unrolled,
+    /// A serial loop that the driver is asked not to unroll.
+    Rolled,
     /// One range of a reduction. Its body never leaves it by a jump.
     Reduction,
     /// The first range of a `reduce` or a `scan` that may run in parallel.

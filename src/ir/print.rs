@@ -241,6 +241,7 @@ impl<'f> Printer<'f> {
                 ("fold", format!(" #[({so_far}) with ({next})]"))
             }
             ForKind::Short => ("for", " #[short]".to_owned()),
+            ForKind::Rolled => ("for", " #[rolled]".to_owned()),
             ForKind::Unrolled => ("unroll", String::new()),
             ForKind::Stages => ("stages", String::new()),
             ForKind::Parallel { waiver, hints } => {

@@ -15,7 +15,7 @@ impl Function {
             Op::For(repeat) => match repeat.kind {
                 ForKind::Parallel { .. } | ForKind::Stages => true,
                 ForKind::Reduction | ForKind::Fold(_) => self.is_long(repeat),
-                ForKind::Serial | ForKind::Short | ForKind::Unrolled => false,
+                ForKind::Serial | ForKind::Short | ForKind::Unrolled | ForKind::Rolled => false,
             },
             op => op.blocks().into_iter().any(|block| self.has_stages(block)),
         }

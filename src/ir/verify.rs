@@ -283,7 +283,7 @@ impl<'f> Verifier<'f> {
             return self.body(body, Some(Jumps::Both));
         }
         self.define(*index)?;
-        let is_serial = matches!(kind, ForKind::Serial | ForKind::Short);
+        let is_serial = matches!(kind, ForKind::Serial | ForKind::Short | ForKind::Rolled);
         self.body(body, Some(if is_serial { Jumps::Both } else { Jumps::Continue }))?;
         self.values[index.index()] = Life::Over;
         Ok(())

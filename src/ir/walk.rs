@@ -118,6 +118,10 @@ impl Op {
         matches!(self, Op::Break | Op::Continue | Op::Return(_))
     }
 
+    pub fn prints(&self) -> bool {
+        matches!(self, Op::Builtin(builtin, _) if builtin.effect() == Effect::Print)
+    }
+
     pub fn is_prefetch(&self) -> bool {
         matches!(self, Op::Native(call, _) if call.name() == "prefetch")
     }

@@ -57,6 +57,9 @@ pub struct Tiling {
     pub is_spread: bool,
     /// The launch must show that this divides the iterations, and those of the last loop fused.
     pub granule: u32,
+    /// Whether a block's last tile is shifted back over iterations that are done, so that there is no
+    /// code for narrower ones. The launch must show that the axis has a whole tile.
+    pub is_shifted: bool,
 }
 
 /// How tiles are given to work-items.
@@ -242,6 +245,7 @@ impl Tiling {
             lanes: 1,
             is_spread: false,
             granule: 1,
+            is_shifted: false,
         }
     }
 
@@ -276,7 +280,12 @@ impl Tiling {
 
     /// How many of those an axis of `count` iterations has.
     pub fn blocks(&self, count: Formula) -> Formula {
-        count.apply(Operator::CeilDiv, self.block())
+        count.apply(Operator::Sub, i64::from(self.slack())).apply(Operator::CeilDiv, self.block())
+    }
+
+    /// The further iterations that the last block may take, since they are too few to shift a tile in.
+    pub fn slack(&self) -> u32 {
+        if self.is_shifted { self.cells() - 1 } else { 0 }
     }
 }
 

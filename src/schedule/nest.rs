@@ -30,6 +30,8 @@ pub struct Nest {
     /// What must hold at launch for it to mean what the stage does.
     pub conditions: Vec<Formula>,
     pub hints: Vec<Hint>,
+    /// Whether it is only the rim of a stencil, and so a small part of the work.
+    pub is_rim: bool,
     pub span: Span,
 }
 
@@ -51,6 +53,7 @@ impl Nest {
     }
 
     pub fn with_folds(stage: Stage, tuning: &[Hint]) -> Self {
+        let is_rim = stage.lineage.is_rim();
         let Stage { mut function, span, kind, temporaries, .. } = stage;
         let mut prelude = mem::take(&mut function.body);
         let is_forall =
@@ -73,15 +76,39 @@ impl Nest {
         }
         hints.extend_from_slice(tuning);
         let (live, pixels, conditions) = Default::default();
-        Self { function, prelude, axes, body, live, pixels, temporaries, conditions, hints, span }
+        Self {
+            function,
+            prelude,
+            axes,
+            body,
+            live,
+            pixels,
+            temporaries,
+            conditions,
+            hints,
+            is_rim,
+            span,
+        }
     }
 
     /// Another nest over the same values and objects, which prepares for this one or finishes it.
     pub fn auxiliary(&self, axes: Vec<Axis>, body: Block) -> Self {
         let (function, prelude) = (self.function.clone(), self.prelude.clone());
         let (live, pixels, conditions, hints) = Default::default();
-        let (temporaries, span) = (self.temporaries.clone(), self.span);
-        Self { function, prelude, axes, body, live, pixels, temporaries, conditions, hints, span }
+        let (temporaries, is_rim, span) = (self.temporaries.clone(), self.is_rim, self.span);
+        Self {
+            function,
+            prelude,
+            axes,
+            body,
+            live,
+            pixels,
+            temporaries,
+            conditions,
+            hints,
+            is_rim,
+            span,
+        }
     }
 
     /// Replaces the body with what `build` appends, given the old one.

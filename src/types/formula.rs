@@ -174,6 +174,15 @@ impl Formula {
         self.evaluate(Width::I64, &|_| Some(1)).ok().map(|it| it != 0)
     }
 
+    /// A number that it plainly never exceeds.
+    pub fn ceiling(&self) -> Option<i64> {
+        match self {
+            Self::Apply(Operator::Min, a, b) => a.ceiling().into_iter().chain(b.ceiling()).min(),
+            Self::Apply(Operator::Max, a, b) => Some(a.ceiling()?.max(b.ceiling()?)),
+            _ => self.as_constant(),
+        }
+    }
+
     pub fn evaluate(
         &self,
         width: Width,

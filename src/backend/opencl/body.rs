@@ -366,8 +366,10 @@ impl<'f> Writer<'f> {
             1 => format!("{index}++"),
             step => format!("{index} += {step}"),
         };
-        if repeat.kind == ForKind::Unrolled {
-            self.statements.push(Statement::Pragma("unroll"));
+        match repeat.kind {
+            ForKind::Unrolled => self.statements.push(Statement::Pragma("unroll")),
+            ForKind::Rolled => self.statements.push(Statement::Pragma("unroll 1")),
+            _ => {}
         }
         let header = format!("for (int {index} = {start}; {test}; {advance})");
         let (body, _) = self.block(&repeat.body, None);

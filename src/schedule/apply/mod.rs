@@ -96,6 +96,11 @@ impl Applied {
             let range = nest.range(tiling.of).expect("only known counts have granules");
             self.conditions.push(range.count().is_multiple_of(tiling.granule));
         }
+        for tiling in schedule.axes.iter().filter(|it| it.is_shifted) {
+            let range = nest.range(tiling.of).expect("an axis has a range");
+            self.conditions.push(range.start.clone().apply(Operator::Ge, 0));
+            self.conditions.push(range.count().apply(Operator::Ge, i64::from(tiling.cells())));
+        }
         for tiling in schedule.inner.iter().filter(|it| it.serial.is_some()) {
             let count = schedule.count(nest, tiling.of).expect("only known counts fit one tile");
             self.conditions.push(count.clone().apply(Operator::Ge, 1));

@@ -36,7 +36,7 @@ impl Piece {
     pub fn new(stage: Stage, scope: &Scope) -> Self {
         let is_pinned = (scope.fusion.is_pinned)(&stage.lineage.key());
         let mut piece = Self::survey(stage, true, scope);
-        let prints = |it: &Instruction| matches!(&it.op, Op::Builtin(call, _) if call.effect() == Effect::Print);
+        let prints = |it: &Instruction| it.op.prints();
         piece.pin = match () {
             () if is_pinned || !piece.nest.hints.is_empty() => {
                 Some("a stage that uses it has a schedule of its own")

@@ -5,7 +5,6 @@ use std::mem;
 use foldhash::HashSet;
 use itertools::Itertools;
 
-use crate::builtin::Effect;
 use crate::ir::{Access, BinaryOp, For, ForKind, Function, Instruction, Op, Renaming, Value};
 use crate::schedule::fits;
 use crate::schedule::nest::{Axis, Nest};
@@ -76,10 +75,7 @@ pub fn is_independent(function: &Function, definitions: &Definitions, repeat: &F
         })
     };
     // Which fault comes first is part of what a `for` means.
-    let is_ordered = |Instruction { op, .. }: &Instruction| {
-        op.can_fault(function)
-            || matches!(op, Op::Builtin(call, _) if call.effect() == Effect::Print)
-    };
+    let is_ordered = |Instruction { op, .. }: &Instruction| op.can_fault(function) || op.prints();
     !body.escapes()
         && !body.walk().any(is_ordered)
         && written_outside(function, body).into_iter().all(is_apart)

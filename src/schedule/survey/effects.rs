@@ -1,15 +1,15 @@
 //! What code does that other iterations could see.
 
 use foldhash::HashSet;
+use itertools::Itertools;
 
-use crate::builtin::Effect;
 use crate::ir::{Access, Block, Function, Instruction, Object, ObjectKind, Op, Operand, Value};
 use crate::schedule::nest::Nest;
 
 /// Whether an instruction, or one within it, prints or writes anything but private memory.
 pub fn has_outward_effect(function: &Function, instruction: &Instruction) -> bool {
     instruction.walk().any(|Instruction { op, .. }| {
-        matches!(op, Op::Builtin(builtin, _) if builtin.effect() == Effect::Print)
+        op.prints()
             || op.written(function).into_iter().any(|it| function[it].kind != ObjectKind::Private)
     })
 }
@@ -30,6 +30,18 @@ pub fn lasting(nest: &Nest) -> HashSet<Object> {
     let mut all = written_outside(&nest.function, &nest.body);
     all.retain(|&object| !nest.is_temporary(object));
     all
+}
+
+/// Whether running an iteration twice is the same as running it once.
+pub fn is_repeatable(function: &Function, body: &Block) -> bool {
+    let outer = body.free_objects();
+    let written = body.walk().flat_map(|instruction| instruction.op.written(function));
+    let written = written.filter(|object| outer.contains(object)).collect_vec();
+    body.walk().all(|instruction| match &instruction.op {
+        Op::Store(..) => true,
+        op if op.prints() => false,
+        op => !op.objects().iter().any(|object| written.contains(object)),
+    })
 }
 
 /// Whether an instruction, or one within it, stores to any of these objects.

@@ -8,7 +8,12 @@ use crate::ir::Value;
 use crate::schedule::nest::Nest;
 
 /// Whether neighbouring iterations along an axis load the same element, as a stencil's do.
-pub fn overlaps(Nest { function, body, .. }: &Nest, axis: Value) -> bool {
+pub fn overlaps(nest: &Nest, axis: Value) -> bool {
+    reach(nest, axis) > 0
+}
+
+/// The most iterations along an axis between two that load the same element.
+pub fn reach(Nest { function, body, .. }: &Nest, axis: Value) -> i64 {
     let (definitions, written) = (Definitions::of([body]), written(function, body));
     let accesses = body.walk().filter_map(|it| it.op.access());
     let inputs =
@@ -18,5 +23,7 @@ pub fn overlaps(Nest { function, body, .. }: &Nest, axis: Value) -> bool {
         let sums = sums.enumerate().filter(|(_, sum)| sum.coefficient(&axis).abs() == 1);
         sums.map(|(place, sum)| ((access.object, place, sum.terms), sum.constant)).collect_vec()
     });
-    moving.into_group_map().values().any(|offsets| !offsets.iter().all_equal())
+    let offsets = moving.into_group_map().into_values();
+    let ends = offsets.filter_map(|offsets| offsets.into_iter().minmax().into_option());
+    ends.map(|(least, most)| most.saturating_sub(least)).max().unwrap_or(0)
 }

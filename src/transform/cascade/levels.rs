@@ -7,7 +7,7 @@
 use itertools::Itertools;
 
 use crate::ir::BinaryOp::{Add, And, Div, Min, Mul, Shr, Sub, Xor};
-use crate::ir::{Access, Builder, Comparison, Edge, Object, ObjectKind, Value};
+use crate::ir::{Access, Builder, Comparison, Edge, ForKind, Object, ObjectKind, Value};
 use crate::types::Type;
 
 /// The base-2 logarithm of the sums that fill a level. The highest takes any number.
@@ -65,7 +65,7 @@ impl Levels {
     /// Adds to the sums whatever the lowest `levels` hold.
     fn gather(&self, builder: &mut Builder, levels: Value) {
         let [zero, top, mask] = [0, LEVELS - 1, (1 << DIGIT_BITS) - 1].map(|it| builder.i32(it));
-        builder.short_loop("level", (zero, levels), |builder, level| {
+        builder.repeat_as(ForKind::Short, "level", (zero, levels), |builder, level| {
             let (blocks, shift) =
                 (builder.read(self.blocks), builder.exact_by(Mul, level, DIGIT_BITS));
             let above = builder.exact(Shr, blocks, shift);

@@ -88,12 +88,19 @@ fn terms<'i>(
         }
         if let Op::For(repeat) = op {
             let most = if repeat.kind == ForKind::Short { SHORT } else { u32::MAX };
-            times = times.saturating_mul(function.trip_count(repeat).unwrap_or(most));
+            times = times.saturating_mul(most_trips(function, repeat).unwrap_or(most));
         }
         let within = op.blocks().into_iter().flat_map(|block| &block.instructions);
         pending.extend(within.map(|instruction| (instruction, times)));
     }
     sums.iter().filter_map(|sum| counts.get(sum).copied()).max().unwrap_or(0)
+}
+
+/// A join has a loop over shares whose number only the launch knows, but which are few.
+fn most_trips(function: &Function, repeat: &For) -> Option<u32> {
+    let end = function.as_formula(repeat.end)?.ceiling()?;
+    let span = (i128::from(end) - function.as_integer(repeat.start)?).max(0);
+    Some(u32::try_from(span).ok()?.div_ceil(repeat.step as u32))
 }
 
 /// The sums of one nest of loops.

@@ -85,10 +85,9 @@ impl Guard<'_> {
                 *otherwise = self.block(builder, mem::take(otherwise));
             }
             Op::For(repeat) => {
-                let kind = if repeat.kind == ForKind::Unrolled {
-                    ForKind::Unrolled
-                } else {
-                    ForKind::Serial
+                let kind = match repeat.kind {
+                    ForKind::Short | ForKind::Unrolled => repeat.kind.clone(),
+                    _ => ForKind::Serial,
                 };
                 let body = mem::take(&mut repeat.body);
                 return self.counted_loop(builder, For { kind, body, ..*repeat });

@@ -9,8 +9,8 @@ pub use tables::Spilled;
 use foldhash::{HashMap, HashSet};
 
 use crate::ir::{
-    Access, BinaryOp, Builder, Comparison, Edge, Field, Function, Index, Instruction, Object,
-    ObjectData, ObjectKind, Op, Value,
+    Access, BinaryOp, Builder, Comparison, Edge, Field, ForKind, Function, Index, Instruction,
+    Object, ObjectData, ObjectKind, Op, Value,
 };
 use crate::types::{Formula, Operator, Scalar, Symbol, Type};
 
@@ -310,7 +310,7 @@ impl Flat {
         // A tile has many stores, so a loop here saves the driver much code.
         let (start, bounds) =
             (self.scattered(builder, first, skip), (builder.i32(0), builder.i32(ty.lanes.into())));
-        builder.repeat("lane", bounds, 1, |builder, lane| {
+        builder.repeat_as(ForKind::Rolled, "lane", bounds, |builder, lane| {
             let position = self.advance(builder, start.indices[0].value, lane, self.last_stride());
             let lane = Index { value: lane, edge: Edge::Inside };
             let scalar = builder.compute(ty.lane(), Op::Extract { vector, lane });

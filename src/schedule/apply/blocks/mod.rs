@@ -20,7 +20,8 @@ use itertools::Itertools;
 
 use super::{digits, when_live};
 use crate::ir::{
-    BinaryOp, Block, Builder, For, ForKind, Function, Instruction, Kernel, Op, Trace, Value,
+    BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Instruction, Kernel, Op, Trace,
+    Value,
 };
 use crate::schedule::decisions::{Blocks, Schedule, Stores, Tiling};
 use crate::schedule::nest::{Axis, Nest};
@@ -28,7 +29,7 @@ use crate::schedule::{Dispatch, product};
 use crate::transform::accumulate::{Partial, accumulators, open_reductions};
 use crate::transform::simplify;
 use crate::types::Type;
-use strip::{Shares, Step, strip, whole_steps};
+use strip::{Shares, Step, shifted_strip, strip, whole_steps};
 
 pub fn bind(mut nest: Nest, schedule: &Schedule, how: &Blocks, trace: Trace) -> Dispatch {
     let vector = schedule.axes.iter().find(|tiling| tiling.lanes > 1);
@@ -59,11 +60,15 @@ pub fn bind(mut nest: Nest, schedule: &Schedule, how: &Blocks, trace: Trace) -> 
                 blocks.iter().find(|(index, _)| *index == axis.index).expect("it has a block");
             let repeat = axis.repeat(*bounds, body);
             let (step, aligned) = (Step::from(tiling), axis.start == 0.into());
-            body =
-                builder.block(|builder| match step.size() > 1 && tiling.granule == step.size() {
-                    true => whole_steps(builder, repeat, step, aligned),
-                    false => strip(builder, repeat, step, aligned, &[]),
-                });
+            body = builder.block(|builder| {
+                if tiling.is_shifted {
+                    shifted_strip(builder, repeat, step);
+                } else if step.size() > 1 && tiling.granule == step.size() {
+                    whole_steps(builder, repeat, step, aligned);
+                } else {
+                    strip(builder, repeat, step, aligned, &[]);
+                }
+            });
         }
         for (_, [_, end]) in &mut blocks {
             *end = builder.exact_by(BinaryOp::Sub, *end, 1);
@@ -148,7 +153,14 @@ fn block(builder: &mut Builder, axis: &Axis, tiling: &Tiling, part: Value) -> [V
     let distance = builder.exact(BinaryOp::Mul, part, size);
     let start = builder.exact(BinaryOp::Add, first, distance);
     let remaining = builder.exact(BinaryOp::Sub, last, start);
-    let length = builder.binary(BinaryOp::Min, size, remaining);
+    let length = match tiling.slack() {
+        0 => builder.binary(BinaryOp::Min, size, remaining),
+        slack => {
+            let beyond = builder.exact_by(BinaryOp::Sub, remaining, slack);
+            let is_last = builder.compare(Comparison::Le, beyond, size);
+            builder.select(is_last, remaining, size)
+        }
+    };
     let end = builder.exact(BinaryOp::Add, start, length);
     [builder.named(start, format!("{name}_start")), builder.named(end, format!("{name}_end"))]
 }

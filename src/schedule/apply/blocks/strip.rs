@@ -5,13 +5,13 @@ use std::mem;
 use itertools::Itertools;
 
 use super::interior::{Interior, interior};
-use super::shifted::shifted_steps;
-use crate::builtin::Effect;
+use super::shifted::{shifted_steps, shifted_steps_that_fit};
 use crate::ir::{
-    BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Instruction, Op, Renaming, Value,
+    BinaryOp, Block, Builder, Comparison, For, ForKind, Instruction, Op, Renaming, Value,
 };
 use crate::schedule::decisions::Tiling;
 use crate::schedule::jam::{apart, by_place, jam, spaced};
+use crate::schedule::survey::effects::is_repeatable;
 use crate::schedule::vectorise::{Width, vectorise};
 use crate::transform::accumulate::{Partial, open_reductions};
 use crate::types::Scalar;
@@ -33,10 +33,12 @@ impl Step {
         u32::from(self.lanes) * self.copies
     }
 
-    /// This step, then those for what it leaves over, unless single iterations do as well.
-    fn cascade(self) -> impl Iterator<Item = Self> {
+    /// This step, then those for what it leaves over, unless single iterations do as well. They do for
+    /// the last few terms of a reduction, whose lanes would have to be joined.
+    fn cascade(self, reduces: bool) -> impl Iterator<Item = Self> {
         let (lanes, copies) = match (self.lanes, self.copies) {
             (1, copies) => (1, if copies > 4 { 2 } else { 1 }),
+            (8, 1) if reduces => (1, 1),
             (lanes, 1) => (if lanes > 4 { 4 } else { 1 }, 1),
             (lanes, _) => (lanes.min(8), 1),
         };
@@ -105,8 +107,13 @@ pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool, 
         if repeat.body.walk().filter_map(Instruction::as_for).any(carries) {
             return tall_tiles(builder, repeat, step, aligned);
         }
-        let start =
-            shifted_steps(builder, repeat.index, [repeat.start, repeat.end], &repeat.body, step);
+        let start = shifted_steps_that_fit(
+            builder,
+            repeat.index,
+            [repeat.start, repeat.end],
+            &repeat.body,
+            step,
+        );
         return builder.run(Op::For(For { kind: ForKind::Short, start, ..repeat }));
     }
     let solved = if step.lanes > 1 { interior(builder, &mut repeat) } else { None };
@@ -117,10 +124,10 @@ pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool, 
         body: repeat.body.clone(),
     });
     let mut cursor = start;
-    for part in step.cascade() {
+    for part in step.cascade(!open_reductions(&body).is_empty()) {
         let is_alone = part == step && step.copies == 1 && !body.has_loop();
         if is_alone && (has_edges || !aligned) && is_repeatable(builder, &body) {
-            cursor = shifted_steps(builder, repeat.index, [start, end], &body, step);
+            cursor = shifted_steps_that_fit(builder, repeat.index, [start, end], &body, step);
             repeat.kind = ForKind::Short;
             continue;
         }
@@ -151,16 +158,21 @@ pub fn whole_steps(builder: &mut Builder, mut repeat: For, step: Step, aligned: 
     wide_loop(builder, For { step: step.size() as i32, ..repeat }, &body, step, aligned, &[]);
 }
 
-/// Whether running an iteration twice is the same as running it once.
-fn is_repeatable(function: &Function, body: &Block) -> bool {
-    let outer = body.free_objects();
-    let written = body.walk().flat_map(|instruction| instruction.op.written(function));
-    let written = written.filter(|object| outer.contains(object)).collect_vec();
-    body.walk().all(|instruction| match &instruction.op {
-        Op::Store(..) => true,
-        Op::Builtin(builtin, _) if builtin.effect() == Effect::Print => false,
-        op => !op.objects().iter().any(|object| written.contains(object)),
-    })
+/// As [`strip`], for a repeatable loop that has a whole step, and does not start below zero.
+pub fn shifted_strip(builder: &mut Builder, mut repeat: For, step: Step) {
+    repeat.kind = ForKind::Short;
+    let solved = if step.lanes > 1 { interior(builder, &mut repeat) } else { None };
+    let Some(Interior { start, end, body }) = solved else {
+        return shifted_steps(
+            builder,
+            repeat.index,
+            [repeat.start, repeat.end],
+            &repeat.body,
+            step,
+        );
+    };
+    let stop = shifted_steps_that_fit(builder, repeat.index, [start, end], &body, step);
+    both_ends(builder, repeat, start, stop);
 }
 
 /// Finishes with tiles of [`TAIL_ROWS`], which run the last iteration again where they overhang.

@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::window::Team;
 use crate::ir::{
-    Access, BinaryOp, Builder, Comparison, Edge, Fence, For, Function, Object, ObjectKind, Op,
-    Renaming, Value,
+    Access, BinaryOp, Builder, Comparison, Edge, Fence, For, ForKind, Function, Object, ObjectKind,
+    Op, Renaming, Value,
 };
 use crate::transform::accumulate::{Partial, open_reductions};
 
@@ -56,7 +56,7 @@ fn reduce(builder: &mut Builder, mut repeat: For, team: Team, group: u32) {
     let (zero, one) = (builder.i32(0), builder.i32(1));
     let size = builder.exact(BinaryOp::Shl, one, team.bits);
     let widest = builder.exact(BinaryOp::Shr, size, one);
-    builder.short_loop("level", (zero, team.bits), |builder, level| {
+    builder.repeat_as(ForKind::Short, "level", (zero, team.bits), |builder, level| {
         builder.barrier(Fence::Local);
         let half = builder.exact(BinaryOp::Shr, widest, level);
         let has_partner = builder.compare(Comparison::Lt, team.rank, half);

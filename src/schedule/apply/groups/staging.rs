@@ -123,7 +123,7 @@ impl StagedLoop<'_> {
             false => _ = builder.append(body),
         });
         let all = tiles_between(builder, [start, most], self.tiling);
-        builder.short_loop("stretch", (whole, all), |builder, number| {
+        builder.repeat_as(ForKind::Short, "stretch", (whole, all), |builder, number| {
             let (window, buffer) = (stretch(builder, number), builder.i32(0));
             // Cells that end apart cannot be multiplied together, so each reads for itself.
             if is_ragged && !self.sources.is_empty() {

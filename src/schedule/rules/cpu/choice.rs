@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::inner::Inner;
-use super::vectors::{SHORT_TAP, Survey};
+use super::vectors::Survey;
 use crate::diagnostic::Diagnostic;
 use crate::schedule::decisions::{Binding, Blocks, Privatisation, Schedule, Stores, Tiling};
 use crate::schedule::nest::Nest;
@@ -52,7 +52,7 @@ pub struct Choice {
     /// The axis whose loop is innermost, unless that is the vector axis.
     pub innermost: Option<usize>,
     pub transposes: bool,
-    /// A stencil's axis, with the copies that it gains from only while the vector axis is short.
+    /// The axis of a stencil's rows, and how many are worth running together.
     pub stencil: Option<(usize, u32)>,
     /// Why the other axes are not in vector lanes.
     pub obstacles: Vec<String>,
@@ -89,20 +89,6 @@ impl Choice {
             _ => {}
         }
         Ok(choice)
-    }
-
-    /// Jams a stencil whose taps are each a run of their own, as over pixels with channels.
-    pub fn for_short_runs(&self, nest: &Nest, context: Context) -> Option<Schedule> {
-        let (axis, copies) = self.stencil?;
-        if Key::Tile.get(&nest.hints, Some(nest.name(nest.axes[axis].index))).is_some() {
-            return None;
-        }
-        let mut jammed = self.clone();
-        jammed.copies[axis] = copies;
-        let mut schedule = jammed.schedule("short_runs", nest, context);
-        let run = nest.axes[self.vector?].count();
-        schedule.preferences.push(run.apply(Operator::Le, i64::from(SHORT_TAP)));
-        Some(schedule)
     }
 
     /// The iterations of an axis in one tile.

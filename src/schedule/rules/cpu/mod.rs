@@ -21,6 +21,7 @@ mod inner;
 mod narrowest;
 mod packing;
 mod rows;
+mod stencil;
 mod vectors;
 
 pub use cost::unit as unit_cost;
@@ -87,10 +88,10 @@ fn propose_as_it_is(nest: Nest, context: Context) -> Result<Vec<Proposal>, Diagn
     let first = split
         .into_iter()
         .chain(packed)
-        .chain(packing.for_short_runs(&nest, context))
+        .chain(stencil::jammed("stencil", &nest, &packing, context))
         .map(with_nest);
     let fast = with_nest(fast);
-    Ok(first.chain(interleaved(&nest, context)).chain([fast]).collect())
+    Ok(first.chain(interleaved(&nest, context).into_iter().flatten()).chain([fast]).collect())
 }
 
 /// Blocks of scalar iterations.
@@ -100,7 +101,9 @@ pub fn scalar(nest: &Nest, context: Context) -> Schedule {
 }
 
 pub fn join(nest: &Nest, context: Context) -> Schedule {
-    let choice = Choice::of(nest, context, false, false).expect("only a hint can be refused");
+    let mut choice = Choice::of(nest, context, false, false).expect("only a hint can be refused");
+    // It is too little work to pay for the code of a tile.
+    choice.copies.fill(1);
     choice.schedule("join", nest, context)
 }
 
@@ -141,7 +144,7 @@ fn split(nest: &Nest, context: Context) -> Result<Option<Schedule>, Diagnostic> 
 }
 
 /// `None` unless some tensor of pixels then moves in whole runs.
-fn interleaved(nest: &Nest, context: Context) -> Option<Proposal> {
+fn interleaved(nest: &Nest, context: Context) -> Option<Vec<Proposal>> {
     let nest = interleave(nest)?;
     let choice = Choice::of(&nest, context, false, false).ok()?;
     let variation = Variation::along(&nest.function, &nest.body, nest.axes[choice.vector?].index);
@@ -149,6 +152,7 @@ fn interleaved(nest: &Nest, context: Context) -> Option<Proposal> {
         nest.pixels.iter().any(|it| it.stand_in == access.object)
             && matches!(variation.pattern(access), Pattern::Run(_))
     })?;
-    let schedule = choice.schedule("interleaved", &nest, context);
-    Some((nest, schedule))
+    let jammed = stencil::jammed("interleaved_stencil", &nest, &choice, context);
+    let schedules = jammed.into_iter().chain([choice.schedule("interleaved", &nest, context)]);
+    Some(schedules.map(|schedule| (nest.clone(), schedule)).collect())
 }

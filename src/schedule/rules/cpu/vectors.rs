@@ -36,8 +36,6 @@ const TRANSPOSED_BLOCK: [i64; 2] = [32, 1024];
 const STENCIL_ROWS: u32 = 8;
 const FEWEST_TAPS: usize = 12;
 const LARGEST_STENCIL: usize = 200;
-/// A tile that goes through longer runs than this side by side, all in one page, defeats the prefetcher.
-pub const SHORT_TAP: u32 = 96;
 
 /// What the body does along each axis.
 pub struct Survey<'n> {
@@ -172,6 +170,13 @@ impl<'n> Survey<'n> {
         if let Some(obstacle) = obstacle(function, &nest.body, variation) {
             return Err(obstacle);
         }
+        let mut loads = self.loads.iter().filter_map(|(instruction, ..)| instruction.op.access());
+        if nest.is_rim
+            && lanes.is_none()
+            && loads.any(|it| variation.pattern(it) == Pattern::Scattered)
+        {
+            return Err("a rim is too little work to pay for the code that gathers its loads");
+        }
         let (hardware, count) = (self.context.hardware(), nest.axes[axis].constant_count());
         let natural = cost::natural_lanes(function, &nest.body, variation, count, &hardware);
         let mut choice =
@@ -223,12 +228,7 @@ impl<'n> Survey<'n> {
                 (Some(partner), Some(partner), true);
             prepared.extend(transposed.into_iter().map(|load| (load, 4.0)));
         } else if let Some(rows) = self.stencil_rows(axis) {
-            let copies = self.fit(rows, STENCIL_ROWS);
-            if overlaps(nest, nest.axes[axis].index) || count.is_some_and(|it| it <= SHORT_TAP) {
-                choice.copies[rows] = copies;
-            } else {
-                choice.stencil = Some((rows, copies));
-            }
+            choice.stencil = Some((rows, self.fit(rows, STENCIL_ROWS)));
         } else if nest.body.has_loop() && !self.has_divergent_loop(axis, false) {
             choice.copies[axis] =
                 room.clamp(1, 4).min(self.fit(axis, 64) / u32::from(choice.lanes)).max(1);

@@ -1,0 +1,52 @@
+//! The schedules that run several rows of a stencil together, so that they share their loads.
+//!
+//! Such a body is large, and each narrower copy would cost the driver as long again to build. So a
+//! schedule shifts its last tiles back, and leaves what is smaller than a tile to the next.
+
+use super::choice::Choice;
+use crate::schedule::Context;
+use crate::schedule::decisions::Schedule;
+use crate::schedule::nest::Nest;
+use crate::schedule::settings::Key;
+use crate::schedule::survey::effects::is_repeatable;
+use crate::schedule::survey::stencil::reach;
+use crate::types::Operator;
+
+/// A tile that goes through longer runs than this side by side, all in one page, defeats the prefetcher.
+const SHORT_TAP: i64 = 96;
+const NARROW_LANES: u8 = 4;
+
+/// In whole vectors, and then in narrow ones. There are none unless the choice is for a stencil.
+pub fn jammed(name: &str, nest: &Nest, choice: &Choice, context: Context) -> Vec<Schedule> {
+    let (Some((position, copies)), Some(vector)) = (choice.stencil, choice.vector) else {
+        return Vec::new();
+    };
+    let (rows, vector) = (nest.axes[position].index, &nest.axes[vector]);
+    if Key::Tile.get(&nest.hints, Some(nest.name(rows))).is_some() {
+        return Vec::new();
+    }
+    let (can_shift, reach) = (is_repeatable(&nest.function, &nest.body), reach(nest, vector.index));
+    let holds = |test, lanes: u8| vector.count().apply(test, reach.saturating_add(lanes.into()));
+    let in_lanes = |name: &str, lanes| {
+        let mut choice = Choice { lanes, ..choice.clone() };
+        choice.copies[position] = copies;
+        let mut schedule = choice.schedule(name, nest, context);
+        for tiling in &mut schedule.axes {
+            let is_one_vector = tiling.of == vector.index && tiling.copies == 1;
+            tiling.is_shifted = can_shift && (tiling.of == rows || is_one_vector);
+        }
+        schedule.preferences.push(holds(Operator::Ge, lanes));
+        // With no reach, each tap is a run of its own, as over pixels with channels.
+        schedule
+            .preferences
+            .extend((reach == 0).then(|| vector.count().apply(Operator::Le, SHORT_TAP)));
+        schedule
+    };
+    let mut schedules = vec![in_lanes(name, choice.lanes)];
+    if choice.lanes > NARROW_LANES && Key::Vector.find(&nest.hints).is_none() {
+        let mut narrow = in_lanes(&format!("{name}_narrow"), NARROW_LANES);
+        narrow.preferences.push(holds(Operator::Lt, choice.lanes));
+        schedules.push(narrow);
+    }
+    schedules
+}
