@@ -40,12 +40,15 @@ impl Run {
             false => WithoutDevice::UseReference,
         };
         let session = Session::open(&self.launch, without_device)?;
-        match &session.device {
-            Some(device) => session.run_variants(device, &self.variant, true, |_, _| Ok(())),
-            None => {
-                self.variant.note_unused()?;
-                session.conclude(&session.interpret(&mut io::stdout())?, true)
-            }
+        let Some(device) = &session.device else {
+            self.variant.note_unused()?;
+            return session.conclude(&session.interpret(&mut io::stdout())?, true);
+        };
+        if !self.variant.is_given()
+            && let Some(results) = session.run_first_choices(device)?
+        {
+            return session.conclude(&results, true);
         }
+        session.run_variants(device, &self.variant, true, |_, _| Ok(()))
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::kind::Kind;
 use super::{Failure, files};
-use crate::compile::{self, Checked, Lowered, Options, Rejected};
+use crate::compile::{self, Call, Checked, Lowered, Options, Rejected};
 use crate::diagnostic::{Diagnostic, Sources};
 use crate::syntax::limits;
 
@@ -34,7 +34,15 @@ pub fn check(path: &Path, text: String, options: &Options) -> Result<Checked, Fa
 }
 
 pub fn lower(checked: &Checked, options: &Options) -> Result<Lowered, Failure> {
-    checked.lower(options).map_err(|error| reject(&checked.sources, &[error]))
+    lower_for(None, checked, options)
+}
+
+pub fn lower_for(
+    call: Option<Call>,
+    checked: &Checked,
+    options: &Options,
+) -> Result<Lowered, Failure> {
+    checked.lower_for(call, options).map_err(|error| reject(&checked.sources, &[error]))
 }
 
 /// Shows why a program is refused. It is a failure even if nobody reads that.

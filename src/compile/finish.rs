@@ -8,7 +8,7 @@ use itertools::{Itertools, izip};
 use super::bugs::contain;
 use super::conditions::essential;
 use super::lower::Planned;
-use super::{Choice, Choices, Options, kept, parallel};
+use super::{Call, Choice, Choices, Options, kept, parallel};
 use crate::diagnostic::{Code, Diagnostic, Sources, Span};
 use crate::ir::{Function, Kernel, Object};
 use crate::schedule;
@@ -17,7 +17,7 @@ use crate::signature::{
 };
 use crate::transform::layout::{self, Spilled};
 use crate::transform::{self, Faults};
-use crate::types::Profile;
+use crate::types::{Formula, Profile};
 
 /// A stage whose checks have become branches.
 pub struct Guarded {
@@ -44,6 +44,7 @@ pub struct FinishedKernel {
 /// What the stages of one entry point share.
 pub struct Finisher<'a> {
     pub sources: &'a Sources,
+    pub call: Option<Call<'a>>,
     pub options: &'a Options,
     pub entry: &'a str,
     /// How many there are.
@@ -65,7 +66,12 @@ impl Guarded {
 }
 
 impl Finisher<'_> {
-    pub fn stage(&self, Guarded { stage, records }: Guarded) -> Result<FinishedStage, Diagnostic> {
+    /// `given` holds whenever the stage runs.
+    pub fn stage(
+        &self,
+        Guarded { stage, records }: Guarded,
+        given: &[Formula],
+    ) -> Result<FinishedStage, Diagnostic> {
         let Planned {
             number, lineage, label, span, sizes, operations, variants: scheduled, ..
         } = stage;
@@ -79,8 +85,8 @@ impl Finisher<'_> {
         // Only the embedded profile has a variant whose purpose is to do without them.
         unavoidable.extend((self.options.profile != Profile::Embedded).then(Need::long_integers));
 
-        let work = izip!(0.., scheduled, records).collect();
-        let finished = parallel::map_traced(self.options.trace, work, |(rank, mut it, records)| {
+        let (count, work) = (scheduled.len(), izip!(0.., scheduled, records));
+        let finish = |(rank, mut it, records): (usize, schedule::Variant, _)| {
             let choice = Choice {
                 variant: it.name.clone(),
                 settings: mem::take(&mut it.settings),
@@ -88,7 +94,18 @@ impl Finisher<'_> {
             };
             let stem = if rank == 0 { stem.clone() } else { format!("{stem}_{}", it.name) };
             contain(span, || Ok((self.variant(&stem, it, records), choice)))
-        });
+        };
+        let finished = match self.call {
+            None => parallel::map_traced(self.options.trace, work.collect(), finish),
+            // No stage is left with none, since a persistent form's branch takes its conditions.
+            Some(call) => work
+                .filter(|(rank, it, _)| {
+                    rank + 1 == count || !(call.fails(given) || call.rules_out(it))
+                })
+                .map(finish)
+                .take_while_inclusive(|it| it.as_ref().is_ok_and(|((it, _), _)| !call.takes(it)))
+                .collect(),
+        };
 
         let (mut variants, mut code, mut choices) = (Vec::new(), Vec::new(), Vec::new());
         for outcome in finished {

@@ -8,7 +8,7 @@ use super::ahead::log_exits;
 use super::bugs::contain;
 use super::finish::{FinishedKernel, FinishedStage, Finisher, Guarded};
 use super::variants::variants;
-use super::{Choices, Options, kept, parallel, persistent};
+use super::{Call, Choices, Options, kept, parallel, persistent};
 use crate::diagnostic::{Diagnostic, Sources, Span};
 use crate::ir::{Function, Kernel, Trace};
 use crate::schedule;
@@ -45,6 +45,7 @@ pub fn entry(
     interface: &Interface,
     function: Function,
     sources: &Sources,
+    call: Option<Call>,
     options: &Options,
 ) -> Result<LoweredEntry, Diagnostic> {
     let mut parts = stages_of(function, interface, options);
@@ -60,7 +61,7 @@ pub fn entry(
         shrink_scratch(&mut parts, &given);
     }
     let mut parts = map_stages(parts, &given, options.trace, |stage, number, given| {
-        plan(interface, stage, number, given, options)
+        plan(interface, stage, number, given, call, options)
     })?;
     let mut stages = Part::stages(&parts).len();
     if !options.unscheduled && !options.unfused && options.context().allows_persistence() {
@@ -75,9 +76,9 @@ pub fn entry(
     let parts = Part::try_map(parts, &[], &mut |stage, _| {
         contain(stage.span, || Ok(Some(Guarded::new(stage, &mut faults))))
     })?;
-    let finisher = Finisher { sources, options, entry: &interface.name, stages };
-    let parts = map_stages(parts, &[], options.trace, |stage, _, _| {
-        contain(stage.span(), || finisher.stage(stage))
+    let finisher = Finisher { sources, call, options, entry: &interface.name, stages };
+    let parts = map_stages(parts, &[], options.trace, |stage, _, given| {
+        contain(stage.span(), || finisher.stage(stage, given))
     })?;
 
     let mut lowered = Default::default();
@@ -118,9 +119,12 @@ fn plan(
     stage: Stage,
     number: usize,
     given: &[Formula],
+    call: Option<Call>,
     options: &Options,
 ) -> Result<Planned, Diagnostic> {
     let span = stage.span;
+    // A stage loop's bounds do not pass, and its persistent form chooses among all the variants.
+    let call = call.filter(|call| call.passes(given));
     contain(span, || {
         let is_tuned = options.tuning.has_stage(&interface.name, &stage.lineage.key());
         Ok(Planned {
@@ -131,7 +135,7 @@ fn plan(
             sizes: stage.sizes(),
             operations: stage.operations(),
             smallness: persistent::smallness(&stage).filter(|_| !is_tuned),
-            variants: variants(interface, stage, given, options)?,
+            variants: variants(interface, stage, given, call, options)?,
         })
     })
 }

@@ -3,6 +3,7 @@
 mod ahead;
 mod bugs;
 mod bundle;
+mod call;
 mod checks;
 mod conditions;
 mod explain;
@@ -19,6 +20,7 @@ mod tuning;
 mod variants;
 
 pub use bundle::Forms;
+pub use call::Call;
 pub use imports::{Folders, read_source};
 pub use options::Options;
 pub use tuning::{Tuned, Tuning};
@@ -115,6 +117,11 @@ fn mistakes(function: &Function, interface: &mut Interface) -> Vec<Diagnostic> {
 impl Checked {
     /// Schedules the entry points. The errors are a schedule that cannot be followed, and a bug.
     pub fn lower(&self, options: &Options) -> Result<Lowered, Diagnostic> {
+        self.lower_for(None, options)
+    }
+
+    /// Given a call, it leaves out the variants that the call will not take.
+    pub fn lower_for(&self, call: Option<Call>, options: &Options) -> Result<Lowered, Diagnostic> {
         let options =
             &Options { tuning: options.tuning.for_profile(options.profile), ..options.clone() };
         let entries = self.module.entries.iter().zip(&self.inlined);
@@ -123,10 +130,16 @@ impl Checked {
         });
         let lowered = parallel::map_traced(options.trace, wanted.collect(), |(entry, function)| {
             bugs::contain(entry.span, || {
-                lower::entry(&entry.interface, function.clone(), &self.sources, options)
+                lower::entry(&entry.interface, function.clone(), &self.sources, call, options)
             })
         });
         Ok(join::join(lowered.into_iter().try_collect()?, options))
+    }
+
+    /// Whether the entry point at this position calls `printf`.
+    #[cfg(feature = "cli")]
+    pub fn prints(&self, entry: usize) -> bool {
+        self.inlined[entry].body.walk().any(|it| it.op.prints())
     }
 }
 

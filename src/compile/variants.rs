@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::bugs::contain;
 use super::tuning::misfit;
-use super::{Options, parallel};
+use super::{Call, Options, parallel};
 use crate::diagnostic::Diagnostic;
 use crate::ir::Hint;
 use crate::schedule::{
@@ -30,43 +30,71 @@ struct Case<'o> {
     tuning: &'o [Hint],
 }
 
-/// `given` holds whenever the stage runs.
+/// `given` holds whenever the stage runs. The variants end with the one that a `call` expects.
 pub fn variants(
     interface: &Interface,
     stage: Stage,
     given: &[Formula],
+    call: Option<Call>,
     options: &Options,
 ) -> Result<Vec<Variant>, Diagnostic> {
-    let &Options { profile, float, trace, .. } = options;
-    let (context, mut variants) = (options.context(), Vec::new());
-    for case in cases(interface, &stage.lineage.key(), options) {
-        check_tuning(&stage, case.tuning)?;
-        let mut stage = stage.clone();
-        let mut conditions = trace.run("specialise", &mut stage.function, |function| {
-            transform::specialize(function, &case.constants)
-        });
-        if conditions.is_empty() && !case.constants.is_empty() && case.tuning.is_empty() {
-            continue;
-        }
-        conditions.extend(case.conditions);
-        conditions.extend(prove(&mut stage, given, true, options));
-        let scheduled = match options.unscheduled || stage.is_idle() {
-            true => vec![Variant { name: "fast".into(), ..schedule_plainly(stage, context) }],
-            false => schedule(stage, case.tuning, context)?,
-        };
-        for mut variant in scheduled {
-            let preferences = variant.preferences.iter().filter(|_| !options.at_any_size);
-            variant.conditions.splice(..0, conditions.iter().chain(preferences).cloned());
-            variant.unless_kept.retain(|_| !options.at_any_size);
-            variant.name = case.name.iter().cloned().chain([variant.name]).join("_");
-            variants.extend(by_sum_length(variant, float));
+    let cases = cases(interface, &stage.lineage.key(), options);
+    cases.iter().try_for_each(|case| check_tuning(&stage, case.tuning))?;
+    let (mut variants, mut expected) = (Vec::new(), None);
+    for case in cases {
+        variants.extend(fast_variants(case, stage.clone(), given, options)?);
+        expected = call.and_then(|call| variants.iter().position(|it| call.expects(it)));
+        if let Some(position) = expected {
+            variants.truncate(position + 1);
+            break;
         }
     }
-    let settled = parallel::map_traced(trace, variants, |variant| {
-        contain(stage.span, || Ok(in_small_groups(settle(variant, true, context), SMALL_GROUP)))
+    // These keep their places, which the names of the kernels go by.
+    for variant in variants.iter_mut().filter(|it| call.is_some_and(|call| call.rules_out(it))) {
+        variant.dispatches.clear();
+    }
+    let settled = parallel::map_traced(options.trace, variants, |variant| {
+        let settled = || settle(variant, true, options.context());
+        contain(stage.span, || Ok(in_small_groups(settled(), SMALL_GROUP)))
     });
     let mut variants: Vec<_> = settled.into_iter().try_collect()?;
-    let mut stage = stage;
+    if expected.is_none() {
+        variants.extend(general_variants(stage, given, options));
+    }
+    Ok(variants)
+}
+
+fn fast_variants(
+    case: Case,
+    mut stage: Stage,
+    given: &[Formula],
+    options: &Options,
+) -> Result<Vec<Variant>, Diagnostic> {
+    let mut conditions = options.trace.run("specialise", &mut stage.function, |function| {
+        transform::specialize(function, &case.constants)
+    });
+    if conditions.is_empty() && !case.constants.is_empty() && case.tuning.is_empty() {
+        return Ok(Vec::new());
+    }
+    conditions.extend(case.conditions);
+    conditions.extend(prove(&mut stage, given, true, options));
+    let context = options.context();
+    let scheduled = match options.unscheduled || stage.is_idle() {
+        true => vec![Variant { name: "fast".into(), ..schedule_plainly(stage, context) }],
+        false => schedule(stage, case.tuning, context)?,
+    };
+    let variants = scheduled.into_iter().flat_map(|mut variant| {
+        let preferences = variant.preferences.iter().filter(|_| !options.at_any_size);
+        variant.conditions.splice(..0, conditions.iter().chain(preferences).cloned());
+        variant.unless_kept.retain(|_| !options.at_any_size);
+        variant.name = case.name.iter().cloned().chain([variant.name]).join("_");
+        by_sum_length(variant, options.float)
+    });
+    Ok(variants.collect())
+}
+
+fn general_variants(mut stage: Stage, given: &[Formula], options: &Options) -> Vec<Variant> {
+    let (context, mut variants) = (options.context(), Vec::new());
     prove(&mut stage, given, false, options);
     let general = match options.unscheduled || stage.is_idle() {
         true => schedule_plainly(stage, context),
@@ -74,7 +102,7 @@ pub fn variants(
     };
     let general = settle(general, false, context);
     // Such a device may have no 64-bit integers, and must still take tensors of any strides.
-    if profile == Profile::Embedded {
+    if options.profile == Profile::Embedded {
         let assumptions = Assumptions { unit_strides: false, narrow: true };
         let narrow = Variant { name: "narrow".into(), assumptions, ..general.clone() };
         variants.push(in_small_groups(narrow, 1));
@@ -84,7 +112,7 @@ pub fn variants(
         variants.push(in_small_groups(Variant { name, ..general.clone() }, SMALL_GROUP));
     }
     variants.push(in_small_groups(general, 1));
-    Ok(variants)
+    variants
 }
 
 fn cases<'o>(interface: &Interface, stage: &str, options: &'o Options) -> Vec<Case<'o>> {

@@ -1,6 +1,6 @@
 //! A bundle on a device.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
@@ -41,6 +41,9 @@ pub struct LoadOptions {
     pub(crate) profile: Option<Profile>,
     /// Holds every kernel, so that nothing more is built: see [`Device::build_together`].
     pub(crate) prebuilt: Option<Built>,
+    /// Whether all the kernels of a variant are one program of OpenCL C. A driver builds and loads
+    /// that sooner, but a failure is then no one kernel's.
+    pub(crate) builds_variants_whole: bool,
     /// Whether a driver's failure leads to the next route or variant, rather than to an error.
     pub(crate) falls_back: bool,
     pub(crate) warn: fn(&str),
@@ -66,6 +69,8 @@ pub(super) struct Loaded {
     pub device: Device,
     pub build: Build,
     pub options: LoadOptions,
+    /// The variants that were built whole, by their source.
+    pub variants: Mutex<HashMap<String, Built>>,
     /// Those that have been given.
     pub warnings: Mutex<HashSet<String>>,
 }
@@ -77,6 +82,7 @@ impl Default for LoadOptions {
             cache: Cache::standard(),
             profile: None,
             prebuilt: None,
+            builds_variants_whole: false,
             falls_back: std::env::var_os("QUERN_FALLBACK").is_none_or(|value| value != "off"),
             warn: print_warning,
         }
@@ -195,7 +201,8 @@ impl fmt::Debug for Program {
 
 impl Loaded {
     fn new(device: &Device, build: Build, options: LoadOptions) -> Self {
-        Self { id: unique_id(), device: device.clone(), build, options, warnings: Mutex::default() }
+        let (variants, warnings) = Default::default();
+        Self { id: unique_id(), device: device.clone(), build, options, variants, warnings }
     }
 
     fn binary(&self, dispatch: &Dispatch, options: &[DriverOption]) -> Result<Vec<u8>> {

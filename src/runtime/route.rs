@@ -1,5 +1,7 @@
 //! The forms in which a driver can get a function, and falling from one to the next.
 
+use std::collections::hash_map::Entry;
+
 use itertools::Itertools;
 
 use super::build::{Built, Code, build, build_cached};
@@ -59,20 +61,29 @@ impl Loaded {
         let (device, what) = (&self.device, format!("the kernel `{function}`"));
         let words = route.options(device.info(), options);
         let absent = || error!(Program, "the bundle has no code for `{function}`");
-        let source;
-        let code = match route {
+        let rebuild = |failure: &Error| self.fall_back(failure, "again without the cache");
+        let cache = self.options.cache.as_ref();
+        let compile = |code: Code| build_cached(device, &what, code, &words, cache, rebuild);
+        match route {
             Route::Binary => {
                 let binary = self.build.binary_of(function, &device.info().driver());
-                return build(device, &what, Code::Binary(binary.ok_or_else(absent)?), &words);
+                build(device, &what, Code::Binary(binary.ok_or_else(absent)?), &words)
             }
-            Route::Spirv => Code::Spirv(self.spirv_of(function)?),
+            Route::Spirv => compile(Code::Spirv(self.spirv_of(function)?)),
+            Route::Source if self.options.builds_variants_whole => {
+                let source = self.build.source_of_variant_with(function).ok_or_else(absent)?;
+                match lock(&self.variants).entry(source) {
+                    Entry::Occupied(built) => Ok(built.get().clone()),
+                    Entry::Vacant(place) => {
+                        let built = compile(Code::Source(place.key()))?;
+                        Ok(place.insert(built).clone())
+                    }
+                }
+            }
             Route::Source | Route::Retry => {
-                source = self.build.source_of(function).ok_or_else(absent)?;
-                Code::Source(&source)
+                compile(Code::Source(&self.build.source_of(function).ok_or_else(absent)?))
             }
-        };
-        let rebuild = |failure: &Error| self.fall_back(failure, "again without the cache");
-        build_cached(device, &what, code, &words, self.options.cache.as_ref(), rebuild)
+        }
     }
 
     /// Tries routes until one works, and takes those tried off the list. `failure` is that of the

@@ -10,10 +10,10 @@ use super::inputs::{self, Data};
 use super::subject::File;
 use super::{LaunchFlags, Subject, VariantFlag};
 use crate::cli::Failure;
+use crate::compile::Forms;
 use crate::error::{Error, Result};
 use crate::output::Outline;
 use crate::plan::{self, Launch, Scope, Visitor};
-use crate::runtime::Via;
 use crate::signature::text::Facts;
 use crate::signature::{Stage, Variant};
 use crate::types::Profile;
@@ -27,7 +27,7 @@ pub fn run(flags: &LaunchFlags, variant: &VariantFlag, json: bool) -> Result<(),
     let mut binding = inputs::bind(interface, &flags.read_inputs(&subject, Data::Unused, None)?)?;
     binding.constants = flags.inputs.constants(interface)?;
     let mut signature =
-        subject.bundle(profile, Via::Source, None)?.build_for(profile).signature.clone();
+        subject.bundle(profile, Forms::Source, None)?.build_for(profile).signature.clone();
     let (profile, entry) = (signature.profile, subject.entry_in(&mut signature)?);
     variant.demand(entry)?;
 

@@ -5,6 +5,7 @@
 
 mod compiled;
 pub mod dry_run;
+mod first_choice;
 mod inputs;
 mod plain;
 mod results;
@@ -33,7 +34,7 @@ use super::flags::{CompileFlags, choice};
 use super::signature::{self, Dump, SignatureFlags};
 use super::tune::store;
 use crate::bundle::Bundle;
-use crate::compile::Options;
+use crate::compile::{Forms, Options};
 use crate::error::ErrorKind;
 use crate::runtime::{Cache, Device, Kernel, LoadOptions, Via};
 use crate::types::Profile;
@@ -134,11 +135,21 @@ impl Session {
 
     /// Compiles the entry point for a device, unless it is compiled already.
     fn bundle(&self, device: &Device) -> Result<Cow<'_, Bundle>, Failure> {
-        let LoadOptions { via, ref cache, .. } = self.load_options;
-        if via == Via::Spirv {
-            device.info().check_takes_spirv()?;
+        let cache = self.load_options.cache.as_ref();
+        self.subject.bundle(self.profile(device), self.forms(device)?, cache)
+    }
+
+    /// The forms of code that the route needs.
+    fn forms(&self, device: &Device) -> Result<Forms, Failure> {
+        if self.load_options.via != Via::Spirv {
+            return Ok(Forms::Source);
         }
-        self.subject.bundle(self.profile(device), via, cache.as_ref())
+        device.info().check_takes_spirv()?;
+        if matches!(self.subject, Subject::Source { .. }) && !cfg!(feature = "llvm") {
+            let problem = "SPIR-V needs the `llvm` feature, which this `quern` was built without";
+            return Err(Failure::Input(problem.into()));
+        }
+        Ok(Forms::All)
     }
 
     /// Loads the entry point from any bundle that has it.

@@ -12,7 +12,7 @@ use crate::cli::{Failure, files, source};
 use crate::compile::{Checked, Forms, Options};
 use crate::error::{Result, error};
 use crate::reference;
-use crate::runtime::{Cache, Via};
+use crate::runtime::Cache;
 use crate::signature::{Entry, Interface, Signature};
 use crate::types::{FloatMode, MatrixUnits, Profile};
 
@@ -99,20 +99,14 @@ impl Subject {
     pub(super) fn bundle(
         &self,
         profile: Profile,
-        via: Via,
+        forms: Forms,
         cache: Option<&Cache>,
     ) -> Result<Cow<'_, Bundle>, Failure> {
         match self {
             Self::Compiled { bundle, .. } => Ok(Cow::Borrowed(bundle)),
-            Self::Source { .. } if via == Via::Spirv && !cfg!(feature = "llvm") => {
-                Err(Failure::Input(
-                    "SPIR-V needs the `llvm` feature, which this `quern` was built without".into(),
-                ))
-            }
             Self::Source { checked, options, .. } => {
                 let options = Options { profile, ..options.clone() };
-                let forms = if via == Via::Spirv { Forms::All } else { Forms::Source };
-                compiled::bundle(checked, &options, forms, cache).map(Cow::Owned)
+                compiled::bundle(checked, &options, forms, None, cache).map(Cow::Owned)
             }
         }
     }
