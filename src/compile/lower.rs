@@ -123,7 +123,8 @@ fn plan(
     options: &Options,
 ) -> Result<Planned, Diagnostic> {
     let span = stage.span;
-    // A stage loop's bounds do not pass, and its persistent form chooses among all the variants.
+    // In a stage loop, `given` bounds its variable, which no call settles. Such a stage keeps all its
+    // variants, for the loop's persistent form to choose among.
     let call = call.filter(|call| call.passes(given));
     contain(span, || {
         let is_tuned = options.tuning.has_stage(&interface.name, &stage.lineage.key());

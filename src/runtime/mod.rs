@@ -59,6 +59,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Where warnings go unless the application says otherwise.
 fn print_warning(message: &str) {
-    // Nothing more can be said if standard error is closed.
-    let _ = writeln!(io::stderr(), "warning: {message}");
+    // One write, which a running kernel's `printf` cannot break into. If it fails, no more can be said.
+    let _ = io::stderr().write_all(format!("warning: {message}\n").as_bytes());
 }

@@ -41,9 +41,9 @@ pub struct LoadOptions {
     pub(crate) profile: Option<Profile>,
     /// Holds every kernel, so that nothing more is built: see [`Device::build_together`].
     pub(crate) prebuilt: Option<Built>,
-    /// Whether all the kernels of a variant are one program of OpenCL C. A driver builds and loads
-    /// that sooner, but a failure is then no one kernel's.
-    pub(crate) builds_variants_whole: bool,
+    /// Whether the caller will start again if the driver fails, so no other route or variant is tried.
+    /// A variant's kernels are then one program of OpenCL C, which a driver builds and loads sooner.
+    pub(crate) is_first_try: bool,
     /// Whether a driver's failure leads to the next route or variant, rather than to an error.
     pub(crate) falls_back: bool,
     pub(crate) warn: fn(&str),
@@ -82,7 +82,7 @@ impl Default for LoadOptions {
             cache: Cache::standard(),
             profile: None,
             prebuilt: None,
-            builds_variants_whole: false,
+            is_first_try: false,
             falls_back: std::env::var_os("QUERN_FALLBACK").is_none_or(|value| value != "off"),
             warn: print_warning,
         }

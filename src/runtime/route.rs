@@ -61,7 +61,7 @@ impl Loaded {
         let (device, what) = (&self.device, format!("the kernel `{function}`"));
         let words = route.options(device.info(), options);
         let absent = || error!(Program, "the bundle has no code for `{function}`");
-        let rebuild = |failure: &Error| self.fall_back(failure, "again without the cache");
+        let rebuild = |failure: &Error| self.recover(failure, "again without the cache");
         let cache = self.options.cache.as_ref();
         let compile = |code: Code| build_cached(device, &what, code, &words, cache, rebuild);
         match route {
@@ -70,7 +70,7 @@ impl Loaded {
                 build(device, &what, Code::Binary(binary.ok_or_else(absent)?), &words)
             }
             Route::Spirv => compile(Code::Spirv(self.spirv_of(function)?)),
-            Route::Source if self.options.builds_variants_whole => {
+            Route::Source if self.options.is_first_try => {
                 let source = self.build.source_of_variant_with(function).ok_or_else(absent)?;
                 match lock(&self.variants).entry(source) {
                     Entry::Occupied(built) => Ok(built.get().clone()),
@@ -115,8 +115,13 @@ impl Loaded {
         Err(failure.expect("a function has a route"))
     }
 
+    /// As [`Self::recover`], where `next` is another route or variant.
+    fn fall_back(&self, failure: &Error, next: &str) -> Result<()> {
+        if self.options.is_first_try { Err(failure.clone()) } else { self.recover(failure, next) }
+    }
+
     /// Says why `next` is tried, unless that has been said. Gives the failure if it may not be.
-    pub fn fall_back(&self, failure: &Error, next: &str) -> Result<()> {
+    fn recover(&self, failure: &Error, next: &str) -> Result<()> {
         if !self.options.falls_back {
             return Err(failure.clone());
         }

@@ -1,4 +1,4 @@
-//! Compiles an entry point once, however often it is run.
+//! Keeps what a run compiles, for the next run like it.
 
 use std::fmt::Debug;
 use std::{env, fs};
@@ -8,7 +8,8 @@ use crate::cli::{Failure, source};
 use crate::compile::{Call, Checked, Forms, Options};
 use crate::runtime::cache::{Cache, Key, Kind};
 
-/// A call comes with all that its answers follow from.
+/// The whole entry point, or what a `call` takes of it. The call's answers must follow from the facts
+/// beside it, which join the key.
 pub fn bundle(
     checked: &Checked,
     options: &Options,

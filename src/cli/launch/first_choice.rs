@@ -37,11 +37,7 @@ impl Session {
         if !bundle.builds[0].signature.entries.iter().all(|entry| call.is_served_by(entry)) {
             return Ok(None);
         }
-        let options = LoadOptions {
-            falls_back: false,
-            builds_variants_whole: true,
-            ..self.load_options.clone()
-        };
+        let options = LoadOptions { is_first_try: true, ..self.load_options.clone() };
         let (program, resident) =
             (device.load_with(&bundle, options)?, self.workload.upload(device)?);
         let Err(error) = program.kernel(&interface.name).and_then(|it| resident.run(&it)) else {
