@@ -85,13 +85,10 @@ fn propose_as_it_is(nest: Nest, context: Context) -> Result<Vec<Proposal>, Diagn
     };
     let packed = packing::packed(&nest, &packing, &fast, context);
     let with_nest = |schedule| (nest.clone(), schedule);
-    let first = split
-        .into_iter()
-        .chain(packed)
-        .chain(stencil::jammed("stencil", &nest, &packing, context))
-        .map(with_nest);
-    let fast = with_nest(fast);
-    Ok(first.chain(interleaved(&nest, context).into_iter().flatten()).chain([fast]).collect())
+    let first = split.into_iter().chain(packed).map(with_nest);
+    let last = stencil::jammed("stencil", &nest, &packing, context).into_iter().chain([fast]);
+    let interleaved = interleaved(&nest, context).into_iter().flatten();
+    Ok(first.chain(interleaved).chain(last.map(with_nest)).collect())
 }
 
 /// Blocks of scalar iterations.

@@ -27,24 +27,25 @@ pub fn jammed(name: &str, nest: &Nest, choice: &Choice, context: Context) -> Vec
     }
     let (can_shift, reach) = (is_repeatable(&nest.function, &nest.body), reach(nest, vector.index));
     let holds = |test, lanes: u8| vector.count().apply(test, reach.saturating_add(lanes.into()));
-    let in_lanes = |name: &str, lanes| {
+    let in_lanes = |name: &str, lanes, has_whole_vector: bool| {
         let mut choice = Choice { lanes, ..choice.clone() };
         choice.copies[position] = copies;
         let mut schedule = choice.schedule(name, nest, context);
         for tiling in &mut schedule.axes {
-            let is_one_vector = tiling.of == vector.index && tiling.copies == 1;
+            let is_one_vector = has_whole_vector && tiling.of == vector.index && tiling.copies == 1;
             tiling.is_shifted = can_shift && (tiling.of == rows || is_one_vector);
         }
-        schedule.preferences.push(holds(Operator::Ge, lanes));
+        schedule.preferences.extend(has_whole_vector.then(|| holds(Operator::Ge, lanes)));
         // With no reach, each tap is a run of its own, as over pixels with channels.
         schedule
             .preferences
             .extend((reach == 0).then(|| vector.count().apply(Operator::Le, SHORT_TAP)));
         schedule
     };
-    let mut schedules = vec![in_lanes(name, choice.lanes)];
+    let mut schedules = vec![in_lanes(name, choice.lanes, true)];
     if choice.lanes > NARROW_LANES && Key::Vector.find(&nest.hints).is_none() {
-        let mut narrow = in_lanes(&format!("{name}_narrow"), NARROW_LANES);
+        // Pixels share their loads however few channels they have.
+        let mut narrow = in_lanes(&format!("{name}_narrow"), NARROW_LANES, reach > 0);
         narrow.preferences.push(holds(Operator::Lt, choice.lanes));
         schedules.push(narrow);
     }
