@@ -25,16 +25,17 @@ pub struct Assumptions {
 
 /// Replaces every tensor with a buffer, and gives the launch conditions that this relies on.
 /// Every index must be known to be in range. The tables that are `spilled` go the same way, as do
-/// the local arrays whose size the launch decides.
+/// the local arrays whose size the launch decides. A `lane_loop` stores a long vector with a stride.
 pub fn flatten(
     function: &mut Function,
     assumptions: Assumptions,
     spilled: &Spilled,
+    lane_loop: ForKind,
 ) -> Vec<Formula> {
     let lanes = function.body.walk().filter(|it| matches!(it.op, Op::Lanes(_) | Op::Load(_)));
     let data = lanes.filter_map(|it| it.result).collect();
-    let mut flattener =
-        Flattener { assumptions, spilled, data, flats: HashMap::default(), conditions: Vec::new() };
+    let (flats, conditions) = Default::default();
+    let mut flattener = Flattener { assumptions, spilled, lane_loop, data, flats, conditions };
     function.rewrite(|builder, instruction| flattener.instruction(builder, instruction));
     flattener.conditions
 }
@@ -52,6 +53,7 @@ struct Flat {
 struct Flattener<'a> {
     assumptions: Assumptions,
     spilled: &'a Spilled,
+    lane_loop: ForKind,
     /// The values that come straight from memory or from a vector.
     data: HashSet<Value>,
     flats: HashMap<Object, Flat>,
@@ -96,7 +98,9 @@ impl Flattener<'_> {
                 let value = flat.load(builder, first, access.skip, builder.ty(result));
                 builder.define(result, Op::Copy(value));
             }
-            (_, &mut Op::Store(_, value)) => flat.store(builder, first, access.skip, value),
+            (_, &mut Op::Store(_, value)) => {
+                flat.store(builder, first, access.skip, value, &self.lane_loop)
+            }
             (_, atomic) => {
                 *atomic.access_mut().expect("found above") = flat.at(builder, first, access.skip);
                 builder.push(instruction);
@@ -282,7 +286,7 @@ impl Flat {
         })
     }
 
-    fn store(&self, builder: &mut Builder, first: Value, skip: u8, value: Value) {
+    fn store(&self, builder: &mut Builder, first: Value, skip: u8, value: Value, kind: &ForKind) {
         let lanes = builder.ty(value).lanes;
         let then = builder.block(|builder| {
             let access = self.at(builder, first, skip);
@@ -293,11 +297,18 @@ impl Flat {
             builder.append(then);
             return;
         }
-        let otherwise = builder.block(|builder| self.scatter(builder, first, skip, value));
+        let otherwise = builder.block(|builder| self.scatter(builder, first, skip, value, kind));
         builder.run(Op::If { condition, then, otherwise });
     }
 
-    fn scatter(&self, builder: &mut Builder, first: Value, skip: u8, vector: Value) {
+    fn scatter(
+        &self,
+        builder: &mut Builder,
+        first: Value,
+        skip: u8,
+        vector: Value,
+        kind: &ForKind,
+    ) {
         let ty = builder.ty(vector);
         if self.element.is_vector() || ty.lanes <= 4 {
             for lane in 0..ty.lanes {
@@ -310,7 +321,7 @@ impl Flat {
         // A tile has many stores, so a loop here saves the driver much code.
         let (start, bounds) =
             (self.scattered(builder, first, skip), (builder.i32(0), builder.i32(ty.lanes.into())));
-        builder.repeat_as(ForKind::Rolled, "lane", bounds, |builder, lane| {
+        builder.repeat_as(kind.clone(), "lane", bounds, |builder, lane| {
             let position = self.advance(builder, start.indices[0].value, lane, self.last_stride());
             let lane = Index { value: lane, edge: Edge::Inside };
             let scalar = builder.compute(ty.lane(), Op::Extract { vector, lane });
