@@ -26,7 +26,6 @@ pub fn jammed(name: &str, nest: &Nest, choice: &Choice, context: Context) -> Vec
         return Vec::new();
     }
     let (can_shift, reach) = (is_repeatable(&nest.function, &nest.body), reach(nest, vector.index));
-    let holds = |test, lanes: u8| vector.count().apply(test, reach.saturating_add(lanes.into()));
     let in_lanes = |name: &str, lanes, has_whole_vector: bool| {
         let mut choice = Choice { lanes, ..choice.clone() };
         choice.copies[position] = copies;
@@ -35,19 +34,21 @@ pub fn jammed(name: &str, nest: &Nest, choice: &Choice, context: Context) -> Vec
             let is_one_vector = has_whole_vector && tiling.of == vector.index && tiling.copies == 1;
             tiling.is_shifted = can_shift && (tiling.of == rows || is_one_vector);
         }
-        schedule.preferences.extend(has_whole_vector.then(|| holds(Operator::Ge, lanes)));
         // With no reach, each tap is a run of its own, as over pixels with channels.
         schedule
             .preferences
             .extend((reach == 0).then(|| vector.count().apply(Operator::Le, SHORT_TAP)));
         schedule
     };
-    let mut schedules = vec![in_lanes(name, choice.lanes, true)];
-    if choice.lanes > NARROW_LANES && Key::Vector.find(&nest.hints).is_none() {
-        // Pixels share their loads however few channels they have.
-        let mut narrow = in_lanes(&format!("{name}_narrow"), NARROW_LANES, reach > 0);
-        narrow.preferences.push(holds(Operator::Lt, choice.lanes));
-        schedules.push(narrow);
+    let mut wide = in_lanes(name, choice.lanes, true);
+    if choice.lanes <= NARROW_LANES || Key::Vector.find(&nest.hints).is_some() {
+        return vec![wide];
     }
-    schedules
+    // The interior must hold a vector too.
+    let least = reach.saturating_add(choice.lanes.into());
+    wide.preferences.push(vector.count().apply(Operator::Ge, least));
+    // Pixels share their loads however few channels they have.
+    let mut narrow = in_lanes(&format!("{name}_narrow"), NARROW_LANES, reach > 0);
+    narrow.preferences.push(vector.count().apply(Operator::Lt, least));
+    vec![wide, narrow]
 }
