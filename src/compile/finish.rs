@@ -10,7 +10,7 @@ use super::conditions::essential;
 use super::lower::Planned;
 use super::{Call, Choice, Choices, Options, kept, parallel};
 use crate::diagnostic::{Code, Diagnostic, Sources, Span};
-use crate::ir::{ForKind, Function, Kernel, Object};
+use crate::ir::{Function, Kernel, Object};
 use crate::schedule;
 use crate::signature::{
     Allocation, Argument, Dispatch, DriverOption, Lifetime, Limits, Need, Source, Stage, Variant,
@@ -177,15 +177,13 @@ impl Finisher<'_> {
         } = variant;
         transform::private::spill_arrays(&mut kernel, &global, scratch);
         let writes = kept::writes(&kernel);
-        // Only a CPU's groups are one work-item. A GPU needs loops unrolled, to keep vectors in registers.
-        let rolls = kernel.vector_hint().is_some();
-        let lane_loop = if rolls { ForKind::Rolled } else { ForKind::Serial };
+        let is_alone = kernel.is_alone_in_group();
         let (function, limits) = (&mut kernel.function, Limits::of(profile));
         trace.after("guard", || &*function);
         let spilled = Spilled::of(function, limits);
         let images = reads_texels.then(|| transform::readable_as_texels(function));
         let images = images.into_iter().flatten().map(|it| function[it].clone()).collect_vec();
-        let flatten = |it: &mut Function| transform::flatten(it, assumptions, &spilled, lane_loop);
+        let flatten = |it: &mut Function| transform::flatten(it, assumptions, &spilled, is_alone);
         conditions.extend(trace.run("flatten", function, flatten));
         trace.run("simplify", function, transform::simplify);
         if assumptions.narrow && profile == Profile::Embedded {
@@ -207,7 +205,7 @@ impl Finisher<'_> {
         for stream in streams.iter().filter(|it| !writes.iter().any(|name| name == it.name())) {
             trace.run("prefetch", &mut kernel.function, |it| stream.prefetch(it));
         }
-        if rolls {
+        if is_alone {
             trace.run("roll", &mut kernel.function, transform::roll_tails);
         }
 

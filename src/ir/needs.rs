@@ -49,10 +49,15 @@ impl Kernel {
         Some([0, 1, 2].map(|dimension| group.get(dimension).copied().unwrap_or(1)))
     }
 
+    /// Whether each group is one work-item, as in the schedules for CPUs.
+    pub fn is_alone_in_group(&self) -> bool {
+        self.group_size() == Some([1; 3])
+    }
+
     /// A `vec_type_hint`, if each group is one work-item. Any vector type stops Intel's CPU runtime
     /// from vectorising across work-items, which can triple its build time for code never run.
     pub fn vector_hint(&self) -> Option<Type> {
-        (self.group_size() == Some([1; 3])).then_some(Type::new(Scalar::F32, 8))
+        self.is_alone_in_group().then_some(Type::new(Scalar::F32, 8))
     }
 
     /// The local memory that it declares.

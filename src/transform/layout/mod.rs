@@ -1,18 +1,23 @@
 //! Turns tensors into flat buffers, addressed by an offset and strides that the host supplies.
 
 mod narrow;
+mod scatter;
 mod tables;
 
 pub use narrow::narrow;
 pub use tables::Spilled;
 
+use std::mem;
+
 use foldhash::{HashMap, HashSet};
 
+use crate::diagnostic::Span;
 use crate::ir::{
-    Access, BinaryOp, Builder, Comparison, Edge, Field, ForKind, Function, Index, Instruction,
-    Object, ObjectData, ObjectKind, Op, Value,
+    Access, BinaryOp, Builder, Comparison, Edge, Field, Function, Index, Instruction, Object,
+    ObjectData, ObjectKind, Op, Value,
 };
 use crate::types::{Formula, Operator, Scalar, Symbol, Type};
+use scatter::{Scatterer, is_long};
 
 /// What a kernel assumes about where its tensors' elements are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,18 +30,23 @@ pub struct Assumptions {
 
 /// Replaces every tensor with a buffer, and gives the launch conditions that this relies on.
 /// Every index must be known to be in range. The tables that are `spilled` go the same way, as do
-/// the local arrays whose size the launch decides. A `lane_loop` stores a long vector with a stride.
+/// the local arrays whose size the launch decides.
 pub fn flatten(
     function: &mut Function,
     assumptions: Assumptions,
     spilled: &Spilled,
-    lane_loop: ForKind,
+    is_alone_in_group: bool,
 ) -> Vec<Formula> {
     let lanes = function.body.walk().filter(|it| matches!(it.op, Op::Lanes(_) | Op::Load(_)));
     let data = lanes.filter_map(|it| it.result).collect();
-    let (flats, conditions) = Default::default();
-    let mut flattener = Flattener { assumptions, spilled, lane_loop, data, flats, conditions };
+    let (flats, strides, conditions) = Default::default();
+    let mut flattener = Flattener { assumptions, spilled, data, flats, strides, conditions };
     function.rewrite(|builder, instruction| flattener.instruction(builder, instruction));
+    if !flattener.strides.is_empty() {
+        let scatterer = Scatterer { strides: flattener.strides, is_alone_in_group };
+        let body = mem::take(&mut function.body);
+        function.body = scatterer.block(&mut Builder::new(function, Span::default()), body);
+    }
     flattener.conditions
 }
 
@@ -53,10 +63,11 @@ struct Flat {
 struct Flattener<'a> {
     assumptions: Assumptions,
     spilled: &'a Spilled,
-    lane_loop: ForKind,
     /// The values that come straight from memory or from a vector.
     data: HashSet<Value>,
     flats: HashMap<Object, Flat>,
+    /// Those that are left to the [`Scatterer`].
+    strides: HashMap<Object, Value>,
     conditions: Vec<Formula>,
 }
 
@@ -98,9 +109,12 @@ impl Flattener<'_> {
                 let value = flat.load(builder, first, access.skip, builder.ty(result));
                 builder.define(result, Op::Copy(value));
             }
-            (_, &mut Op::Store(_, value)) => {
-                flat.store(builder, first, access.skip, value, &self.lane_loop)
+            (_, &mut Op::Store(_, value)) if flat.may_scatter(builder, value) => {
+                self.strides.insert(flat.buffer, flat.last_stride());
+                let place = flat.scattered(builder, first, access.skip);
+                builder.store(place, value);
             }
+            (_, &mut Op::Store(_, value)) => flat.store(builder, first, access.skip, value),
             (_, atomic) => {
                 *atomic.access_mut().expect("found above") = flat.at(builder, first, access.skip);
                 builder.push(instruction);
@@ -174,7 +188,7 @@ impl Flattener<'_> {
         let stride = |stride| Formula::from(Symbol::Stride { stride, of: tensor.name.clone() });
         let mut strides: Vec<_> = (0..extents.len()).rev().map(stride).collect();
         if let Some(last) = strides.last_mut().filter(|_| self.assumptions.unit_strides) {
-            self.conditions.push(std::mem::replace(last, lanes.clone()).apply(Operator::Eq, lanes));
+            self.conditions.push(mem::replace(last, lanes.clone()).apply(Operator::Eq, lanes));
         }
         (Symbol::Offset { offset_of: tensor.name.clone() }.into(), strides)
     }
@@ -186,7 +200,7 @@ impl Flattener<'_> {
         let mut strides: Vec<_> =
             outer.map(|stride| Formula::from(Symbol::Stride { stride, of: of.into() })).collect();
         if let Some(last) = strides.last_mut().filter(|_| self.assumptions.unit_strides) {
-            self.conditions.push(std::mem::replace(last, size.clone()).apply(Operator::Eq, size));
+            self.conditions.push(mem::replace(last, size.clone()).apply(Operator::Eq, size));
         }
         strides.extend(field.strides.iter().map(|&bytes| Formula::from(i64::from(bytes))));
         let in_scalars =
@@ -286,7 +300,7 @@ impl Flat {
         })
     }
 
-    fn store(&self, builder: &mut Builder, first: Value, skip: u8, value: Value, kind: &ForKind) {
+    fn store(&self, builder: &mut Builder, first: Value, skip: u8, value: Value) {
         let lanes = builder.ty(value).lanes;
         let then = builder.block(|builder| {
             let access = self.at(builder, first, skip);
@@ -297,35 +311,20 @@ impl Flat {
             builder.append(then);
             return;
         }
-        let otherwise = builder.block(|builder| self.scatter(builder, first, skip, value, kind));
+        let otherwise = builder.block(|builder| {
+            for lane in 0..lanes {
+                let access = self.scattered(builder, first, skip + lane);
+                let scalar = builder.lane(value, lane);
+                builder.store(access, scalar);
+            }
+        });
         builder.run(Op::If { condition, then, otherwise });
     }
 
-    fn scatter(
-        &self,
-        builder: &mut Builder,
-        first: Value,
-        skip: u8,
-        vector: Value,
-        kind: &ForKind,
-    ) {
-        let ty = builder.ty(vector);
-        if self.element.is_vector() || ty.lanes <= 4 {
-            for lane in 0..ty.lanes {
-                let access = self.scattered(builder, first, skip + lane);
-                let scalar = builder.lane(vector, lane);
-                builder.store(access, scalar);
-            }
-            return;
-        }
-        // A tile has many stores, so a loop here saves the driver much code.
-        let (start, bounds) =
-            (self.scattered(builder, first, skip), (builder.i32(0), builder.i32(ty.lanes.into())));
-        builder.repeat_as(kind.clone(), "lane", bounds, |builder, lane| {
-            let position = self.advance(builder, start.indices[0].value, lane, self.last_stride());
-            let lane = Index { value: lane, edge: Edge::Inside };
-            let scalar = builder.compute(ty.lane(), Op::Extract { vector, lane });
-            builder.store(Access::new(self.buffer, [position], Edge::Inside), scalar);
-        });
+    /// Whether the value is a long run of scalars, which may not be side by side.
+    fn may_scatter(&self, function: &Function, value: Value) -> bool {
+        is_long(function.ty(value))
+            && !self.element.is_vector()
+            && function.as_integer(self.last_stride()) != Some(1)
     }
 }
