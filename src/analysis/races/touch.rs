@@ -110,7 +110,7 @@ impl<'f> Forall<'_, 'f> {
         let shape = |index: &Polynomial| -> Vec<Vec<Atom>> {
             let ideal = self.ranges.prover.atoms.unwrapped(index, 32);
             let terms = ideal.terms().iter().rev().filter(|term| !term.atoms.is_empty());
-            terms.map(|term| term.atoms.clone()).collect()
+            terms.map(|term| term.atoms.to_vec()).collect()
         };
         touches.sort_by_cached_key(|it| (it.kind, it.indices.iter().map(shape).collect_vec()));
         let mut seen = HashSet::default();

@@ -1,8 +1,10 @@
 //! Polynomials with whole coefficients, over numbers that nothing else is known about here.
 
+use std::mem;
 use std::ops::{Add, Mul, Neg, Sub};
 
 use itertools::Itertools;
+use smallvec::{SmallVec, smallvec};
 use num_integer::gcd;
 
 const MAX_TERMS: usize = 48;
@@ -26,29 +28,26 @@ pub struct Polynomial(Option<Vec<Term>>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Term {
-    /// Greatest first, with repeats.
-    pub atoms: Vec<Atom>,
+    /// Greatest first, with repeats. A proof copies many terms, so the usual few stay off the heap.
+    pub atoms: SmallVec<[Atom; 2]>,
     pub coefficient: i128,
 }
 
 impl Polynomial {
     fn sum(terms: impl IntoIterator<Item = Option<Term>>) -> Self {
         let gather = || {
-            let mut terms: Vec<_> = terms.into_iter().collect::<Option<_>>()?;
+            let mut terms: Vec<Term> = terms.into_iter().collect::<Option<_>>()?;
             terms.sort_by(|a, b| b.atoms.cmp(&a.atoms));
-            let mut sum: Vec<Term> = Vec::with_capacity(terms.len());
-            for term in terms {
-                match sum.last_mut().filter(|last| last.atoms == term.atoms) {
-                    Some(last) => {
-                        last.coefficient = last.coefficient.checked_add(term.coefficient)?
-                    }
-                    None => sum.push(term),
+            for next in 1..terms.len() {
+                if terms[next - 1].atoms == terms[next].atoms {
+                    let earlier = mem::take(&mut terms[next - 1].coefficient);
+                    terms[next].coefficient = terms[next].coefficient.checked_add(earlier)?;
                 }
             }
-            sum.retain(|term| term.coefficient != 0);
+            terms.retain(|term| term.coefficient != 0);
             let is_small =
                 |term: &Term| term.atoms.len() <= MAX_DEGREE && term.coefficient != i128::MIN;
-            (sum.len() <= MAX_TERMS && sum.iter().all(is_small)).then_some(sum)
+            (terms.len() <= MAX_TERMS && terms.iter().all(is_small)).then_some(terms)
         };
         Self(gather())
     }
@@ -76,7 +75,7 @@ impl Polynomial {
     }
 
     pub fn coefficient(&self, atoms: &[Atom]) -> i128 {
-        self.terms().iter().find(|term| term.atoms == atoms).map_or(0, |term| term.coefficient)
+        self.terms().iter().find(|term| *term.atoms == *atoms).map_or(0, |term| term.coefficient)
     }
 
     /// The greatest atom.
@@ -171,7 +170,7 @@ impl Term {
 
 impl From<Atom> for Term {
     fn from(atom: Atom) -> Self {
-        Self { atoms: vec![atom], coefficient: 1 }
+        Self { atoms: smallvec![atom], coefficient: 1 }
     }
 }
 
@@ -183,7 +182,7 @@ impl From<Atom> for Polynomial {
 
 impl From<i128> for Polynomial {
     fn from(coefficient: i128) -> Self {
-        Self::sum([Some(Term { atoms: Vec::new(), coefficient })])
+        Self::sum([Some(Term { atoms: SmallVec::new(), coefficient })])
     }
 }
 

@@ -175,7 +175,7 @@ impl Ranges<'_> {
             let is_bound = matches!(branch.condition, Condition::Natural(_));
             for term in polynomials.iter().flat_map(|polynomial| polynomial.terms()) {
                 let roots = term.atoms.iter().flat_map(|&atom| atoms.roots(atom)).collect_vec();
-                if !(is_bound && roots == term.atoms) || roots.len() > 1 {
+                if !(is_bound && *roots == *term.atoms) || roots.len() > 1 {
                     unsure.extend(roots);
                 }
             }
