@@ -126,7 +126,8 @@ impl Proof<'_> {
             Edge::Inside => true,
             Edge::Fault => self.ranges.ensure(context, &inside, Purpose::Check),
             _ => {
-                let prove = |(_, inside): &(_, _)| self.ranges.prover.holds(context, inside);
+                let prove =
+                    |(_, inside): &(_, _)| self.ranges.prover.plainly_holds(context, inside);
                 *self.edges.entry((context, inside)).or_insert_with_key(prove)
             }
         };

@@ -4,8 +4,8 @@ use std::mem;
 use std::ops::{Add, Mul, Neg, Sub};
 
 use itertools::Itertools;
-use smallvec::{SmallVec, smallvec};
 use num_integer::gcd;
+use smallvec::{SmallVec, smallvec};
 
 const MAX_TERMS: usize = 48;
 const MAX_DEGREE: usize = 8;

@@ -16,7 +16,7 @@ use crate::types::Operator;
 
 /// The steps that one question may take.
 const FUEL: u32 = 300;
-const ASIDE_FUEL: u32 = 40;
+const LITTLE_FUEL: u32 = 40;
 
 /// The steps that all questions share, on top of the allowance that each brings. An ordinary kernel
 /// never runs short; a huge one costs no more than its allowances.
@@ -82,6 +82,12 @@ impl Prover {
                 self.follows(context, condition)
             }
         }
+    }
+
+    /// As [`Self::holds`], with little fuel, for a question whose answer is mostly no.
+    pub fn plainly_holds(&mut self, context: Context, condition: &Condition) -> bool {
+        self.refuel();
+        self.with_little_fuel(|prover| prover.follows(context, condition))
     }
 
     fn follows(&mut self, context: Context, condition: &Condition) -> bool {
@@ -249,9 +255,13 @@ impl Prover {
 
     /// Answers a question on the way to another, with only a share of the fuel.
     pub(super) fn aside(&mut self, context: Context, value: &Polynomial) -> bool {
-        let reserve = self.fuel.saturating_sub(ASIDE_FUEL);
+        self.with_little_fuel(|prover| prover.search(context, value, 1))
+    }
+
+    fn with_little_fuel(&mut self, question: impl FnOnce(&mut Self) -> bool) -> bool {
+        let reserve = self.fuel.saturating_sub(LITTLE_FUEL);
         self.fuel -= reserve;
-        let holds = self.search(context, value, 1);
+        let holds = question(self);
         self.fuel += reserve;
         holds
     }
