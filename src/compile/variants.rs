@@ -1,5 +1,7 @@
 //! The variants of one stage, from the most demanding to one that assumes nothing.
 
+use std::iter;
+
 use itertools::Itertools;
 
 use super::bugs::contain;
@@ -8,7 +10,7 @@ use super::{Call, Options, parallel};
 use crate::diagnostic::Diagnostic;
 use crate::ir::Hint;
 use crate::schedule::{
-    Context, Variant, check_hints, schedule, schedule_generally, schedule_plainly,
+    Context, Variant, Variants, check_hints, schedule, schedule_generally, schedule_plainly,
 };
 use crate::signature::{EntryKind, Interface, map_extent};
 use crate::transform::layout::Assumptions;
@@ -40,15 +42,13 @@ pub fn variants(
 ) -> Result<Vec<Variant>, Diagnostic> {
     let cases = cases(interface, &stage.lineage.key(), options);
     cases.iter().try_for_each(|case| check_tuning(&stage, case.tuning))?;
-    let (mut variants, mut expected) = (Vec::new(), None);
-    for case in cases {
-        variants.extend(fast_variants(case, stage.clone(), given, options)?);
-        expected = call.and_then(|call| variants.iter().position(|it| call.expects(it)));
-        if let Some(position) = expected {
-            variants.truncate(position + 1);
-            break;
-        }
-    }
+    let is_expected = |variant: &Variant| call.is_some_and(|call| call.expects(variant));
+    let mut variants: Vec<_> = (cases.into_iter())
+        .map(|case| fast_variants(case, stage.clone(), given, options))
+        .flatten_ok()
+        .take_while_inclusive(|it| !it.as_ref().is_ok_and(is_expected))
+        .try_collect()?;
+    let needs_general = !variants.last().is_some_and(is_expected);
     // These keep their places, which the names of the kernels go by.
     for variant in variants.iter_mut().filter(|it| call.is_some_and(|call| call.rules_out(it))) {
         variant.dispatches.clear();
@@ -58,7 +58,7 @@ pub fn variants(
         contain(stage.span, || Ok(in_small_groups(settled(), SMALL_GROUP)))
     });
     let mut variants: Vec<_> = settled.into_iter().try_collect()?;
-    if expected.is_none() {
+    if needs_general {
         variants.extend(general_variants(stage, given, options));
     }
     Ok(variants)
@@ -69,28 +69,31 @@ fn fast_variants(
     mut stage: Stage,
     given: &[Formula],
     options: &Options,
-) -> Result<Vec<Variant>, Diagnostic> {
+) -> Result<Variants, Diagnostic> {
     let mut conditions = options.trace.run("specialise", &mut stage.function, |function| {
         transform::specialize(function, &case.constants)
     });
     if conditions.is_empty() && !case.constants.is_empty() && case.tuning.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Box::new(iter::empty()));
     }
     conditions.extend(case.conditions);
     conditions.extend(prove(&mut stage, given, true, options));
-    let context = options.context();
+    let (context, at_any_size) = (options.context(), options.at_any_size);
     let scheduled = match options.unscheduled || stage.is_idle() {
-        true => vec![Variant { name: "fast".into(), ..schedule_plainly(stage, context) }],
+        true => Box::new(iter::once(Variant {
+            name: "fast".into(),
+            ..schedule_plainly(stage, context)
+        })),
         false => schedule(stage, case.tuning, context)?,
     };
-    let variants = scheduled.into_iter().flat_map(|mut variant| {
-        let preferences = variant.preferences.iter().filter(|_| !options.at_any_size);
+    let variants = scheduled.flat_map(move |mut variant| {
+        let preferences = variant.preferences.iter().filter(|_| !at_any_size);
         variant.conditions.splice(..0, conditions.iter().chain(preferences).cloned());
-        variant.unless_kept.retain(|_| !options.at_any_size);
+        variant.unless_kept.retain(|_| !at_any_size);
         variant.name = case.name.iter().cloned().chain([variant.name]).join("_");
-        by_sum_length(variant, options.float)
+        by_sum_length(variant, context.float)
     });
-    Ok(variants.collect())
+    Ok(Box::new(variants))
 }
 
 fn general_variants(mut stage: Stage, given: &[Formula], options: &Options) -> Vec<Variant> {

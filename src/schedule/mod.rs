@@ -38,7 +38,7 @@ pub use hardware::has_matrix_units;
 pub use persistent::{PERSISTENT, Persistent};
 pub use settings::{Settings, check_hints, validate_hints};
 
-use std::mem;
+use std::{iter, mem};
 
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Builder, Function, Hint, Kernel, Op, Trace};
@@ -96,44 +96,43 @@ pub struct Dispatch {
     pub global: Vec<Formula>,
 }
 
-/// The fast ways to run a stage, best first. `tuning` is applied after the stage's own hints.
-pub fn schedule(
-    stage: Stage,
-    tuning: &[Hint],
-    context: Context,
-) -> Result<Vec<Variant>, Diagnostic> {
+/// Best first. Most are made only once they are taken.
+pub type Variants = Box<dyn Iterator<Item = Variant>>;
+
+/// The fast ways to run a stage. `tuning` is applied after the stage's own hints.
+pub fn schedule(stage: Stage, tuning: &[Hint], context: Context) -> Result<Variants, Diagnostic> {
+    let only = |variant| Box::new(iter::once(Variant { name: "fast".into(), ..variant }));
     if stage.kind == StageKind::Launch {
         let narrow = context.hardware().has_narrow_offsets;
         let assumptions = Assumptions { unit_strides: true, narrow };
-        return Ok(vec![Variant { name: "fast".into(), assumptions, ..explicit(stage.function) }]);
+        return Ok(only(Variant { assumptions, ..explicit(stage.function) }));
     }
     if let Some(obstacle) = size::obstacle(&stage, tuning)? {
         let mut variant = schedule_generally(stage, context);
         variant.account.push(obstacle);
-        return Ok(vec![Variant { name: "fast".into(), ..variant }]);
+        return Ok(only(variant));
     }
     if let Some(folding) = Folding::of(&stage, context) {
-        return Ok(folding.fast_variants());
+        return Ok(Box::new(folding.fast_variants().into_iter()));
     }
     let rows = fold::by_rows(&stage, tuning, context);
     let nest = normalise::normalise(Nest::of(stage, tuning), context);
     let hints = nest.hints.clone();
     let (nest, cut) = normalise::in_passes(nest, context);
-    let mut variants = Vec::from_iter(rows);
+    let mut first = Vec::from_iter(rows);
     if let Some((cut, pays)) = cut {
-        variants.extend(by_rules(cut, context)?.into_iter().map(|it| it.in_passes(&pays)));
+        first.extend(by_rules(cut, context)?.map(|it| it.in_passes(&pays)));
     }
-    variants.extend(by_rules(nest, context)?);
-    let variants = variants.into_iter().filter(Variant::can_run);
-    Ok(variants.flat_map(|it| images::with_images(it, &hints, context.hardware())).collect())
+    let variants = first.into_iter().chain(by_rules(nest, context)?).filter(Variant::can_run);
+    Ok(Box::new(variants.flat_map(move |it| images::with_images(it, &hints, context.hardware()))))
 }
 
 /// What the rules make of one form of a nest, best first.
-fn by_rules(nest: Nest, context: Context) -> Result<Vec<Variant>, Diagnostic> {
+fn by_rules(nest: Nest, context: Context) -> Result<impl Iterator<Item = Variant>, Diagnostic> {
     let distributed = rules::distributed(&nest, context)?
         .map(|parts| Variant { name: "distributed".into(), ..follow(parts.into(), context) });
-    let whole = rules::propose(nest, context)?.into_iter().map(|it| follow(vec![it], context));
-    Ok(distributed.into_iter().chain(whole).collect())
+    let whole = rules::propose(nest, context)?.into_iter().map(move |it| follow(vec![it], context));
+    Ok(distributed.into_iter().chain(whole))
 }
 
 /// A small, parallel form of a stage that assumes nothing, of its arguments or of the device.
