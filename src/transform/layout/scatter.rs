@@ -1,7 +1,7 @@
 //! Stores long vectors into a buffer whose last stride only the launch knows.
 //!
-//! A branch and a loop for each store of a tile would double the time that a driver takes to build
-//! it. So the stores wait for one another, and share one of each.
+//! A branch and a loop for each store of a tile would be half of its code, and slow the driver's
+//! build. So the stores wait for one another, and share one of each.
 
 use std::mem;
 
