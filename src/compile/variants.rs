@@ -80,10 +80,7 @@ fn fast_variants(
     conditions.extend(prove(&mut stage, given, true, options));
     let (context, at_any_size) = (options.context(), options.at_any_size);
     let scheduled = match options.unscheduled || stage.is_idle() {
-        true => Box::new(iter::once(Variant {
-            name: "fast".into(),
-            ..schedule_plainly(stage, context)
-        })),
+        true => schedule_plainly(stage, context).alone(),
         false => schedule(stage, case.tuning, context)?,
     };
     let variants = scheduled.flat_map(move |mut variant| {

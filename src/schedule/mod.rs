@@ -101,16 +101,15 @@ pub type Variants = Box<dyn Iterator<Item = Variant>>;
 
 /// The fast ways to run a stage. `tuning` is applied after the stage's own hints.
 pub fn schedule(stage: Stage, tuning: &[Hint], context: Context) -> Result<Variants, Diagnostic> {
-    let only = |variant| Box::new(iter::once(Variant { name: "fast".into(), ..variant }));
     if stage.kind == StageKind::Launch {
         let narrow = context.hardware().has_narrow_offsets;
         let assumptions = Assumptions { unit_strides: true, narrow };
-        return Ok(only(Variant { assumptions, ..explicit(stage.function) }));
+        return Ok(Variant { assumptions, ..explicit(stage.function) }.alone());
     }
     if let Some(obstacle) = size::obstacle(&stage, tuning)? {
         let mut variant = schedule_generally(stage, context);
         variant.account.push(obstacle);
-        return Ok(only(variant));
+        return Ok(variant.alone());
     }
     if let Some(folding) = Folding::of(&stage, context) {
         return Ok(Box::new(folding.fast_variants().into_iter()));
@@ -214,6 +213,11 @@ impl Context {
 }
 
 impl Variant {
+    /// As the only fast way to run a stage.
+    pub fn alone(self) -> Variants {
+        Box::new(iter::once(Self { name: "fast".into(), ..self }))
+    }
+
     /// Marks it as one for a nest whose recurrences are cut, which the program gave no memory for.
     fn in_passes(mut self, pays: &[Formula]) -> Self {
         self.name = format!("passes_{}", self.name);

@@ -244,15 +244,8 @@ impl Flat {
     fn element_at(&self, builder: &mut Builder, access: &Access) -> Value {
         let axes = access.indices.iter().zip(&self.strides);
         axes.fold(self.offset, |offset, (index, &stride)| {
-            self.advance(builder, offset, index.value, stride)
+            advance(builder, offset, index.value, stride)
         })
-    }
-
-    fn advance(&self, builder: &mut Builder, offset: Value, steps: Value, stride: Value) -> Value {
-        let scalar = builder.ty(self.offset).scalar;
-        let steps = builder.convert(steps, scalar);
-        let distance = builder.exact(BinaryOp::Mul, steps, stride);
-        builder.exact(BinaryOp::Add, offset, distance)
     }
 
     fn last_stride(&self) -> Value {
@@ -266,7 +259,7 @@ impl Flat {
     /// Where one scalar of a run is, whatever the stride of the last axis.
     fn scattered(&self, builder: &mut Builder, first: Value, position: u8) -> Access {
         let steps = builder.i32((position / self.element.lanes).into());
-        let element = self.advance(builder, first, steps, self.last_stride());
+        let element = advance(builder, first, steps, self.last_stride());
         self.at(builder, element, position % self.element.lanes)
     }
 
@@ -327,4 +320,10 @@ impl Flat {
             && !self.element.is_vector()
             && function.as_integer(self.last_stride()) != Some(1)
     }
+}
+
+fn advance(builder: &mut Builder, offset: Value, steps: Value, stride: Value) -> Value {
+    let steps = builder.convert(steps, builder.ty(offset).scalar);
+    let distance = builder.exact(BinaryOp::Mul, steps, stride);
+    builder.exact(BinaryOp::Add, offset, distance)
 }

@@ -7,9 +7,10 @@ use std::mem;
 
 use foldhash::HashMap;
 
+use super::advance;
 use crate::ir::{
-    Access, BinaryOp, Block, Builder, Comparison, Edge, ForKind, Index, Instruction, Object,
-    ObjectKind, Op, Value,
+    Access, Block, Builder, Comparison, Edge, ForKind, Index, Instruction, Object, ObjectKind, Op,
+    Value,
 };
 use crate::types::Type;
 
@@ -105,9 +106,7 @@ impl Scatterer {
     fn by_lanes(&self, builder: &mut Builder, Store { buffer, offset, vector }: Store) {
         let ty = builder.ty(vector);
         self.repeat(builder, "lane", ty.lanes.into(), |builder, lane| {
-            let steps = builder.convert(lane, builder.ty(offset).scalar);
-            let distance = builder.exact(BinaryOp::Mul, steps, self.strides[&buffer]);
-            let place = builder.exact(BinaryOp::Add, offset, distance);
+            let place = advance(builder, offset, lane, self.strides[&buffer]);
             let lane = Index { value: lane, edge: Edge::Inside };
             let scalar = builder.compute(ty.lane(), Op::Extract { vector, lane });
             builder.store(Access::new(buffer, [place], Edge::Inside), scalar);
