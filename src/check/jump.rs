@@ -51,7 +51,7 @@ pub struct Frame {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FrameKind {
-    /// A `for` or a `while`.
+    /// A `for`, or with no ranges a `while`.
     Serial {
         ranges: usize,
     },

@@ -3,7 +3,7 @@
 //! They are checked and lowered like any others. Each integer operation also leaves a recipe for its
 //! result, from which a [`Formula`] is made if one turns out to be needed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem;
 
 use super::Checked;
@@ -21,6 +21,8 @@ pub struct Recipes {
     operations: HashMap<Value, (Operator, Value, Value)>,
     /// The variables of loops among stages, as the host would know them if it ran those loops.
     pub variables: HashMap<Value, Formula>,
+    /// Those of them whose ranges may wrap.
+    pub wrapping: HashSet<Value>,
     pub overflow: Overflow,
 }
 

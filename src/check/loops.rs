@@ -72,7 +72,7 @@ impl<'t> Body<'_, 't> {
                     body.ir.when(fails, |ir| ir.run(Op::Break));
                 }
             });
-        let (body, frame) = self.framed(FrameKind::Serial { ranges: 1 }, span, |body| {
+        let (body, frame) = self.framed(FrameKind::Serial { ranges: 0 }, span, |body| {
             body.ir.append(test);
             body.run_block(block);
         });

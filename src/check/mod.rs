@@ -65,6 +65,7 @@ mod ty;
 mod types;
 mod vector_data;
 mod view;
+mod wrapping;
 
 pub use imports::{Import, Imports};
 pub use symbols::{Definition, DefinitionKind, Symbols};

@@ -56,6 +56,7 @@ struct HostRange {
     bounds: Bounds,
     index: Formula,
     variable: Formula,
+    may_wrap: bool,
 }
 
 /// What a loop's index runs through.
@@ -148,6 +149,7 @@ impl<'t> Body<'_, 't> {
             self.recipes
                 .variables
                 .extend([(index, host.index.clone()), (variable, host.variable.clone())]);
+            self.recipes.wrapping.extend(host.may_wrap.then_some(variable));
         }
         self.bind_value(name, Ok(variable), DefinitionKind::LoopVariable);
         Level { prelude, index, bounds, opening, variable, runner, on_host }
@@ -168,7 +170,9 @@ impl<'t> Body<'_, 't> {
             let direction = if steps.is_downwards { Operator::Sub } else { Operator::Add };
             first.apply(direction, index.clone().apply(Operator::Mul, size))
         });
-        Some(HostRange { bounds, index, variable })
+        let may_wrap =
+            [ends.start, ends.end].into_iter().chain(ends.step).any(|it| self.may_wrap(it));
+        Some(HostRange { bounds, index, variable, may_wrap })
     }
 
     fn launch_bounds(&mut self, Ends { start, mut end, step }: Ends, is_inclusive: bool) -> Bounds {
@@ -327,8 +331,11 @@ impl<'t> Body<'_, 't> {
     ) {
         let Level { prelude, index, opening, variable, runner, on_host, .. } = level;
         let holds_stages = runner == Runner::Either && self.ir.has_stages(&body);
+        let must_wrap = |host: &HostRange| {
+            host.may_wrap && self.is_ordinary_loop(&body, &host.index.to_string())
+        };
         match on_host {
-            Some(host) if holds_stages => {
+            Some(host) if holds_stages && !must_wrap(&host) => {
                 let mut renaming =
                     Renaming::replacing(variable, self.ir.launch(Type::I32, host.variable));
                 let (counter, Bounds { start, end, .. }) =

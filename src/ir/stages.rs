@@ -10,14 +10,22 @@ impl Function {
     /// run whole in one work-item than with a launch for each step.
     pub fn holds_stages(&self, instruction: &Instruction) -> bool {
         match &instruction.op {
-            Op::Launch { .. } | Op::Swap(_) => true,
-            Op::Declare { object, .. } => self[*object].kind == ObjectKind::Scratch,
+            _ if self.is_explicit_stage(instruction) => true,
             Op::For(repeat) => match repeat.kind {
                 ForKind::Parallel { .. } | ForKind::Stages => true,
                 ForKind::Reduction | ForKind::Fold(_) => self.is_long(repeat),
                 ForKind::Serial | ForKind::Short | ForKind::Unrolled | ForKind::Rolled => false,
             },
             op => op.blocks().into_iter().any(|block| self.has_stages(block)),
+        }
+    }
+
+    /// Whether an instruction among stages is one that no single work-item could stand in for.
+    pub fn is_explicit_stage(&self, instruction: &Instruction) -> bool {
+        match &instruction.op {
+            Op::Launch { .. } | Op::Swap(_) => true,
+            Op::Declare { object, .. } => self[*object].kind == ObjectKind::Scratch,
+            op => matches!(op, Op::For(repeat) if repeat.kind.is_parallel()),
         }
     }
 

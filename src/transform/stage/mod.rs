@@ -102,6 +102,12 @@ impl Stage {
                 global.iter().zip(groups).map(|(&global, group)| size(global).round_up(group)),
             );
         }
+        if self.kind == StageKind::Serial {
+            // A loop that the host would have counted must refuse the same ranges.
+            let loops = self.function.body.walk().filter_map(Instruction::as_for);
+            let ends = loops.flat_map(|it| [it.start, it.end]);
+            sizes.extend(ends.filter_map(|end| self.function.as_formula(end)));
+        }
         sizes.into_iter().filter(|size| matches!(size, Formula::Apply(..))).unique().collect()
     }
 

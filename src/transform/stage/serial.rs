@@ -5,20 +5,13 @@
 
 use itertools::Itertools;
 
-use crate::ir::{
-    Block, For, ForKind, Function, Instruction, ObjectKind, Op, Renaming, SMALL_REDUCTION,
-};
+use crate::ir::{Block, For, ForKind, Function, Instruction, Op, Renaming, SMALL_REDUCTION};
 use crate::types::{Formula, Operator, Type};
 
 /// The condition that its reductions are short, and a copy of the loop that needs no host.
 pub fn serial_form(function: &mut Function, whole: &Instruction) -> Option<(Formula, Block)> {
     let is_host_loop = matches!(whole.op, Op::Loop(_) | Op::For(For { kind: ForKind::Stages, .. }));
-    let is_parallel = |it: &Instruction| match &it.op {
-        Op::Launch { .. } | Op::Swap(_) => true,
-        Op::Declare { object, .. } => function[*object].kind == ObjectKind::Scratch,
-        op => matches!(op, Op::For(repeat) if repeat.kind.is_parallel()),
-    };
-    if !is_host_loop || whole.escapes() || whole.walk().any(is_parallel) {
+    if !is_host_loop || whole.escapes() || whole.walk().any(|it| function.is_explicit_stage(it)) {
         return None;
     }
     let loops = whole.walk().filter_map(Instruction::as_for);
