@@ -5,10 +5,12 @@ import builtins
 import importlib
 import inspect
 import os
+import pathlib
 import pickle
 import subprocess
 import symtable
 import sys
+import tempfile
 import threading
 import unittest
 import warnings
@@ -289,6 +291,21 @@ class Module(unittest.TestCase):
         kernels._UNSAVED.append((driver.queue, driver.program, mock.MagicMock()))
         kernels._save_programs()
         self.assertEqual([it[0] for it in driver.mock_calls], ["queue.finish", "program.get_info"])
+
+    def test_the_commands_bundles_count_towards_the_caches_limit(self) -> None:
+        driver = mock.MagicMock()
+        driver.program.get_info.return_value = [b"binary"]
+        with tempfile.TemporaryDirectory() as folder:
+            bundle, other, new = (
+                pathlib.Path(folder, f"{'0' * 64}.{kind}") for kind in ("bundle", "txt", "program")
+            )
+            for path in bundle, other:
+                path.write_bytes(bytes(100))
+                os.utime(path, (0, 0))
+            kernels._UNSAVED.append((driver.queue, driver.program, new))
+            with mock.patch.object(kernels, "_CACHE_LIMIT", 100):
+                kernels._save_programs()
+            self.assertEqual(set(new.parent.iterdir()), {other, new})
 
     def test_doc_comments_are_docstrings(self) -> None:
         self.assertIn(

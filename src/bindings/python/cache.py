@@ -58,7 +58,8 @@ def _save_programs() -> None:
             binaries: Any = program.get_info(cl.program_info.BINARIES)
             binary = max(binaries, key=len)
             path.write_bytes(_checksum(path, binary) + binary)
-            entries = [(it.stat(), it) for it in path.parent.glob("?" * 64 + ".program")]
+            named = path.parent.glob("?" * 64 + ".*")
+            entries = [(it.stat(), it) for it in named if it.suffix in (".program", ".bundle")]
             total = 0
             for status, entry in sorted(entries, key=lambda it: -it[0].st_mtime):
                 if (total := total + status.st_size) > _CACHE_LIMIT:
