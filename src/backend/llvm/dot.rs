@@ -23,7 +23,8 @@ impl<'c> Writer<'c, '_> {
         self.builder.build_binop(Opcode::Add, self.value(addend)?, products, name)
     }
 
-    /// Vectors go by pairs of 16-bit lanes, in which drivers recognise their own instructions.
+    /// Signed vectors go by pairs of 16-bit lanes, in which drivers recognise their own instructions.
+    /// PoCL misses them if either side is unsigned, and then keeps every shuffle.
     fn products(
         &self,
         ty: Type,
@@ -31,7 +32,8 @@ impl<'c> Writer<'c, '_> {
         signed: [bool; 2],
     ) -> Built<BasicValueEnum<'c>> {
         let builder = &self.builder;
-        if ty.lanes == Type::MAX_LANES {
+        let is_paired = ty.lanes >= 4 && signed == [true; 2];
+        if is_paired && ty.lanes == Type::MAX_LANES {
             let half = ty.lanes / 2;
             let [low, high] = [0, half].map(|first| {
                 let [a, b] = words.map(|word| self.pick([word; 2], first..first + half));
@@ -39,7 +41,6 @@ impl<'c> Writer<'c, '_> {
             });
             return self.pick([low?, high?], 0..ty.lanes);
         }
-        let is_paired = ty.lanes >= 4;
         let holder = if is_paired { Type::new(Scalar::I16, 2 * ty.lanes) } else { ty };
         let top = holder.scalar.bits() - 8;
         let count = |bits: u32| self.constant(&Constant::integer(holder, bits.into()));
