@@ -47,7 +47,10 @@ pub fn propose(rolled: Nest, context: Context) -> Vec<Proposal> {
     // A contraction's short loops are fused with its long one, rather than written out.
     let survey = Survey::of(&rolled, context);
     let contraction = may_stage.then(|| Contraction::of(&survey)).flatten();
-    let tiled = contraction.map_or_else(Vec::new, |it| tiles::for_contraction(&survey, &it));
+    let (tiled, obstacle) = match contraction.map(|it| tiles::for_contraction(&survey, &it)) {
+        Some(Err(reason)) => (Vec::new(), Some(format!("no tiles are staged: {reason}"))),
+        tiled => (tiled.into_iter().flatten().flatten().collect(), None),
+    };
 
     // A work-item takes whole blocks of bytes, and so loads each in runs and its scale once.
     let nest = unrolled(rolled.clone(), context);
@@ -60,6 +63,7 @@ pub fn propose(rolled: Nest, context: Context) -> Vec<Proposal> {
         untiled.iter_mut().for_each(|it| it.settings.note(Key::Pack, None, Some(0)));
     }
     others.append(&mut untiled);
+    others[0].obstacles.extend(obstacle);
     let tiled = tiled.into_iter().map(|schedule| (rolled.clone(), schedule));
     tiled.chain(others.into_iter().map(|schedule| (nest.clone(), schedule))).collect()
 }

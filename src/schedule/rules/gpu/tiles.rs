@@ -13,6 +13,7 @@ use crate::ir::{Block, Op, Value};
 use crate::schedule::decisions::{
     Binding, Factor, Groups, Multiplication, Schedule, Split, Staging, Tail, Tiling,
 };
+use crate::schedule::nest::Nest;
 use crate::schedule::settings::{Key, Settings};
 use crate::schedule::survey::affine::Definitions;
 use crate::schedule::survey::effects::{has_outward_effect, sets_outer_variable};
@@ -25,17 +26,35 @@ use crate::types::{Formula, Operator};
 const LEAST_SHARE: i64 = 512;
 
 /// Those for the matrix units that were asked for, and then those for any device.
-pub fn for_contraction(survey: &Survey, contraction: &Contraction) -> Vec<Schedule> {
+pub fn for_contraction(
+    survey: &Survey,
+    contraction: &Contraction,
+) -> Result<Vec<Schedule>, &'static str> {
+    if !has_one_writer(survey.nest, contraction.ends()[0]) {
+        return Err("work-items that share an iteration would all need what only one may do");
+    }
     let schedules = |multiplication| Tiler { survey, contraction, multiplication }.schedules();
     let mut plain = schedules(as_dot_products(survey, contraction));
-    match on_matrix_units(survey, contraction) {
+    let all = match on_matrix_units(survey, contraction) {
         Ok(all) => all.into_iter().map(Some).flat_map(schedules).chain(plain).collect(),
         Err(obstacle) => {
             let obstacle = format!("no matrix unit is used: {obstacle}");
             plain.iter_mut().for_each(|it| it.obstacles.push(obstacle.clone()));
             plain
         }
-    }
+    };
+    if all.is_empty() { Err("they would not fit the local memory") } else { Ok(all) }
+}
+
+/// Where columns share an iteration, only their first writes for it, and keeps what it learns.
+fn has_one_writer(nest: &Nest, columns: Value) -> bool {
+    let mut others = nest.body.instructions.iter().filter(|it| it.defines() != Some(columns));
+    nest.axis(columns).is_some()
+        || others.all(|it| {
+            !has_outward_effect(&nest.function, it)
+                || it.result.is_none()
+                    && !sets_outer_variable(&nest.function, &vec![it.clone()].into())
+        })
 }
 
 /// For loads outside any loop that are contiguous down a tile but scattered across it.
@@ -164,8 +183,7 @@ impl Tiler<'_> {
             let bytes: usize = variables.map(|it| function[it].element.padded_size()).sum();
             bytes as u32 * shape.cells[1] * shape.group()
         });
-        (self.has_one_writer(ends[0]) && fits_locally(survey, &schedule, joined))
-            .then_some(schedule)
+        fits_locally(survey, &schedule, joined).then_some(schedule)
     }
 
     /// Copies an operand in runs along whichever of its side and its depth is more nearly in order.
@@ -235,18 +253,6 @@ impl Tiler<'_> {
         let mut tilings = schedule.axes.iter_mut().chain(&mut schedule.inner);
         let tiling = tilings.find(|it| it.of == of).filter(|_| self.survey.may_divide(of, lanes));
         tiling.map(|it| it.granule = it.granule.max(lanes)).is_some()
-    }
-
-    /// Where columns share an iteration, only their first writes for it, and keeps what it learns.
-    fn has_one_writer(&self, columns: Value) -> bool {
-        let nest = self.survey.nest;
-        let mut others = nest.body.instructions.iter().filter(|it| it.defines() != Some(columns));
-        nest.axis(columns).is_some()
-            || others.all(|it| {
-                !has_outward_effect(&nest.function, it)
-                    || it.result.is_none()
-                        && !sets_outer_variable(&nest.function, &vec![it.clone()].into())
-            })
     }
 
     /// The elements of an operand that one wide load gives, if all its loads go in order.
