@@ -21,7 +21,7 @@ impl<'t> Body<'_, 't> {
     /// `y = t`, or `y += t` and its like. One value stands for every element.
     pub fn update_tensor(&mut self, target: &View, given: Term, update: Update<'t>) -> Checked<()> {
         let (span, found) = (update.target.to(update.value.span), self.type_of(&given));
-        let source = match given {
+        let mut source = match given {
             Term::Generated(generated) => *generated,
             Term::Tensor(view) if !view.axes.is_empty() => self.elements_of(&view, span)?,
             Term::Tensor(view) => {
@@ -39,10 +39,10 @@ impl<'t> Body<'_, 't> {
         let extents: Vec<_> = source.axes.iter().map(|axis| axis.extent).collect();
         self.check_shape(&target.name, &target.extents(), &extents, span)?;
 
-        let source = match self.is_overtaken(&source, target) {
-            true => self.stored(source, "copy").and_then(|copy| self.elements_of(&copy, span))?,
-            false => source,
-        };
+        if self.is_overtaken(&source, target) {
+            let copy = self.stored(source, &format!("copy_of_{}", target.name))?;
+            source = self.elements_of(&copy, span)?;
+        }
         let is_parallel = self.is_parallel(&source, target);
         self.for_each(source, target, is_parallel, |body, place, given| {
             body.update(place, given, update)

@@ -317,6 +317,9 @@ impl<'t> Program<'t> {
             let place =
                 if other == namespace { ", in a file that this one does not import" } else { "" };
             error.label(span, format!("this {} has that name{place}", kind.noun()))
+        } else if namespace == Namespace::Value && text == "step" {
+            // `x[.. step -1]` parses as a range that ends at `step - 1`.
+            error.hint("a range with a `step` needs its end, as in `x[N - 1..-1 step -1]`")
         } else if let Some(advice) = suggest::opencl_name(text) {
             error.hint(format!("that is OpenCL C: {advice}"))
         } else if let Some(file) = library::home_of(text).filter(|_| namespace != Namespace::Value)
