@@ -3,10 +3,14 @@
 use std::iter::successors;
 use std::mem;
 
+use foldhash::HashSet;
+
 use super::branches;
-use super::survey::effects::touches;
+use super::survey::effects::{stores_to, touches};
 use crate::analysis::variation::{Class, Variation};
-use crate::ir::{BinaryOp, Block, Builder, For, ForKind, Instruction, Op, Renaming, Value};
+use crate::ir::{
+    BinaryOp, Block, Builder, For, ForKind, Function, Instruction, Op, Renaming, Value,
+};
 use crate::types::Type;
 
 /// Copies for `count` values of `index`, `stride` apart.
@@ -129,11 +133,29 @@ impl Jammer {
         end
     }
 
-    fn replicate(&mut self, builder: &mut Builder, instructions: Vec<Instruction>) {
-        let block = Block::from(instructions);
-        for copy in &mut self.copies {
-            let copy = copy.duplicate(builder, &block);
-            builder.append(copy);
+    /// Every copy reads a tensor before any updates it. A driver cannot tell that they keep apart,
+    /// and would have each wait for the one before.
+    fn replicate(&mut self, builder: &mut Builder, mut instructions: Vec<Instruction>) {
+        let updates = instructions.split_off(first_update(builder, &instructions));
+        for block in [instructions, updates].map(Block::from) {
+            for copy in &mut self.copies {
+                let copy = copy.duplicate(builder, &block);
+                builder.append(copy);
+            }
         }
     }
+}
+
+/// The position of the first store to a tensor that has been loaded from, or else the end.
+fn first_update(function: &Function, code: &[Instruction]) -> usize {
+    let mut loaded = HashSet::default();
+    let update = code.iter().position(|instruction| {
+        let is_update = stores_to(instruction, &loaded);
+        loaded.extend(instruction.walk().filter_map(|it| match &it.op {
+            Op::Load(from) if function[from.object].is_global() => Some(from.object),
+            _ => None,
+        }));
+        is_update
+    });
+    update.unwrap_or(code.len())
 }
