@@ -60,6 +60,8 @@ pub struct Tiling {
     /// Whether a block's last tile is shifted back over iterations that are done, so that there is no
     /// code for narrower ones. The launch must show that the axis has a whole tile.
     pub is_shifted: bool,
+    /// Whether groups take its tiles from both ends in turn, since their lengths differ.
+    pub alternates: bool,
 }
 
 /// How tiles are given to work-items.
@@ -246,6 +248,7 @@ impl Tiling {
             is_spread: false,
             granule: 1,
             is_shifted: false,
+            alternates: false,
         }
     }
 
@@ -271,6 +274,11 @@ impl Tiling {
     /// The same, for a tile that is staged.
     pub fn fixed_size(&self) -> u32 {
         self.size().as_constant().expect("a staged tile has a fixed size") as u32
+    }
+
+    /// How many tiles cover `count` iterations.
+    pub fn tiles(&self, count: Formula) -> Formula {
+        count.apply(Operator::CeilDiv, self.size())
     }
 
     /// The iterations of an axis that one group runs.
@@ -319,6 +327,13 @@ impl Schedule {
         matches!(self.binding, Binding::Groups(Groups { is_wide: true, .. }))
             && self.staged.is_empty()
             && nest.loops().flat_map(|it| it.body.walk()).any(|it| is_byte_load(&nest.function, it))
+    }
+
+    /// Whether a block of rows goes through a pass in aligned runs, though a row may end within one.
+    pub fn moves_ragged_runs(&self, pass: &Tiling) -> bool {
+        matches!(self.binding, Binding::Groups(Groups { is_wide: true, .. }))
+            && self.row_blocks.is_some()
+            && !pass.granule.is_multiple_of(pass.lanes.into())
     }
 
     /// The groups that the axes make, before any split.

@@ -3,6 +3,7 @@
 //! In order: stage into scratch, fuse, split the reduction, fold storage, bind to work-items,
 //! privatise. A pass that makes a nest of its own, to copy or to join, asks the rules for its schedule.
 
+mod alternate;
 mod blocks;
 mod collapse;
 mod flat;

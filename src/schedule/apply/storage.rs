@@ -4,7 +4,7 @@ use std::mem;
 
 use itertools::Itertools;
 
-use super::{Applied, define_indices};
+use super::{Applied, alternate, define_indices};
 use crate::ir::{BinaryOp, Builder, Comparison, Edge, Index, Value};
 use crate::schedule::decisions::{Binding, Schedule, Tiling};
 use crate::schedule::nest::{Axis, Nest};
@@ -92,11 +92,20 @@ fn slot_along(builder: &mut Builder, axis: &Axis, tiling: &Tiling) -> (Value, Fo
         return (position, axis.count());
     }
     let [block, size] = [tiling.block(), tiling.size()].map(|it| builder.launch(Type::I32, it));
-    let group = builder.exact(BinaryOp::Div, position, block);
+    let mut in_order = position;
+    if tiling.alternates {
+        let tile = builder.exact(BinaryOp::Div, position, size);
+        let all = builder.launch(Type::I32, tiling.tiles(axis.count()));
+        let turn = alternate::turn_of(builder, tile, all);
+        in_order = builder.exact(BinaryOp::Mul, turn, size);
+    }
+    let group = builder.exact(BinaryOp::Div, in_order, block);
     let first = builder.exact(BinaryOp::Mul, group, size);
     let cell = builder.exact(BinaryOp::Rem, position, size);
     let count = tiling.blocks(axis.count()).apply(Operator::Mul, tiling.size());
-    (builder.exact(BinaryOp::Add, first, cell), count.apply(Operator::Min, axis.count()))
+    // Taken in order, no iteration has a slot beyond its own position.
+    let count = if tiling.alternates { count } else { count.apply(Operator::Min, axis.count()) };
+    (builder.exact(BinaryOp::Add, first, cell), count)
 }
 
 /// Leaves the nest one axis of slots, each of which runs its share of the iterations in turn.

@@ -39,7 +39,7 @@ pub fn share_tiles(nest: &Nest, schedule: &mut Schedule, groups: Formula) {
     let mut tiles = Formula::from(1);
     for position in 0..schedule.axes.len() {
         let count = schedule.count(nest, schedule.axes[position].of).expect("an axis has a count");
-        let own = count.apply(Operator::CeilDiv, schedule.axes[position].size());
+        let own = schedule.axes[position].tiles(count);
         tiles = tiles.apply(Operator::Mul, own.clone());
         let even = tiles.clone().apply(Operator::CeilDiv, groups.clone());
         schedule.axes[position].serial =

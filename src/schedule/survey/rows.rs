@@ -21,6 +21,8 @@ type Obstacle = &'static str;
 pub struct Rows {
     pub axis: Value,
     pub products: Vec<Product>,
+    /// Whether the length of any loop differs between rows.
+    pub is_ragged: bool,
     /// What must hold at launch for a row to run where it would not have.
     pub conditions: Vec<Formula>,
 }
@@ -41,7 +43,7 @@ impl Rows {
         let candidates = nest.axes.iter().map(|it| (it.index, sources.products(it.index, float)));
         let (axis, products) = candidates.max_by_key(|(_, products)| products.len())?;
         products.first()?;
-        let mut rows = Self { axis, products, conditions: Vec::new() };
+        let mut rows = Self { axis, products, is_ragged: false, conditions: Vec::new() };
         let checked =
             rows.check(&sources, &nest.body, None).and_then(|()| rows.check_passes(&sources));
         Some(checked.map(|()| rows))
@@ -124,6 +126,7 @@ impl Rows {
             return Err("a loop starts at different places, or has a length that depends on data");
         }
         let is_ragged = end.coefficient(&self.axis) != 0;
+        self.is_ragged |= is_ragged;
         if is_ragged || self.products.iter().any(|it| it.columns == repeat.index) {
             let runs = definitions.always_runs(function, repeat, &nest.axes);
             self.conditions.push(runs.ok_or("a loop is empty in some rows")?);

@@ -23,7 +23,7 @@ use crate::schedule::survey::affine::Definitions;
 use crate::schedule::survey::effects::has_outward_effect;
 use crate::transform::accumulate::accumulators;
 use crate::transform::strips::length;
-use crate::types::{Operator, Scalar, Type};
+use crate::types::{Scalar, Type};
 
 pub struct Cooperation<'s> {
     tile: Tile<'s>,
@@ -91,8 +91,7 @@ impl<'s> Cooperation<'s> {
         let scope =
             Scope { exists, writes, steps: None, is_together: self.is_shared, is_repeated: false };
         body = self.tile.stage_outside_loops(builder, body);
-        let last_loop = body.instructions.iter().rposition(|it| it.as_for().is_some());
-        let tail = Block::from(body.instructions.split_off(last_loop.map_or(0, |it| it + 1)));
+        let tail = after_loops(&mut body);
         let mut unfenced = self.block(builder, body, &scope, Hazards::default());
         if scope.is_together {
             unfenced.fence(builder, &self.taint, &tail.instructions);
@@ -168,15 +167,26 @@ impl<'s> Cooperation<'s> {
         }
     }
 
-    /// Where a loop ends for the longest row of a block, if rows go in blocks.
-    fn furthest_end(&self, builder: &mut Builder, end: Value) -> Value {
+    /// Where a loop ends for the shortest row of a block and for the longest, if rows go in blocks.
+    fn ends(&self, builder: &mut Builder, end: Value) -> [Value; 2] {
         if self.tile.schedule.row_blocks.is_none() || builder.as_formula(end).is_some() {
-            return end;
+            return [end; 2];
         }
         let corners: Vec<_> = self.tile.sides.iter().map(|it| it.window.corners(builder)).collect();
         let sum = self.tile.definitions.exact(builder, end);
-        let [_, furthest] = extremes(builder, &sum, &corners);
-        builder.convert(furthest, Scalar::I32)
+        extremes(builder, &sum, &corners).map(|end| builder.convert(end, Scalar::I32))
+    }
+
+    /// Whether every cell of the innermost tile exists, in a loop that no row ends before `nearest`.
+    fn is_whole(&self, builder: &mut Builder, nearest: Value) -> Value {
+        let innermost = self.tile.sides.last().expect("a loop is being shared").window;
+        let (_, [_, last]) = innermost.corners(builder);
+        let is_common = builder.compare(Comparison::Lt, last, nearest);
+        self.tile.sides.iter().filter(|it| !it.window.is_full).fold(is_common, |all, side| {
+            let size = builder.launch(Type::I32, side.tiling.size());
+            let is_full = builder.compare(Comparison::Eq, side.window.length, size);
+            builder.binary(BinaryOp::And, all, is_full)
+        })
     }
 
     /// A loop over the tiles of `repeat`, in each of which this work-item runs its own cells.
@@ -187,21 +197,25 @@ impl<'s> Cooperation<'s> {
         repeat: For,
         outer: &Scope,
     ) -> For {
-        let furthest = self.furthest_end(builder, repeat.end);
+        let [nearest, furthest] = self.ends(builder, repeat.end);
         let end = match (&tiling.serial, Axis::of(builder, &repeat)) {
             (Some(tiles), _) => builder.launch(Type::I32, tiles.clone()),
-            (_, Some(range)) => {
-                builder.launch(Type::I32, range.count().apply(Operator::CeilDiv, tiling.size()))
-            }
+            (_, Some(range)) => builder.launch(Type::I32, tiling.tiles(range.count())),
             _ => tiles_between(builder, [repeat.start, furthest], tiling),
         };
-        let For { kind, start, end: stop, body, .. } = repeat;
+        let For { kind, start, end: stop, mut body, .. } = repeat;
         let index = builder.computed(Type::I32, Some("tile".into()));
         let body = builder.block(|builder| {
             let window =
                 Window::of_inner(builder, self.tile.schedule, tiling, [start, furthest], index);
             let cells = Cells::new(builder, tiling, window, self.team);
             self.tile.sides.push(cells);
+            // Runs that a row's end may cut can move together only in the tiles where none does.
+            let is_whole = self
+                .tile
+                .schedule
+                .moves_ragged_runs(tiling)
+                .then(|| self.is_whole(builder, nearest));
             cells.clamped(builder, |builder, mut is_new| {
                 if furthest != stop {
                     let is_own = builder.compare(Comparison::Lt, tiling.of, stop);
@@ -211,12 +225,25 @@ impl<'s> Cooperation<'s> {
                 let steps = Some((accumulators(&body), is_new));
                 let scope =
                     Scope { exists, writes: exists, steps, is_together: false, is_repeated: true };
+                let tail = is_whole.map(|condition| (condition, after_loops(&mut body)));
                 self.block(builder, body, &scope, Hazards::default());
+                if let Some((condition, tail)) = tail {
+                    let then = cells.unclamped(builder, &tail);
+                    let otherwise = builder
+                        .block(|builder| _ = self.block(builder, tail, &scope, Hazards::default()));
+                    builder.run(Op::If { condition, then, otherwise });
+                }
             });
             self.tile.sides.pop();
         });
         For { kind, index, start: builder.i32(0), end, step: 1, body }
     }
+}
+
+/// Takes what follows the last loop of a block.
+fn after_loops(block: &mut Block) -> Block {
+    let last = block.instructions.iter().rposition(|it| it.as_for().is_some());
+    block.instructions.split_off(last.map_or(0, |it| it + 1)).into()
 }
 
 /// Whether an instruction is a loop that has a tiling, or holds one.

@@ -21,7 +21,7 @@ use std::mem;
 
 use itertools::Itertools;
 
-use super::{digits, when_live};
+use super::{alternate, digits, when_live};
 use crate::ir::{
     BinaryOp, Block, Builder, Comparison, Fence, Function, Kernel, Op, Renaming, Value,
 };
@@ -143,7 +143,12 @@ fn each_tile<'s>(
     let Some((&(axis, tiling, part, team), rest)) = axes.split_first() else {
         return tile(builder, sides);
     };
-    let within = |builder: &mut Builder, number| {
+    let all = tiling.tiles(axis.count());
+    let within = |builder: &mut Builder, mut number| {
+        if tiling.alternates {
+            let all = builder.launch(Type::I32, all.clone());
+            number = alternate::tile_at(builder, number, all);
+        }
         let bounds = axis.bounds(builder);
         let window = Window::of_axis(builder, schedule, tiling, bounds, number);
         sides.push(Cells::new(builder, tiling, window, team));
@@ -152,8 +157,7 @@ fn each_tile<'s>(
     let Some(serial) = tiling.serial.clone().filter(|it| *it != 1.into()) else {
         return { within }(builder, part);
     };
-    let all = axis.count().apply(Operator::CeilDiv, tiling.size());
-    let [serial, all] = [serial, all].map(|count| builder.launch(Type::I32, count));
+    let [serial, all] = [serial, all.clone()].map(|count| builder.launch(Type::I32, count));
     let first = builder.exact(BinaryOp::Mul, part, serial);
     let remaining = builder.exact(BinaryOp::Sub, all, first);
     let count = builder.binary(BinaryOp::Min, serial, remaining);

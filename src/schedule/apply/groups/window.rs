@@ -222,6 +222,16 @@ impl<'s> Cells<'s> {
         builder.append(all);
     }
 
+    /// A copy of code within [`Self::clamped`], for where its cell is known to exist.
+    pub fn unclamped(&self, builder: &mut Builder, code: &Block) -> Block {
+        builder.block(|builder| {
+            let place = self.place(builder);
+            let index = builder.exact(BinaryOp::Add, self.window.first, place);
+            let copy = Renaming::replacing(self.window.index, index).duplicate(builder, code);
+            builder.append(copy);
+        })
+    }
+
     /// An iteration's code for every cell, which must all exist.
     pub fn all_at_once(&self, builder: &mut Builder, code: Block) -> Block {
         let cell = builder.block(|builder| {

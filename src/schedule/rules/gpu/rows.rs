@@ -83,8 +83,13 @@ fn schedule(
         settings: Settings::default(),
         ..start(survey, name, is_wide, true)
     };
-    let down =
-        Tiling { group_bits: bits(DOWN), copies: runs, lanes: RUN, ..Tiling::of_axis(rows.axis) };
+    let down = Tiling {
+        group_bits: bits(DOWN),
+        copies: runs,
+        lanes: RUN,
+        alternates: rows.is_ragged,
+        ..Tiling::of_axis(rows.axis)
+    };
     let cells = down.cells();
     schedule.axes.retain(|it| it.of != rows.axis);
     schedule.axes.push(down);
@@ -93,7 +98,7 @@ fn schedule(
     let bytes_of = |value: Value| function.ty(value).padded_size() as u32;
     for For { index: columns, body, .. } in nest.passes().filter(|it| can_share(survey, it)) {
         let products = rows.products.iter().filter(|it| it.columns == *columns).collect_vec();
-        let (copies, lanes) = if products.is_empty() { (2, 1) } else { (1, RUN) };
+        let (copies, lanes) = if products.is_empty() && !is_wide { (2, 1) } else { (1, RUN) };
         let mut across =
             Tiling { group_bits: bits(ACROSS), copies, lanes, ..Tiling::of_inner(*columns) };
         let joined =
