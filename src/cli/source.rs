@@ -3,6 +3,7 @@
 use std::env;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use super::kind::Kind;
 use super::{Failure, files};
@@ -52,7 +53,7 @@ pub fn reject(sources: &Sources, diagnostics: &[Diagnostic]) -> Failure {
 }
 
 pub fn show(sources: &Sources, diagnostics: &[Diagnostic]) -> Result<(), Failure> {
-    let render = if wants_colour() { Sources::render_in_colour } else { Sources::render };
+    let render = if *WANTS_COLOUR { Sources::render_in_colour } else { Sources::render };
     let mut stream = io::stderr().lock();
     for diagnostic in diagnostics {
         write!(stream, "{}", render(sources, diagnostic))?;
@@ -64,8 +65,8 @@ pub fn show(sources: &Sources, diagnostics: &[Diagnostic]) -> Result<(), Failure
 }
 
 /// On a terminal, unless the usual variables say otherwise.
-fn wants_colour() -> bool {
+pub static WANTS_COLOUR: LazyLock<bool> = LazyLock::new(|| {
     let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
     let is_dumb = env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
     !is_set("NO_COLOR") && (is_set("CLICOLOR_FORCE") || (io::stderr().is_terminal() && !is_dumb))
-}
+});

@@ -77,6 +77,9 @@ pub enum DeviceKind {
     Accelerator,
 }
 
+/// Two threads must not start the drivers at once: some then report no devices.
+static STARTING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+
 impl DeviceInfo {
     /// Every available device of every platform. Empty if OpenCL is not installed.
     ///
@@ -85,16 +88,18 @@ impl DeviceInfo {
         Ok(Self::survey()?.0)
     }
 
+    /// Loads the drivers, which is most of what [`Self::list`] takes. That reports any failure.
+    #[cfg(feature = "cli")]
+    pub(crate) fn load_drivers() {
+        let _alone = super::lock(&STARTING);
+        platforms().ok();
+    }
+
     /// As [`Self::list`], with why each of the others was left out.
     pub(crate) fn survey() -> Result<(Vec<Self>, Vec<Error>)> {
-        // Two threads must not start the drivers at once: some then report no devices.
-        static STARTING: std::sync::Mutex<()> = std::sync::Mutex::new(());
         let _alone = super::lock(&STARTING);
-        // SAFETY: `list` gives room for `most` handles.
-        let platforms =
-            driver::list(|most, to, count| unsafe { ffi::clGetPlatformIDs(most, to, count) });
         let (mut found, mut failures) = (Vec::new(), Vec::new());
-        for platform in platforms.map_err(failed_to("list its platforms"))? {
+        for platform in platforms().map_err(failed_to("list its platforms"))? {
             let name = platform_text(platform, ffi::CL_PLATFORM_NAME).unwrap_or_default();
             let mut leave_out = |what, status| {
                 failures
@@ -256,6 +261,11 @@ pub(super) fn query<T: Pod>(id: DeviceId, request: u32) -> Outcome<T> {
 
 fn text(id: DeviceId, request: u32) -> Outcome<String> {
     ask(id, request).map(driver::text)
+}
+
+fn platforms() -> Outcome<Vec<ffi::cl_platform_id>> {
+    // SAFETY: `list` gives room for `most` handles.
+    driver::list(|most, to, count| unsafe { ffi::clGetPlatformIDs(most, to, count) })
 }
 
 fn platform_text(id: ffi::cl_platform_id, request: u32) -> Outcome<String> {

@@ -1,7 +1,7 @@
 //! What `run`, `bench` and `tune` share: from flags to a [`Session`], and from it to [`Results`].
 //!
 //! Every mistake in the program or the arguments is found before a device is opened, unless
-//! `--dump-signature` needs that first.
+//! `--dump-signature` needs that first. Meanwhile another thread loads the drivers.
 
 mod compiled;
 pub mod dry_run;
@@ -26,17 +26,19 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::thread;
 
 use clap::Args;
 
-use super::Failure;
 use super::flags::{CompileFlags, choice};
 use super::signature::{self, Dump, SignatureFlags};
 use super::tune::store;
+use super::{Failure, source};
 use crate::bundle::Bundle;
 use crate::compile::{Forms, Options};
 use crate::error::ErrorKind;
-use crate::runtime::{Cache, Device, Kernel, LoadOptions, Via};
+use crate::runtime::{Cache, Device, DeviceInfo, Kernel, LoadOptions, Via};
 use crate::types::Profile;
 use plain::GridFlags;
 
@@ -97,7 +99,21 @@ impl Session {
             ..LoadOptions::default()
         };
         load_options.cache.take_if(|_| flags.no_cache);
+        // A driver may set variables as it loads, so the environment is read before.
+        LazyLock::force(&source::WANTS_COLOUR);
+        thread::scope(|scope| {
+            if !flags.names_reference() {
+                scope.spawn(DeviceInfo::load_drivers);
+            }
+            Self::gather(flags, without_device, load_options)
+        })
+    }
 
+    fn gather(
+        flags: &LaunchFlags,
+        without_device: WithoutDevice,
+        mut load_options: LoadOptions,
+    ) -> Result<Self, Failure> {
         let cache = load_options.cache.clone();
         let connect = |subject: &mut _| flags.connect(subject, without_device, cache.as_ref());
         let (mut subject, inputs, connected) = match Subject::read(flags)? {
@@ -250,10 +266,17 @@ impl LaunchFlags {
         Ok(device)
     }
 
+    fn device_name(&self) -> &str {
+        self.device.as_deref().unwrap_or_default().trim()
+    }
+
+    fn names_reference(&self) -> bool {
+        self.device_name().eq_ignore_ascii_case("reference")
+    }
+
     fn open_device(&self, without_device: WithoutDevice) -> Result<Option<Device>, Failure> {
-        let name = self.device.as_deref().unwrap_or_default().trim();
-        let needs_driver = self.via == Some(Via::Spirv);
-        if name.eq_ignore_ascii_case("reference") {
+        let (name, needs_driver) = (self.device_name(), self.via == Some(Via::Spirv));
+        if self.names_reference() {
             return match needs_driver {
                 true => Err(Failure::Device("the reference device cannot load SPIR-V".into())),
                 false => Ok(None),
