@@ -120,13 +120,15 @@ impl Build {
         split_source(&self.source, DEFAULT_DELIMITER).ok()?.source(function)
     }
 
-    /// The OpenCL C that builds `function` and the other kernels of its variant.
-    pub fn source_of_variant_with(&self, function: &str) -> Option<String> {
-        let stages = self.signature.entries.iter().flat_map(|entry| entry.stages());
-        let mut variants = stages.flat_map(|stage| &stage.variants).map(|it| &it.dispatches);
-        let dispatches = variants.find(|all| all.iter().any(|it| it.function == function))?;
+    /// The OpenCL C that builds `function` and the kernels that are sure to run with it.
+    pub fn source_of_all_with(&self, function: &str) -> Option<String> {
+        let variants = self.signature.entries.iter().find_map(|it| it.variants_with(function))?;
         let pieces = split_source(&self.source, DEFAULT_DELIMITER).ok()?;
-        dispatches.iter().map(|it| pieces.source(&it.function)).collect()
+        variants
+            .iter()
+            .flat_map(|it| &it.dispatches)
+            .map(|it| pieces.source(&it.function))
+            .collect()
     }
 
     /// Each kernel function's name, with what [`Self::source_of`] gives for it.

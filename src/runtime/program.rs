@@ -42,7 +42,7 @@ pub struct LoadOptions {
     /// Holds every kernel, so that nothing more is built: see [`Device::build_together`].
     pub(crate) prebuilt: Option<Built>,
     /// Whether the caller will start again if the driver fails, so no other route or variant is tried.
-    /// A variant's kernels are then one program of OpenCL C, which a driver builds and loads sooner.
+    /// Kernels that run together are then one program of OpenCL C, which a driver builds sooner.
     pub(crate) is_first_try: bool,
     /// Whether a driver's failure leads to the next route or variant, rather than to an error.
     pub(crate) falls_back: bool,
@@ -69,8 +69,8 @@ pub(super) struct Loaded {
     pub device: Device,
     pub build: Build,
     pub options: LoadOptions,
-    /// The variants that were built whole, by their source.
-    pub variants: Mutex<HashMap<String, Built>>,
+    /// The programs that hold several kernels, by their source.
+    pub joint: Mutex<HashMap<String, Built>>,
     /// Those that have been given.
     pub warnings: Mutex<HashSet<String>>,
 }
@@ -201,8 +201,8 @@ impl fmt::Debug for Program {
 
 impl Loaded {
     fn new(device: &Device, build: Build, options: LoadOptions) -> Self {
-        let (variants, warnings) = Default::default();
-        Self { id: unique_id(), device: device.clone(), build, options, variants, warnings }
+        let (joint, warnings) = Default::default();
+        Self { id: unique_id(), device: device.clone(), build, options, joint, warnings }
     }
 
     fn binary(&self, dispatch: &Dispatch, options: &[DriverOption]) -> Result<Vec<u8>> {

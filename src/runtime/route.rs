@@ -71,8 +71,8 @@ impl Loaded {
             }
             Route::Spirv => compile(Code::Spirv(self.spirv_of(function)?)),
             Route::Source if self.options.is_first_try => {
-                let source = self.build.source_of_variant_with(function).ok_or_else(absent)?;
-                match lock(&self.variants).entry(source) {
+                let source = self.build.source_of_all_with(function).ok_or_else(absent)?;
+                match lock(&self.joint).entry(source) {
                     Entry::Occupied(built) => Ok(built.get().clone()),
                     Entry::Vacant(place) => {
                         let built = compile(Code::Source(place.key()))?;

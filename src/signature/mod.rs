@@ -75,6 +75,21 @@ impl Entry {
         stages.collect()
     }
 
+    /// The variant that has a function. If its stage has no other, so too those of the neighbouring
+    /// stages that were cut from the same source, as a stencil's rim is, and that take the same options.
+    pub fn variants_with(&self, function: &str) -> Option<Vec<&Variant>> {
+        let has = |it: &&Variant| it.dispatches.iter().any(|it| it.function == function);
+        let are_parts = |a: &&Stage, b: &&Stage| match (&a.variants[..], &b.variants[..]) {
+            ([one], [other]) => a.location == b.location && one.options == other.options,
+            _ => false,
+        };
+        self.stages().chunk_by(are_parts).find_map(|stages| {
+            let variants = stages.iter().flat_map(|stage| &stage.variants);
+            let own = variants.clone().find(has)?;
+            Some(if stages.len() > 1 { variants.collect() } else { vec![own] })
+        })
+    }
+
     /// Whether data decides what runs, so that a launch waits for the device.
     pub fn waits(&self) -> bool {
         self.steps.iter().any(Step::waits)
