@@ -44,7 +44,7 @@ pub fn variants(
     cases.iter().try_for_each(|case| check_tuning(&stage, case.tuning))?;
     let is_expected = |variant: &Variant| call.is_some_and(|call| call.expects(variant));
     let mut variants: Vec<_> = (cases.into_iter())
-        .map(|case| fast_variants(case, stage.clone(), given, options))
+        .map(|case| fast_variants(case, stage.clone(), given, call, options))
         .flatten_ok()
         .take_while_inclusive(|it| !it.as_ref().is_ok_and(is_expected))
         .try_collect()?;
@@ -64,12 +64,13 @@ pub fn variants(
     Ok(variants)
 }
 
-fn fast_variants(
+fn fast_variants<'c>(
     case: Case,
     mut stage: Stage,
     given: &[Formula],
+    call: Option<Call<'c>>,
     options: &Options,
-) -> Result<Variants, Diagnostic> {
+) -> Result<Variants<'c>, Diagnostic> {
     let mut conditions = options.trace.run("specialise", &mut stage.function, |function| {
         transform::specialize(function, &case.constants)
     });
@@ -79,9 +80,10 @@ fn fast_variants(
     conditions.extend(case.conditions);
     conditions.extend(prove(&mut stage, given, true, options));
     let (context, at_any_size) = (options.context(), options.at_any_size);
+    let fails = move |all: &[Formula]| !at_any_size && call.is_some_and(|call| call.fails(all));
     let scheduled = match options.unscheduled || stage.is_idle() {
         true => schedule_plainly(stage, context).alone(),
-        false => schedule(stage, case.tuning, context)?,
+        false => schedule(stage, case.tuning, context, fails)?,
     };
     let variants = scheduled.flat_map(move |mut variant| {
         let preferences = variant.preferences.iter().filter(|_| !at_any_size);

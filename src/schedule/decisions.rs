@@ -227,6 +227,15 @@ impl Schedule {
         self.axes.iter().chain(&self.inner).find(|tiling| tiling.of == of)
     }
 
+    /// The preferences of a call that keeps no panels.
+    pub fn preferences_unkept(&self) -> impl Iterator<Item = Formula> {
+        let of_panels = self.staged.iter().filter_map(|staging| match staging {
+            Staging::Panels { pays, .. } => Some(pays),
+            _ => None,
+        });
+        self.preferences.iter().chain(of_panels).cloned()
+    }
+
     /// The loops that one stands for.
     pub fn members(&self, of: Value) -> Vec<Value> {
         self.fused.iter().find(|loops| loops.last() == Some(&of)).cloned().unwrap_or(vec![of])

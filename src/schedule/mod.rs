@@ -97,10 +97,16 @@ pub struct Dispatch {
 }
 
 /// Best first. Most are made only once they are taken.
-pub type Variants = Box<dyn Iterator<Item = Variant>>;
+pub type Variants<'a> = Box<dyn Iterator<Item = Variant> + 'a>;
 
-/// The fast ways to run a stage. `tuning` is applied after the stage's own hints.
-pub fn schedule(stage: Stage, tuning: &[Hint], context: Context) -> Result<Variants, Diagnostic> {
+/// The fast ways to run a stage. `tuning` is applied after the stage's own hints. One whose
+/// preferences are known to fail is left with no code.
+pub fn schedule<'a>(
+    stage: Stage,
+    tuning: &[Hint],
+    context: Context,
+    fails: impl Fn(&[Formula]) -> bool + Copy + 'a,
+) -> Result<Variants<'a>, Diagnostic> {
     if stage.kind == StageKind::Launch {
         let narrow = context.hardware().has_narrow_offsets;
         let assumptions = Assumptions { unit_strides: true, narrow };
@@ -120,17 +126,32 @@ pub fn schedule(stage: Stage, tuning: &[Hint], context: Context) -> Result<Varia
     let (nest, cut) = normalise::in_passes(nest, context);
     let mut first = Vec::from_iter(rows);
     if let Some((cut, pays)) = cut {
-        first.extend(by_rules(cut, context)?.map(|it| it.in_passes(&pays)));
+        first.extend(by_rules(cut, context, fails)?.map(|it| it.in_passes(&pays)));
     }
-    let variants = first.into_iter().chain(by_rules(nest, context)?).filter(Variant::can_run);
+    let variants =
+        first.into_iter().chain(by_rules(nest, context, fails)?).filter(Variant::can_run);
     Ok(Box::new(variants.flat_map(move |it| images::with_images(it, &hints, context.hardware()))))
 }
 
 /// What the rules make of one form of a nest, best first.
-fn by_rules(nest: Nest, context: Context) -> Result<impl Iterator<Item = Variant>, Diagnostic> {
+fn by_rules(
+    nest: Nest,
+    context: Context,
+    fails: impl Fn(&[Formula]) -> bool,
+) -> Result<impl Iterator<Item = Variant>, Diagnostic> {
+    let make = move |parts: Vec<Proposal>| {
+        let preferences: Vec<_> =
+            parts.iter().flat_map(|(_, it)| it.preferences_unkept()).collect();
+        match parts.last().filter(|_| fails(&preferences)) {
+            Some((_, last)) => {
+                Variant { name: last.name.clone(), preferences, ..Variant::default() }
+            }
+            None => follow(parts, context),
+        }
+    };
     let distributed = rules::distributed(&nest, context)?
-        .map(|parts| Variant { name: "distributed".into(), ..follow(parts.into(), context) });
-    let whole = rules::propose(nest, context)?.into_iter().map(move |it| follow(vec![it], context));
+        .map(|parts| Variant { name: "distributed".into(), ..make(parts.into()) });
+    let whole = rules::propose(nest, context)?.into_iter().map(move |it| make(vec![it]));
     Ok(distributed.into_iter().chain(whole))
 }
 
@@ -214,7 +235,7 @@ impl Context {
 
 impl Variant {
     /// As the only fast way to run a stage.
-    pub fn alone(self) -> Variants {
+    pub fn alone<'a>(self) -> Variants<'a> {
         Box::new(iter::once(Self { name: "fast".into(), ..self }))
     }
 
