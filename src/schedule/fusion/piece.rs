@@ -24,7 +24,7 @@ pub type Obstacle = &'static str;
 pub struct Piece {
     /// What is scheduled if nothing more is fused with it.
     pub stage: Stage,
-    /// The same, after all that can be proved without a launch condition.
+    /// The same, after what fusion needs has been proved without a launch condition.
     pub nest: Nest,
     pub touches: Vec<Touch>,
     pub can_fault: bool,
@@ -68,8 +68,11 @@ impl Piece {
 
     fn survey(stage: Stage, may_fault: bool, scope: &Scope) -> Self {
         let mut proved = stage.clone();
-        prove(&mut proved.function, scope.given, false);
-        simplify(&mut proved.function);
+        // A rim that has no producer left to take in is proved once, when it is scheduled.
+        if may_fault || !stage.lineage.is_rim() || stage.scratch_names().next().is_some() {
+            prove(&mut proved.function, scope.given, false);
+            simplify(&mut proved.function);
+        }
         let faults = if may_fault { faults(&proved.function, scope) } else { Vec::new() };
         let nest = Nest::with_folds(proved, &[]);
         let touches = touches(&nest, &faults.iter().flatten().copied().collect_vec());
