@@ -12,6 +12,7 @@ use crate::schedule::decisions::{Binding, Staging};
 use crate::schedule::nest::Nest;
 use crate::schedule::rules::Proposal;
 use crate::schedule::settings::Key;
+use crate::schedule::survey::effects::is_repeatable;
 use crate::schedule::survey::reuse::{Movables, rows_of};
 use crate::schedule::vectorise::{moves_as_run, obstacle};
 use crate::types::{Operator, Type};
@@ -92,8 +93,12 @@ pub fn records(nest: &Nest, context: Context) -> Vec<Proposal> {
             schedule.staged = worked_out_once(&nest, partner, vector);
         }
         // A tile's code is too long to write again for each narrower vector.
-        for tiling in schedule.axes.iter_mut().filter(|it| it.lanes > 1 && tile.is_some()) {
-            tiling.granule = tiling.cells();
+        for tiling in schedule.axes.iter_mut().filter(|it| it.lanes > 1) {
+            if tile.is_some() {
+                tiling.granule = tiling.cells();
+            } else {
+                tiling.is_shifted = tiling.copies == 1 && is_repeatable(&nest.function, &nest.body);
+            }
         }
         if let Binding::Blocks(blocks) = &mut schedule.binding {
             blocks.has_records = true;
