@@ -102,7 +102,7 @@ pub fn plain(nest: &Nest) -> Schedule {
 pub fn join(nest: &Nest, split: &Schedule, context: Context) -> Schedule {
     match &split.binding {
         Binding::Groups(_) => gpu::join(nest, context),
-        Binding::Blocks(blocks) if blocks.is_polished => cpu::join(nest, context),
+        Binding::Blocks(blocks) if blocks.is_polished => cpu::join(nest, split, context),
         _ => general(nest, context),
     }
 }

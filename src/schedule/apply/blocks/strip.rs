@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::interior::{Interior, interior};
 use super::shifted::{shifted_steps, shifted_steps_that_fit};
 use crate::ir::{
-    BinaryOp, Block, Builder, Comparison, For, ForKind, Instruction, Op, Renaming, Value,
+    BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Instruction, Op, Renaming, Value,
 };
 use crate::schedule::decisions::Tiling;
 use crate::schedule::jam::{apart, by_place, jam, spaced};
@@ -35,7 +35,8 @@ impl Step {
 
     /// This step, then those for what it leaves over, unless single iterations do as well. They do for
     /// the last few terms of a reduction, whose lanes would have to be joined.
-    fn cascade(self, reduces: bool) -> impl Iterator<Item = Self> {
+    fn cascade(self, function: &Function, body: &Block) -> impl Iterator<Item = Self> + use<> {
+        let reduces = !open_reductions(body).is_empty();
         let (lanes, copies) = match (self.lanes, self.copies) {
             (1, copies) => (1, if copies > 4 { 2 } else { 1 }),
             (8, 1) if reduces => (1, 1),
@@ -44,7 +45,13 @@ impl Step {
         };
         let narrower = Self { lanes, copies, is_spread: false };
         let is_broad = self.lanes > 1 && self.copies >= 4 && !self.is_spread;
-        let half = is_broad.then_some(Self { copies: self.copies / 2, ..self });
+        // Each lane of a sum of vectors has a register, so one copy keeps the arithmetic busy.
+        let sums_vectors = body.walk().any(|instruction| match &instruction.op {
+            Op::Accumulate(step) => function.ty(step.values[0]).is_vector(),
+            _ => false,
+        });
+        let has_half = is_broad && !(sums_vectors && lanes == self.lanes);
+        let half = has_half.then_some(Self { copies: self.copies / 2, ..self });
         [self].into_iter().chain(half).chain([narrower]).filter(|step| step.size() > 1)
     }
 }
@@ -124,7 +131,7 @@ pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool, 
         body: repeat.body.clone(),
     });
     let mut cursor = start;
-    for part in step.cascade(!open_reductions(&body).is_empty()) {
+    for part in step.cascade(builder, &body) {
         let is_alone = part == step && step.copies == 1 && !body.has_loop();
         if is_alone && (has_edges || !aligned) && is_repeatable(builder, &body) {
             cursor = shifted_steps_that_fit(builder, repeat.index, [start, end], &body, step);

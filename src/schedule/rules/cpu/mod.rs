@@ -97,7 +97,11 @@ pub fn scalar(nest: &Nest, context: Context) -> Schedule {
     Schedule { axes, ..Schedule::new("general", nest, Binding::Blocks(Blocks::default())) }
 }
 
-pub fn join(nest: &Nest, context: Context) -> Schedule {
+pub fn join(nest: &Nest, split: &Schedule, context: Context) -> Schedule {
+    // A split that is only for few work-items, each with one result, has too few to fill a vector.
+    if !split.preferences.is_empty() && split.axes.iter().all(|it| it.cells() == 1) {
+        return Choice::scalar(nest).schedule("join", nest, context);
+    }
     let mut choice = Choice::of(nest, context, false, false).expect("only a hint can be refused");
     // It is too little work to pay for the code of a tile.
     choice.copies.fill(1);
