@@ -4,15 +4,17 @@
 //! vectorised, wherever the data is interleaved with no gaps.
 
 use std::mem;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use itertools::Itertools;
 
+use crate::analysis::variation::{Pattern, Variation};
 use crate::ir::{
-    Access, Block, Builder, Edge, Function, Index, Instruction, Lane, Object, ObjectKind, Op,
+    Access, Block, Builder, Edge, Function, Index, Instruction, Lane, Object, ObjectKind, Op, Value,
 };
 use crate::schedule::jam::{jam, numbered};
 use crate::schedule::nest::Nest;
+use crate::schedule::vectorise::{Width, is_lanewise, vectorise};
 use crate::types::{Formula, Operator, Scalar, Symbol};
 
 const CHANNELS: RangeInclusive<i128> = 2..=4;
@@ -43,7 +45,8 @@ fn channels(function: &Function, object: Object) -> Option<u8> {
     (data.may_be_packed() && is_plain).then_some(count as u8)
 }
 
-/// Writes out any short axis that goes through the channels. `None` if a hint names that axis.
+/// Writes out any short axis that goes through the channels, as whole pixels if it can. `None` if a
+/// hint names that axis.
 fn without_channel_axis(mut nest: Nest, tensors: &[Object]) -> Option<Nest> {
     let accesses = nest.body.walk().filter_map(|instruction| instruction.op.access());
     let lasts =
@@ -63,12 +66,42 @@ fn without_channel_axis(mut nest: Nest, tensors: &[Object]) -> Option<Nest> {
     }
     let (index, body) = (nest.axes.remove(position).index, mem::take(&mut nest.body));
     let mut builder = Builder::new(&mut nest.function, nest.span);
-    let copies = numbered(&mut builder, index, count);
-    jam(&mut builder, body, index, copies);
+    if treats_channels_alike(&builder, &body, index, count as u8) {
+        let (first, width) = (builder.i32(0), Width { lanes: count as u8, aligned: false });
+        builder.define(index, Op::Copy(first));
+        let whole = vectorise(&mut builder, body, index, width, &[]);
+        builder.append(whole);
+    } else {
+        let copies = numbered(&mut builder, index, count);
+        jam(&mut builder, body, index, copies);
+    }
     nest.body = builder.finish();
     nest.live.retain(|sum| sum.coefficient(&index) == 0);
     nest.simplify();
     Some(nest)
+}
+
+/// Whether an axis only picks the channel of each pixel, and the same is done to all. The channels
+/// then need never be parted.
+fn treats_channels_alike(function: &Function, body: &Block, axis: Value, count: u8) -> bool {
+    let variation = Variation::along(function, body, axis);
+    body.walk().filter(|it| !variation.is_shared(it)).all(|instruction| {
+        let is_scalar = |value| !function.ty(value).is_vector();
+        let is_alike = match &instruction.op {
+            Op::Load(access) | Op::Store(access, _) if !function[access.object].is_variable() => {
+                channels(function, access.object) == Some(count)
+                    && access.indices.last() == Some(&Index { value: axis, edge: Edge::Inside })
+                    && instruction.uses().filter(|&it| it == axis).count() == 1
+                    && variation.pattern(access) == Pattern::Run(1)
+            }
+            _ if instruction.uses().contains(&axis) => false,
+            Op::Load(_) | Op::Store(..) | Op::Declare { .. } | Op::Accumulate(_) | Op::Copy(_) => {
+                true
+            }
+            _ => is_lanewise(function, instruction),
+        };
+        is_alike && instruction.uses().chain(instruction.result).all(is_scalar)
+    })
 }
 
 impl Pixels {
@@ -81,8 +114,8 @@ impl Pixels {
         let is_store = |it: &&Instruction| matches!(&it.op, Op::Store(access, _) if access.object == tensor && access.is_inside());
         let is_written = nest.body.instructions.iter().filter(is_store).count() == uses.len()
             && places.iter().map(|(pixel, _)| pixel).all_equal()
-            && places.iter().map(|&(_, channel)| channel).sorted().eq(0..count);
-        if !(is_read && places.iter().all(|&(_, channel)| channel < count) || is_written) {
+            && places.iter().flat_map(|(_, channels)| channels.clone()).sorted().eq(0..count);
+        if !(is_read && places.iter().all(|(_, channels)| channels.end <= count) || is_written) {
             return None;
         }
         let mut data = function[tensor].clone();
@@ -99,7 +132,7 @@ impl Pixels {
         builder.rewrite(body, &mut |builder, instruction| {
             let place =
                 split(builder, &instruction).filter(|(pixel, _)| pixel.object == self.tensor);
-            let Some((pixel, channel)) = place else { return builder.push(instruction) };
+            let Some((pixel, channels)) = place else { return builder.push(instruction) };
             let mut pixel = Access { object: self.stand_in, ..pixel };
             for index in &mut pixel.indices {
                 if let Edge::Fill(fill) = &mut index.edge {
@@ -107,13 +140,16 @@ impl Pixels {
                 }
             }
             if let Op::Store(_, value) = instruction.op {
-                written[usize::from(channel)] = Some(value);
+                for (channel, index) in channels.zip(0..) {
+                    written[usize::from(channel)] = Some(Lane { of: value, index });
+                }
                 if let Some(all) = written.iter().copied().collect::<Option<Vec<_>>>() {
-                    let whole = builder.concatenate(&all);
+                    let whole = builder.lanes(all);
                     builder.store(pixel, whole);
                 }
             } else {
-                let op = Op::Lanes(vec![Lane { of: builder.load(pixel), index: channel }]);
+                let of = builder.load(pixel);
+                let op = Op::Lanes(channels.map(|index| Lane { of, index }).collect());
                 builder.push(Instruction { op, ..instruction });
             }
         })
@@ -143,10 +179,11 @@ impl Pixels {
     }
 }
 
-/// The pixel and the channel of a load or store of one scalar, if the channel is a constant.
-fn split(function: &Function, instruction: &Instruction) -> Option<(Access, u8)> {
-    instruction.moved().filter(|&value| !function.ty(value).is_vector())?;
-    let mut pixel = instruction.op.access()?.clone();
+/// The pixel and the channels of a load or a store, if those are constants.
+fn split(function: &Function, instruction: &Instruction) -> Option<(Access, Range<u8>)> {
+    let lanes = function.ty(instruction.moved()?).lanes;
+    let mut pixel = instruction.op.access().filter(|it| it.skip == 0)?.clone();
     let channel = pixel.indices.pop().filter(|index| index.edge == Edge::Inside)?;
-    Some((pixel, function.as_integer(channel.value)?.try_into().ok()?))
+    let first = u8::try_from(function.as_integer(channel.value)?).ok()?;
+    Some((pixel, first..first.checked_add(lanes)?))
 }

@@ -237,8 +237,10 @@ impl Vectoriser<'_, '_> {
             positions.reverse();
         }
         let length = (self.lanes - 1) * gap + moved.lanes;
-        let width =
-            if self.keeps_order { self.lanes } else { Type::MAX_LANES.min(1 << length.ilog2()) };
+        let width = match self.keeps_order || length == self.lanes {
+            true => self.lanes,
+            false => Type::MAX_LANES.min(1 << length.ilog2()),
+        };
         let pieces =
             (0..length).step_by(width.into()).map(|skip| skip.min(length - width)).collect();
         let word = words::word_for(moved)
