@@ -9,12 +9,14 @@ use crate::schedule::decisions::Schedule;
 use crate::schedule::nest::Nest;
 use crate::schedule::settings::Key;
 use crate::schedule::survey::effects::is_repeatable;
-use crate::schedule::survey::stencil::reach;
+use crate::schedule::survey::stencil::{dilation, reach};
 use crate::types::Operator;
 
 /// A tile that goes through longer runs than this side by side, all in one page, defeats the prefetcher.
 const SHORT_TAP: i64 = 96;
 const NARROW_LANES: u8 = 4;
+/// Rows with no load in common still share the tests of their edges, but more of them crowd the cache.
+const DILATED_ROWS: u32 = 2;
 
 /// In whole vectors, and then in narrow ones. There are none unless the choice is for a stencil.
 pub fn jammed(name: &str, nest: &Nest, choice: &Choice, context: Context) -> Vec<Schedule> {
@@ -26,7 +28,7 @@ pub fn jammed(name: &str, nest: &Nest, choice: &Choice, context: Context) -> Vec
         return Vec::new();
     }
     let (can_shift, reach) = (is_repeatable(&nest.function, &nest.body), reach(nest, vector.index));
-    let in_lanes = |name: &str, lanes, has_whole_vector: bool| {
+    let in_lanes = |name: &str, lanes, copies, has_whole_vector: bool| {
         let mut choice = Choice { lanes, ..choice.clone() };
         choice.copies[position] = copies;
         let mut schedule = choice.schedule(name, nest, context);
@@ -40,7 +42,9 @@ pub fn jammed(name: &str, nest: &Nest, choice: &Choice, context: Context) -> Vec
             .extend((reach == 0).then(|| vector.count().apply(Operator::Le, SHORT_TAP)));
         schedule
     };
-    let mut wide = in_lanes(name, choice.lanes, true);
+    let shares_loads = dilation(nest, rows).is_some_and(|it| it < copies.into());
+    let height = if shares_loads { copies } else { copies.min(DILATED_ROWS) };
+    let mut wide = in_lanes(name, choice.lanes, height, true);
     if choice.lanes <= NARROW_LANES || Key::Vector.find(&nest.hints).is_some() {
         return vec![wide];
     }
@@ -48,7 +52,7 @@ pub fn jammed(name: &str, nest: &Nest, choice: &Choice, context: Context) -> Vec
     let least = reach.saturating_add(choice.lanes.into());
     wide.preferences.push(vector.count().apply(Operator::Ge, least));
     // Pixels share their loads however few channels they have.
-    let mut narrow = in_lanes(&format!("{name}_narrow"), NARROW_LANES, reach > 0);
+    let mut narrow = in_lanes(&format!("{name}_narrow"), NARROW_LANES, copies, reach > 0);
     narrow.preferences.push(vector.count().apply(Operator::Lt, least));
     vec![wide, narrow]
 }
