@@ -4,35 +4,64 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+from .classic import CLASSIC
 from .quern import Subject
+from .suite import SUITE, Case
 from .timing import Timer, timer
-from .workload import Workload
 
 SIZE = 128
+SHAPES = {
+    "channel_means": "16x3x64x64xf32",
+    "depthwise": "1x32x32x128xf32 3x3x128xf32",
+    "heat": "32x32x128xf32",
+    "matvec_q4": "128x4xf16 128x4x16xu8 128xf32",
+}
+"""For the workloads that cutting each extent down to `SIZE` would leave large, or ill-formed."""
+CASES = {case.name: case for case in SUITE}
+WORKLOADS = list(dict.fromkeys([*CLASSIC, *CASES]))
+
+
+def small_inputs(case: Case) -> list[str]:
+    arguments = []
+    for tensor in SHAPES.get(case.name, case.cpu).split():
+        *extents, element = tensor.split("x")
+        shape = "".join(f"{min(int(extent), SIZE)}x" for extent in extents)
+        arguments += ["--input", f"{shape}{element}=1" if extents else tensor]
+    return arguments
 
 
 class Start:
-    """One command's runs of a copy of a workload's source, with caches of their own."""
+    """One command's runs of a copy of a workload's source, with caches of their own.
 
-    def __init__(self, command: str, workload: Workload) -> None:
-        self.subject = Subject(workload)
-        original, *arguments = self.subject.arguments
-        self.source = self.subject.folder / "kernels.qn"
-        self.source.write_bytes(Path(original).read_bytes())
-        saved = self.subject.folder / "result.saved.npy"
-        output = f"{workload.output}=@{saved}"
-        self.command = [command, "run", str(self.source), *arguments, "--output", output]
-        self.first()
-        workload.verify(np.load(saved), command)
+    A classic workload is first checked against NumPy, and any other against the reference device.
+    """
 
-    def again(self) -> None:
+    def __init__(self, command: str, name: str) -> None:
+        self.folder = tempfile.TemporaryDirectory()
+        self.source = Path(self.folder.name) / "kernels.qn"
+        self.command = [command, "run", str(self.source)]
+        if name in CLASSIC:
+            self.subject = Subject(workload := CLASSIC[name](SIZE))
+            original, *arguments = self.subject.arguments
+            self.source.write_bytes(Path(original).read_bytes())
+            saved = self.subject.folder / "result.saved.npy"
+            self.command += [*arguments, "--output", f"{workload.output}=@{saved}"]
+            self.first()
+            workload.verify(np.load(saved), command)
+        else:
+            case = CASES[name]
+            self.source.write_bytes(case.source.read_bytes())
+            self.command += ["--kernel", case.kernel, *small_inputs(case)]
+            self.first("--verify")
+
+    def again(self, *flags: str) -> None:
         caches = {"QUERN_CACHE": f"{self.caches}/quern", "POCL_CACHE_DIR": f"{self.caches}/pocl"}
-        subprocess.run(self.command, check=True, env={**os.environ, **caches})
+        command, environment = [*self.command, *flags], {**os.environ, **caches}
+        subprocess.run(command, check=True, env=environment, stdout=subprocess.DEVNULL)
 
     def edited(self) -> None:
         """The source has changed, but not the kernel, so only the driver's work is cached."""
@@ -40,10 +69,15 @@ class Start:
             source.write(f"// {time.time_ns()}\n")
         self.again()
 
-    def first(self) -> None:
-        self.caches = tempfile.mkdtemp(dir=self.subject.folder)
-        self.again()
+    def first(self, *flags: str) -> None:
+        self.caches = tempfile.mkdtemp(dir=self.folder.name)
+        self.again(*flags)
 
     def timers(self) -> dict[str, Timer]:
-        runs: list[Callable[[], None]] = [self.first, self.again, self.edited]
-        return {run.__name__: timer(run) for run in runs}
+        def first() -> float:
+            """One is long enough for a burst."""
+            start = time.perf_counter()
+            self.first()
+            return (time.perf_counter() - start) * 1e3
+
+        return {"first": first, "again": timer(self.again, 0.2), "edited": timer(self.edited, 0.2)}

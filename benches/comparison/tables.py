@@ -14,7 +14,7 @@ from . import chart, library, peers
 from .classic import AWKWARD, CLASSIC
 from .quern import COMMAND, Subject
 from .report import header, row
-from .starting import SIZE, Start
+from .starting import WORKLOADS, Start
 from .timing import side_by_side, timer
 from .wider import WIDER
 from .workload import BENCHES, Array, Workload
@@ -162,15 +162,18 @@ def starting(settings: Settings) -> None:
     states = {"first": "first run", "again": "again", "edited": "after a comment is edited"}
     header("Starting", *states.values())
     commands = {"ours": COMMAND} | ({"earlier": settings.earlier} if settings.earlier else {})
-    for name in settings.chosen(CLASSIC):
-        workload = CLASSIC[name](SIZE)
-        timers = {who: Start(command, workload).timers() for who, command in commands.items()}
+    speeds: dict[str, list[float]] = {state: [] for state in states}
+    for name in settings.chosen(WORKLOADS):
+        timers = {who: Start(command, name).timers() for who, command in commands.items()}
         cells = []
         for state in states:
             times = side_by_side({who: it[state] for who, it in timers.items()}, settings.rounds)
-            over = "".join(f", {it:.2f}" for it in ratios(times, ["earlier"], "ours").values())
-            cells.append(f"{times['ours']:.0f} ms{over}")
+            over = ratios(times, ["earlier"], "ours").values()
+            speeds[state] += over
+            cells.append(f"{times['ours']:.0f} ms" + "".join(f", {it:.2f}" for it in over))
         row(name, *cells)
+    if all(speeds.values()):
+        row("Geometric mean", *(f"{statistics.geometric_mean(it):.2f}" for it in speeds.values()))
 
 
 TABLES = {
