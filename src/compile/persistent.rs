@@ -1,7 +1,7 @@
 //! Gives a loop of many small stages a second form, which takes one launch: see [`Persistent`].
 //!
 //! That form is for the case that the smallest extents lead to, through the same branches and variants.
-//! It runs whenever the host would have made just those choices.
+//! It runs whenever the host would have made just those choices, or taken an abridged twin of one.
 
 use std::mem;
 
@@ -117,7 +117,7 @@ impl<'p> Path<'p> {
 
     fn choose_variant(&mut self, stage: &'p Planned) -> Option<()> {
         self.conditions.extend_from_slice(stage.smallness.as_ref()?);
-        for variant in &stage.variants {
+        for variant in stage.variants.iter().filter(|it| !it.is_abridged) {
             let unless_kept = variant.unless_kept.iter().map(|(_, it)| it);
             let mut preferences = variant.preferences.iter().chain(unless_kept);
             if preferences.all(|it| it.holds_for_ones() != Some(false)) {

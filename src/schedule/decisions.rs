@@ -16,6 +16,8 @@ pub struct Schedule {
     pub name: String,
     /// What must hold at launch for it to be better than the schedules after it.
     pub preferences: Vec<Formula>,
+    /// Whether it is the next schedule with fewer tails, and gains only in the time to build it.
+    pub is_abridged: bool,
     pub assumptions: Assumptions,
     /// Loops that become one, outermost first. It goes by the index of the last.
     pub fused: Vec<Vec<Value>>,
@@ -57,8 +59,9 @@ pub struct Tiling {
     pub is_spread: bool,
     /// The launch must show that this divides the iterations, and those of the last loop fused.
     pub granule: u32,
-    /// Whether a block's last tile is shifted back over iterations that are done, so that there is no
-    /// code for narrower ones. The launch must show that the axis has a whole tile.
+    /// Whether the last tile is shifted back over iterations that are done, so that there is no code for
+    /// narrower ones. An axis runs those again, and a reduction masks them off. The launch must show
+    /// that the loop has a whole tile.
     pub is_shifted: bool,
     /// Whether groups take its tiles from both ends in turn, since their lengths differ.
     pub alternates: bool,
@@ -206,6 +209,7 @@ impl Schedule {
         Self {
             name: name.into(),
             preferences: Vec::new(),
+            is_abridged: false,
             assumptions: Assumptions::default(),
             fused: Vec::new(),
             split: None,

@@ -75,6 +75,8 @@ pub struct Variant {
     pub preferences: Vec<Formula>,
     /// What must hold too for that, unless the host keeps the scratch tensor named between calls.
     pub unless_kept: Vec<(String, Formula)>,
+    /// Whether a later variant runs the same tiles, with more code for their tails.
+    pub is_abridged: bool,
     /// What is worth prefetching.
     pub streams: Vec<Stream>,
     /// Whether it reads as images the tensors that it can.
@@ -191,6 +193,7 @@ fn follow(parts: Vec<Proposal>, context: Context) -> Variant {
         debug_assert_eq!(schedule.validate(&nest), Ok(()));
         variant.account.extend(schedule.explain(&nest));
         variant.preferences.extend_from_slice(&schedule.preferences);
+        variant.is_abridged |= schedule.is_abridged;
         variant.assumptions.unit_strides |= schedule.assumptions.unit_strides;
         variant.assumptions.narrow |= schedule.assumptions.narrow;
         (variant.name, variant.settings) = (schedule.name.clone(), schedule.settings.clone());

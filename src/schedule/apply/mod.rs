@@ -93,12 +93,13 @@ impl Applied {
     }
 
     fn require_whole_tiles(&mut self, nest: &Nest, schedule: &Schedule) {
-        for tiling in schedule.axes.iter().chain(&schedule.inner).filter(|it| it.granule > 1) {
+        let tilings = || schedule.axes.iter().chain(&schedule.inner);
+        for tiling in tilings().filter(|it| it.granule > 1) {
             let range = nest.range(tiling.of).expect("only known counts have granules");
             self.conditions.push(range.count().is_multiple_of(tiling.granule));
         }
-        for tiling in schedule.axes.iter().filter(|it| it.is_shifted) {
-            let range = nest.range(tiling.of).expect("an axis has a range");
+        for tiling in tilings().filter(|it| it.is_shifted) {
+            let range = nest.range(tiling.of).expect("only known ranges are shifted");
             self.conditions.push(range.start.clone().apply(Operator::Ge, 0));
             self.conditions.push(range.count().apply(Operator::Ge, i64::from(tiling.cells())));
         }

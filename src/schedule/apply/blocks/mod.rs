@@ -29,7 +29,7 @@ use crate::schedule::{Dispatch, product};
 use crate::transform::accumulate::{Partial, accumulators, open_reductions};
 use crate::transform::simplify;
 use crate::types::Type;
-use strip::{Shares, Step, shifted_strip, strip, whole_steps};
+use strip::{Shares, Step, shifted_reduction, shifted_strip, strip, whole_steps};
 
 pub fn bind(mut nest: Nest, schedule: &Schedule, how: &Blocks, trace: Trace) -> Dispatch {
     let vector = schedule.axes.iter().find(|tiling| tiling.lanes > 1);
@@ -112,7 +112,8 @@ fn tile_inner_loops(
                         _ = tile_inner_loops(it, mem::take(&mut repeat.body), tilings, &[])
                     });
                 }
-                strip(builder, repeat, tiling.into(), aligned, held);
+                let cut = if tiling.is_shifted { shifted_reduction } else { strip };
+                cut(builder, repeat, tiling.into(), aligned, held);
                 continue;
             }
             // A reduction over several ranges keeps its lanes apart until the outermost ends.

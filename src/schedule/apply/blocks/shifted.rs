@@ -1,8 +1,8 @@
 //! Covers a range with whole steps alone, by shifting those at its ends inwards. Some iterations then
-//! run twice.
+//! run twice, or are masked off.
 
 use super::strip::Step;
-use crate::ir::{BinaryOp, Block, Builder, Comparison, Op, Renaming, Value};
+use crate::ir::{BinaryOp, Block, Builder, Comparison, For, Object, Op, Renaming, Value};
 use crate::schedule::jam::{jam, spaced};
 use crate::schedule::vectorise::{Width, vectorise};
 
@@ -50,5 +50,31 @@ pub fn shifted_steps(
         builder.define(index, Op::Binary(BinaryOp::Min, place, last));
         let copies = spaced(builder, index, copies, 1);
         jam(builder, body, index, copies);
+    });
+}
+
+/// Appends one vector of a reduction that ends where the range does. Its lanes before `start` add
+/// nothing. `shares` pairs each accumulator with a vector of them.
+pub fn masked_step(builder: &mut Builder, repeat: For, lanes: u8, shares: &[(Object, Object)]) {
+    let For { index, start, end, body, .. } = repeat;
+    let has_any = builder.compare(Comparison::Lt, start, end);
+    builder.when(has_any, |builder| {
+        let size = builder.i32(lanes.into());
+        builder.define(index, Op::Exact(BinaryOp::Sub, end, size));
+        let body = builder.rewrite(body, &mut |builder, mut instruction| {
+            if let Op::Accumulate(step) = &mut instruction.op
+                && shares.iter().any(|&(whole, _)| whole == step.variables[0])
+            {
+                let is_new = builder.compare(Comparison::Ge, index, start);
+                for (value, identity) in step.values.iter_mut().zip(step.combiner.identity()) {
+                    let identity = identity.constant(builder.ty(*value));
+                    let identity = builder.constant(identity);
+                    *value = builder.select(is_new, *value, identity);
+                }
+            }
+            builder.push(instruction);
+        });
+        let body = vectorise(builder, body, index, Width { lanes, aligned: false }, shares);
+        builder.append(body);
     });
 }

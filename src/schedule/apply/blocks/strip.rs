@@ -5,9 +5,10 @@ use std::mem;
 use itertools::Itertools;
 
 use super::interior::{Interior, interior};
-use super::shifted::{shifted_steps, shifted_steps_that_fit};
+use super::shifted::{masked_step, shifted_steps, shifted_steps_that_fit};
 use crate::ir::{
-    BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Instruction, Op, Renaming, Value,
+    BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Instruction, Object, Op,
+    Renaming, Value,
 };
 use crate::schedule::decisions::Tiling;
 use crate::schedule::jam::{apart, by_place, jam, spaced};
@@ -81,6 +82,25 @@ impl Shares {
         }
     }
 
+    /// Those of each reduction that is open in `body`, and the ones among them that were not `held`.
+    fn all(
+        builder: &mut Builder,
+        body: &Block,
+        step: Step,
+        held: &[Self],
+    ) -> (Vec<Self>, Vec<Self>) {
+        let mut own = Vec::new();
+        let all = open_reductions(body).into_iter().map(|reduction| {
+            let whole = Partial::of(&reduction);
+            held.iter().find(|it| it.is_of(whole, step)).cloned().unwrap_or_else(|| {
+                let shares = Self::declare(builder, whole, step);
+                own.push(shares.clone());
+                shares
+            })
+        });
+        (all.collect(), own)
+    }
+
     pub fn is_of(&self, whole: Partial, step: Step) -> bool {
         self.step == step && self.whole.variables().eq(whole.variables())
     }
@@ -94,6 +114,11 @@ impl Shares {
         }
         self.whole.add(builder, &joined);
     }
+}
+
+/// Each variable of the reductions, with the one that the first copy keeps its share in.
+fn firsts(shares: &[Shares]) -> Vec<(Object, Object)> {
+    shares.iter().flat_map(|it| it.whole.variables().zip(it.copies[0].variables())).collect()
 }
 
 /// Appends loops that run the iterations of `repeat`, which must be free to go in any order.
@@ -182,6 +207,23 @@ pub fn shifted_strip(builder: &mut Builder, mut repeat: For, step: Step) {
     both_ends(builder, repeat, start, stop);
 }
 
+/// As [`strip`], for a reduction in single vectors that has a whole one, and no other effect.
+pub fn shifted_reduction(
+    builder: &mut Builder,
+    repeat: For,
+    step: Step,
+    aligned: bool,
+    held: &[Shares],
+) {
+    let stop = last_whole_step(builder, repeat.start, repeat.end, step.size());
+    let (kind, size) = (ForKind::Serial, step.size() as i32);
+    let whole = For { kind, end: stop, step: size, body: Block::default(), ..repeat };
+    let (shares, own) = Shares::all(builder, &repeat.body, step, held);
+    wide_loop(builder, whole, &repeat.body, step, aligned, &shares);
+    masked_step(builder, For { start: stop, ..repeat }, step.lanes, &firsts(&shares));
+    own.iter().for_each(|shares| shares.join(builder));
+}
+
 /// Finishes with tiles of [`TAIL_ROWS`], which run the last iteration again where they overhang.
 fn tall_tiles(builder: &mut Builder, repeat: For, step: Step, aligned: bool) {
     let (size, rows) = (step.size() as i32, TAIL_ROWS as i32);
@@ -239,18 +281,8 @@ fn wide_loop(
     let original = builder[strip.index].clone();
     let index = builder.add_value(original);
     let mut body = Renaming::replacing(strip.index, index).duplicate(builder, body);
-    let mut own = Vec::new();
-    let shares = open_reductions(&body).into_iter().map(|reduction| {
-        let whole = Partial::of(&reduction);
-        held.iter().find(|it| it.is_of(whole, step)).cloned().unwrap_or_else(|| {
-            let shares = Shares::declare(builder, whole, step);
-            own.push(shares.clone());
-            shares
-        })
-    });
-    let shares = shares.collect_vec();
-    let firsts = shares.iter().flat_map(|it| it.whole.variables().zip(it.copies[0].variables()));
-    let firsts = firsts.collect_vec();
+    let (shares, own) = Shares::all(builder, &body, step, held);
+    let firsts = firsts(&shares);
     body = match step.lanes {
         1 => {
             Renaming { objects: firsts.into_iter().collect(), ..Renaming::default() }.renamed(&body)

@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | Neighbouring iterations of an axis touch neighbouring elements | Runs that axis in lanes. A branch becomes a mask, and a `while` runs until no lane is live |
 //! | Only those of an inner loop do | Vectorises that loop, and jams up to two axes that share its loads. The next tile's rows are prefetched |
+//! | Such a tile's loops are long enough | Shifts their last steps back, in place of narrower ones |
 //! | An inner loop's load is the same along another axis | Runs several iterations of that axis together, in registers |
 //! | Such a load is also a vector | Packs it into panels, unless it is read from such already, and pads what is read past its edges |
 //! | Loads run across the axis of the stores | Loads rows, and transposes them in registers |
@@ -17,6 +18,7 @@
 mod bytes;
 mod choice;
 mod cost;
+mod dots;
 mod inner;
 mod narrowest;
 mod packing;
@@ -86,7 +88,8 @@ fn propose_as_it_is(nest: Nest, context: Context) -> Result<Vec<Proposal>, Diagn
     let packed = packing::packed(&nest, &packing, &fast, context);
     let with_nest = |schedule| (nest.clone(), schedule);
     let first = split.into_iter().chain(packed).map(with_nest);
-    let last = stencil::jammed("stencil", &nest, &packing, context).into_iter().chain([fast]);
+    let jammed = stencil::jammed("stencil", &nest, &packing, context);
+    let last = jammed.into_iter().chain(dots::in_whole_tiles(&nest, &fast)).chain([fast]);
     let interleaved = interleaved(&nest, context).into_iter().flatten();
     Ok(first.chain(interleaved).chain(last.map(with_nest)).collect())
 }
