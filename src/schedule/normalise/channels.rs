@@ -26,12 +26,13 @@ pub struct Pixels {
     pub stand_in: Object,
 }
 
-/// `None` if the nest has no such tensor.
-pub fn interleave(nest: &Nest) -> Option<Nest> {
+/// `None` if the nest has no such tensor. With `may_keep_whole`, what is done alike to every channel
+/// is done to the pixel.
+pub fn interleave(nest: &Nest, may_keep_whole: bool) -> Option<Nest> {
     let tensors = nest.body.free_objects().into_iter();
     let tensors = tensors.filter(|&it| channels(&nest.function, it).is_some()).collect_vec();
     tensors.first().filter(|_| nest.temporaries.is_empty())?;
-    let mut nest = without_channel_axis(nest.clone(), &tensors)?;
+    let mut nest = without_channel_axis(nest.clone(), &tensors, may_keep_whole)?;
     nest.pixels = tensors.into_iter().filter_map(|it| Pixels::substitute(&mut nest, it)).collect();
     nest.simplify();
     (!nest.pixels.is_empty()).then_some(nest)
@@ -45,9 +46,8 @@ fn channels(function: &Function, object: Object) -> Option<u8> {
     (data.may_be_packed() && is_plain).then_some(count as u8)
 }
 
-/// Writes out any short axis that goes through the channels, as whole pixels if it can. `None` if a
-/// hint names that axis.
-fn without_channel_axis(mut nest: Nest, tensors: &[Object]) -> Option<Nest> {
+/// Writes out any short axis that goes through the channels. `None` if a hint names that axis.
+fn without_channel_axis(mut nest: Nest, tensors: &[Object], may_keep_whole: bool) -> Option<Nest> {
     let accesses = nest.body.walk().filter_map(|instruction| instruction.op.access());
     let lasts =
         accesses.filter(|it| tensors.contains(&it.object)).filter_map(|it| it.indices.last());
@@ -66,7 +66,7 @@ fn without_channel_axis(mut nest: Nest, tensors: &[Object]) -> Option<Nest> {
     }
     let (index, body) = (nest.axes.remove(position).index, mem::take(&mut nest.body));
     let mut builder = Builder::new(&mut nest.function, nest.span);
-    if treats_channels_alike(&builder, &body, index, count as u8) {
+    if may_keep_whole && treats_channels_alike(&builder, &body, index, count as u8) {
         let (first, width) = (builder.i32(0), Width { lanes: count as u8, aligned: false });
         builder.define(index, Op::Copy(first));
         let whole = vectorise(&mut builder, body, index, width, &[]);

@@ -90,7 +90,8 @@ fn propose_as_it_is(nest: Nest, context: Context) -> Result<Vec<Proposal>, Diagn
     let first = split.into_iter().chain(packed).map(with_nest);
     let jammed = stencil::jammed("stencil", &nest, &packing, context);
     let last = jammed.into_iter().chain(dots::in_whole_tiles(&nest, &fast)).chain([fast]);
-    let interleaved = interleaved(&nest, context).into_iter().flatten();
+    let mut forms = [true, false].into_iter().filter_map(|whole| interleave(&nest, whole));
+    let interleaved = forms.find_map(|it| interleaved(it, context)).into_iter().flatten();
     Ok(first.chain(interleaved).chain(last.map(with_nest)).collect())
 }
 
@@ -148,8 +149,7 @@ fn split(nest: &Nest, context: Context) -> Result<Option<Schedule>, Diagnostic> 
 }
 
 /// `None` unless some tensor of pixels then moves in whole runs.
-fn interleaved(nest: &Nest, context: Context) -> Option<Vec<Proposal>> {
-    let nest = interleave(nest)?;
+fn interleaved(nest: Nest, context: Context) -> Option<Vec<Proposal>> {
     let choice = Choice::of(&nest, context, false, false).ok()?;
     let variation = Variation::along(&nest.function, &nest.body, nest.axes[choice.vector?].index);
     nest.body.walk().filter_map(|instruction| instruction.op.access()).find(|access| {
