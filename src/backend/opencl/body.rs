@@ -20,6 +20,9 @@ use crate::ir::{
 };
 use crate::types::{Constant, Type};
 
+/// Keeps a driver from making several copies of a loop's body.
+const AS_WRITTEN: &str = "clang loop unroll(disable) vectorize(disable) interleave(disable)";
+
 /// A longer expression is declared rather than folded, which also bounds nesting.
 const LONGEST_FOLDED: usize = 72;
 
@@ -368,7 +371,7 @@ impl<'f> Writer<'f> {
         };
         match repeat.kind {
             ForKind::Unrolled => self.statements.push(Statement::Pragma("unroll")),
-            ForKind::Rolled => self.statements.push(Statement::Pragma("unroll 1")),
+            ForKind::Rolled => self.statements.push(Statement::Pragma(AS_WRITTEN)),
             _ => {}
         }
         let header = format!("for (int {index} = {start}; {test}; {advance})");
