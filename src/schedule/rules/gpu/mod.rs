@@ -48,8 +48,9 @@ pub fn propose(rolled: Nest, context: Context) -> Vec<Proposal> {
     let survey = Survey::of(&rolled, context);
     let contraction = may_stage.then(|| Contraction::of(&survey)).flatten();
     let (tiled, obstacle) = match contraction.map(|it| tiles::for_contraction(&survey, &it)) {
+        Some(Ok(tiled)) => (tiled, None),
         Some(Err(reason)) => (Vec::new(), Some(format!("no tiles are staged: {reason}"))),
-        tiled => (tiled.into_iter().flatten().flatten().collect(), None),
+        None => (Vec::new(), None),
     };
 
     // A work-item takes whole blocks of bytes, and so loads each in runs and its scale once.
