@@ -35,8 +35,11 @@ pub struct Term {
 
 impl Polynomial {
     fn sum(terms: impl IntoIterator<Item = Option<Term>>) -> Self {
-        let gather = || {
-            let mut terms: Vec<Term> = terms.into_iter().collect::<Option<_>>()?;
+        Self::gathered(terms.into_iter().collect())
+    }
+
+    fn gathered(terms: Option<Vec<Term>>) -> Self {
+        Self(terms.and_then(|mut terms| {
             terms.sort_by(|a, b| b.atoms.cmp(&a.atoms));
             for next in 1..terms.len() {
                 if terms[next - 1].atoms == terms[next].atoms {
@@ -48,8 +51,7 @@ impl Polynomial {
             let is_small =
                 |term: &Term| term.atoms.len() <= MAX_DEGREE && term.coefficient != i128::MIN;
             (terms.len() <= MAX_TERMS && terms.iter().all(is_small)).then_some(terms)
-        };
-        Self(gather())
+        }))
     }
 
     pub fn is_lost(&self) -> bool {
@@ -117,7 +119,9 @@ impl Polynomial {
     }
 
     pub fn replace(&self, atom: Atom, by: &Self) -> Self {
-        self.substitute(|other| (other == atom).then(|| by.clone()))
+        let with = self.only(|term| term.atoms.contains(&atom));
+        let replaced = with.substitute(|other| (other == atom).then(|| by.clone()));
+        replaced + self.only(|term| !term.atoms.contains(&atom))
     }
 
     /// The quotient and the remainder: takes away multiples of `divisor` for as long as a term is
@@ -182,7 +186,7 @@ impl From<Atom> for Polynomial {
 
 impl From<i128> for Polynomial {
     fn from(coefficient: i128) -> Self {
-        Self::sum([Some(Term { atoms: SmallVec::new(), coefficient })])
+        Self::gathered(Some(vec![Term { atoms: SmallVec::new(), coefficient }]))
     }
 }
 
@@ -196,10 +200,10 @@ impl<T: Into<Polynomial>> Add<T> for Polynomial {
     type Output = Self;
 
     fn add(self, other: T) -> Self {
-        match (self.0, other.into().0) {
-            (Some(a), Some(b)) => Self::sum(a.into_iter().chain(b).map(Some)),
-            _ => Self(None),
-        }
+        Self::gathered(self.0.zip(other.into().0).map(|(mut a, b)| {
+            a.extend(b);
+            a
+        }))
     }
 }
 
