@@ -35,7 +35,7 @@ impl Simplifier<'_> {
         }
     }
 
-    fn neutral(&self, ty: Type, operator: BinaryOp, a: Value, b: Value) -> Option<Value> {
+    fn neutral(&mut self, ty: Type, operator: BinaryOp, a: Value, b: Value) -> Option<Value> {
         use BinaryOp::*;
         let (left, right) = (self.builder.as_integer(a), self.builder.as_integer(b));
         let boolean = ty.lane() == Type::BOOL;
@@ -44,6 +44,7 @@ impl Simplifier<'_> {
             (Some(0), Add | Or | Xor, _) | (Some(1), Mul, _) => Some(b),
             (Some(0), Mul | And, _) => Some(a),
             (_, Mul | And, Some(0)) => Some(b),
+            (_, Rem, Some(1)) => Some(self.builder.zero(ty)),
             (_, And, Some(1)) | (Some(1), Or, _) if boolean => Some(a),
             (Some(1), And, _) | (_, Or, Some(1)) if boolean => Some(b),
             (_, And | Or | Min | Max, _) if a == b => Some(a),
