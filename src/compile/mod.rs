@@ -25,7 +25,9 @@ pub use imports::{Folders, read_source};
 pub use options::Options;
 pub use tuning::{Tuned, Tuning};
 #[cfg(feature = "cli")]
-pub use {bugs::describe_panic, schedule::PERSISTENT, variants::LONG_SUMS};
+pub use {
+    bugs::describe_panic, parallel::start_threads, schedule::PERSISTENT, variants::LONG_SUMS,
+};
 
 use std::path::PathBuf;
 

@@ -36,3 +36,9 @@ pub fn map_traced<T: Send, U: Send>(
         false => map(items, work),
     }
 }
+
+/// Starts the threads now. One that starts while a library is being loaded waits for the loader.
+#[cfg(feature = "cli")]
+pub fn start_threads() {
+    POOL.broadcast(|_| ());
+}

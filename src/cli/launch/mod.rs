@@ -36,7 +36,7 @@ use super::signature::{self, Dump, SignatureFlags};
 use super::tune::store;
 use super::{Failure, source};
 use crate::bundle::Bundle;
-use crate::compile::{Forms, Options};
+use crate::compile::{self, Forms, Options};
 use crate::error::ErrorKind;
 use crate::runtime::{Cache, Device, DeviceInfo, Kernel, LoadOptions, Via};
 use crate::types::Profile;
@@ -103,6 +103,7 @@ impl Session {
         LazyLock::force(&source::WANTS_COLOUR);
         thread::scope(|scope| {
             if !flags.names_reference() {
+                compile::start_threads();
                 scope.spawn(DeviceInfo::load_drivers);
             }
             Self::gather(flags, without_device, load_options)
