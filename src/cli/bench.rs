@@ -61,7 +61,7 @@ impl Bench {
         let (least, most) = self.runs.map_or((5, 10_000), |runs| (runs.get(), runs.get()));
         let effort = Effort { least, most, time: Duration::from_secs(1) };
         let mut reports = Vec::new();
-        if let Some(device) = &session.device {
+        if let Some(device) = session.device()? {
             session.run_variants(device, &self.variant, false, |kernel, resident| {
                 let timing = effort.measure(|| resident.run(kernel))?;
                 let operations = count_operations(&kernel.entry().steps, &session.workload);
@@ -105,7 +105,7 @@ impl<'a> Report<'a> {
             (session.workload.bytes(), timing.median().as_nanos().max(1) as f64);
         Self {
             kernel: &session.subject.interface().name,
-            device: session.device.as_ref().map_or("reference", |device| &device.info().name),
+            device: session.connection.as_ref().map_or("reference", |it| &it.info.name),
             runs: timing.runs(),
             median_ms: milliseconds(timing.median()),
             min_ms: milliseconds(timing.fastest()),

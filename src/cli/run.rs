@@ -40,15 +40,15 @@ impl Run {
             false => WithoutDevice::UseReference,
         };
         let session = Session::open(&self.launch, without_device)?;
-        let Some(device) = &session.device else {
+        let Some(connection) = &session.connection else {
             self.variant.note_unused()?;
             return session.conclude(&session.interpret(&mut io::stdout())?, true);
         };
         if !self.variant.is_given()
-            && let Some(results) = session.run_first_choices(device)?
+            && let Some(results) = session.run_first_choices(connection)?
         {
             return session.conclude(&results, true);
         }
-        session.run_variants(device, &self.variant, true, |_, _| Ok(()))
+        session.run_variants(connection.open()?, &self.variant, true, |_, _| Ok(()))
     }
 }

@@ -63,28 +63,7 @@ impl Device {
     ///
     /// A device that cannot describe itself is passed over, with a warning on standard error.
     pub fn named(name: &str) -> Result<Self> {
-        let all = DeviceInfo::list_aloud()?;
-        if all.is_empty() {
-            bail!(NoDevice, "no OpenCL device is installed");
-        }
-        let wanted = name.trim().to_lowercase();
-        let matches = |(position, info): &(usize, &DeviceInfo)| match wanted.parse::<usize>() {
-            // A large number is more likely part of a name, such as 4090.
-            Ok(index) if index < all.len().max(100) => index == *position,
-            _ => info.answers_to(&wanted),
-        };
-        let found = all.iter().enumerate().filter(matches).map(|(_, it)| it.clone()).collect_vec();
-        match DeviceInfo::preferred(&found) {
-            Some(position) => Self::new(&found[position]),
-            None => {
-                let names = all.iter().enumerate().map(|(i, info)| format!("{i} `{}`", info.name));
-                bail!(
-                    NoDevice,
-                    "no device matches `{name}`; the devices are {}",
-                    names.format(", ")
-                )
-            }
-        }
+        Self::new(&DeviceInfo::named(name)?)
     }
 
     /// Opens a device from [`DeviceInfo::list`], with a context and a queue of its own.
@@ -193,6 +172,32 @@ impl Device {
 }
 
 impl DeviceInfo {
+    /// The one that [`Device::named`] opens.
+    pub(crate) fn named(name: &str) -> Result<Self> {
+        let all = Self::list_aloud()?;
+        if all.is_empty() {
+            bail!(NoDevice, "no OpenCL device is installed");
+        }
+        let wanted = name.trim().to_lowercase();
+        let matches = |(position, info): &(usize, &Self)| match wanted.parse::<usize>() {
+            // A large number is more likely part of a name, such as 4090.
+            Ok(index) if index < all.len().max(100) => index == *position,
+            _ => info.answers_to(&wanted),
+        };
+        let found = all.iter().enumerate().filter(matches).map(|(_, it)| it.clone()).collect_vec();
+        match Self::preferred(&found) {
+            Some(position) => Ok(found[position].clone()),
+            None => {
+                let names = all.iter().enumerate().map(|(i, info)| format!("{i} `{}`", info.name));
+                bail!(
+                    NoDevice,
+                    "no device matches `{name}`; the devices are {}",
+                    names.format(", ")
+                )
+            }
+        }
+    }
+
     /// As [`Self::list`], with a warning for whatever is left out.
     pub(crate) fn list_aloud() -> Result<Vec<Self>> {
         let (devices, failures) = Self::survey()?;

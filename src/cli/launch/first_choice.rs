@@ -4,37 +4,39 @@
 
 use itertools::Itertools;
 
-use super::{Results, Session, Subject, compiled};
+use super::{Connection, Results, Session, Subject, compiled};
 use crate::cli::Failure;
 use crate::compile::{Call, Options};
 use crate::error::ErrorKind;
 use crate::plan::Bound;
-use crate::runtime::{Device, LoadOptions};
+use crate::runtime::LoadOptions;
 use crate::signature::Need;
 use crate::types::Symbol;
 
 impl Session {
     /// `None` if it takes the whole entry point. So it does if the driver fails or refuses anything,
     /// since only that has every other way to run, and says why it takes one.
-    pub fn run_first_choices(&self, device: &Device) -> Result<Option<Results>, Failure> {
+    pub fn run_first_choices(&self, connection: &Connection) -> Result<Option<Results>, Failure> {
         let Subject::Source { checked, options, entry } = &self.subject else { return Ok(None) };
         let (interface, binding) = (self.subject.interface(), &self.workload.binding);
         // A second try would print again.
         if checked.prints(*entry) || options.trace.prints || binding.constants.contains(&true) {
             return Ok(None);
         }
+        let info = &connection.info;
         let call = Call {
             value_of: &|symbol: &Symbol| binding.value_of(interface, symbol),
-            meets: &|need: &Need| device.info().passes(&need.test),
+            meets: &|need: &Need| info.passes(&need.test),
         };
         // An integer is among the names, and no other value bears on a choice.
         let arrays = binding.arguments.iter().filter(|it| !matches!(it, Bound::Value(_)));
-        let facts =
-            (&binding.names, &binding.alignments, arrays.collect_vec(), device.info().driver());
-        let options = Options { profile: self.profile(device), ..options.clone() };
-        let (forms, cache) = (self.forms(device)?, self.load_options.cache.as_ref());
-        let bundle = compiled::bundle(checked, &options, forms, Some((call, &facts)), cache)?;
-        if !bundle.builds[0].signature.entries.iter().all(|entry| call.is_served_by(entry)) {
+        let facts = (&binding.names, &binding.alignments, arrays.collect_vec(), info.driver());
+        let options = Options { profile: self.profile(info), ..options.clone() };
+        let (forms, cache) = (self.forms(info)?, self.load_options.cache.as_ref());
+        let compile = || compiled::bundle(checked, &options, forms, Some((call, &facts)), cache);
+        let (bundle, device) = (connection.while_opening(compile)?, connection.open()?);
+        let entry = &bundle.builds[0].signature.entries[0];
+        if !call.is_served_by(entry) {
             return Ok(None);
         }
         let options = LoadOptions { is_first_try: true, ..self.load_options.clone() };

@@ -1,9 +1,10 @@
 //! What `run`, `bench` and `tune` share: from flags to a [`Session`], and from it to [`Results`].
 //!
-//! Every mistake in the program or the arguments is found before a device is opened, unless
+//! Every mistake in the program or the arguments is found before a device is chosen, unless
 //! `--dump-signature` needs that first. Meanwhile another thread loads the drivers.
 
 mod compiled;
+mod connection;
 pub mod dry_run;
 mod first_choice;
 mod inputs;
@@ -40,6 +41,7 @@ use crate::compile::{self, Forms, Options};
 use crate::error::ErrorKind;
 use crate::runtime::{Cache, Device, DeviceInfo, Kernel, LoadOptions, Via};
 use crate::types::Profile;
+use connection::Connection;
 use plain::GridFlags;
 
 #[derive(Args, Clone)]
@@ -77,7 +79,7 @@ pub struct Session {
     pub subject: Subject,
     pub workload: Workload,
     /// `None` is the reference device.
-    pub device: Option<Device>,
+    pub connection: Option<Connection>,
     pub load_options: LoadOptions,
     judge: results::Judge,
     /// What the reference device gave, for `--verify`.
@@ -122,15 +124,17 @@ impl Session {
                 // A signature is that of what will run, so it needs the device at once.
                 let is_dumped = flags.signature.dump_signature;
                 let connected = is_dumped.then(|| connect(&mut subject)).transpose()?;
-                let device = connected.as_ref().and_then(Option::as_ref);
+                let device = connected.iter().flatten().next().map(Connection::open).transpose()?;
                 let inputs = flags.read_inputs(&subject, Data::Needed, device)?;
                 (subject, inputs, connected)
             }
             // Only a driver can say what a plain kernel's parameters are.
             subject::File::Plain(code) => {
-                let device = flags.open_device(WithoutDevice::Fail)?.ok_or_else(needs_source)?;
-                let (subject, inputs) = plain::adopt(code, flags, &device, &mut load_options)?;
-                (subject, inputs, Some(Some(device)))
+                let connection =
+                    flags.find_device(WithoutDevice::Fail)?.ok_or_else(needs_source)?;
+                let (subject, inputs) =
+                    plain::adopt(code, flags, connection.open()?, &mut load_options)?;
+                (subject, inputs, Some(Some(connection)))
             }
         };
         let saved = flags.results.destinations(subject.interface())?;
@@ -138,30 +142,35 @@ impl Session {
         workload.binding.constants = flags.inputs.constants(subject.interface())?;
         let judge = flags.results.judge(&workload, saved, &flags.inputs)?;
 
-        let device = connected.map_or_else(|| connect(&mut subject), Ok)?;
-        if subject.for_reference().is_none() && (device.is_none() || flags.results.verify) {
+        let connection = connected.map_or_else(|| connect(&mut subject), Ok)?;
+        if subject.for_reference().is_none() && (connection.is_none() || flags.results.verify) {
             return Err(needs_source());
         }
-        Ok(Self { subject, workload, device, load_options, judge, reference: OnceCell::new() })
+        Ok(Self { subject, workload, connection, load_options, judge, reference: OnceCell::new() })
+    }
+
+    /// Opens the device, unless it is the reference device.
+    pub fn device(&self) -> Result<Option<&Device>, Failure> {
+        Ok(self.connection.as_ref().map(Connection::open).transpose()?)
     }
 
     /// The profile that was asked for, or else the device's own.
-    pub fn profile(&self, device: &Device) -> Profile {
-        self.load_options.profile.unwrap_or_else(|| device.info().profile())
+    pub fn profile(&self, device: &DeviceInfo) -> Profile {
+        self.load_options.profile.unwrap_or_else(|| device.profile())
     }
 
     /// Compiles the entry point for a device, unless it is compiled already.
-    fn bundle(&self, device: &Device) -> Result<Cow<'_, Bundle>, Failure> {
+    fn bundle(&self, device: &DeviceInfo) -> Result<Cow<'_, Bundle>, Failure> {
         let cache = self.load_options.cache.as_ref();
         self.subject.bundle(self.profile(device), self.forms(device)?, cache)
     }
 
     /// The forms of code that the route needs.
-    fn forms(&self, device: &Device) -> Result<Forms, Failure> {
+    fn forms(&self, device: &DeviceInfo) -> Result<Forms, Failure> {
         if self.load_options.via != Via::Spirv {
             return Ok(Forms::Source);
         }
-        device.info().check_takes_spirv()?;
+        device.check_takes_spirv()?;
         if matches!(self.subject, Subject::Source { .. }) && !cfg!(feature = "llvm") {
             let problem = "SPIR-V needs the `llvm` feature, which this `quern` was built without";
             return Err(Failure::Input(problem.into()));
@@ -189,7 +198,7 @@ impl Session {
 
     fn check(&self, results: &Results) -> Result<(), Failure> {
         self.judge.check_expectations(results)?;
-        if self.judge.flags.verify && self.device.is_some() {
+        if self.judge.flags.verify && self.connection.is_some() {
             if self.reference.get().is_none() {
                 self.reference.set(self.interpret(&mut io::sink())?).ok();
             }
@@ -248,23 +257,23 @@ impl LaunchFlags {
         signature::print_call(signatures, inputs, self.signature.verbose)
     }
 
-    /// Opens the device, and gives the subject any tuning that is kept for it.
+    /// Finds the device, and gives the subject any tuning that is kept for it.
     fn connect(
         &self,
         subject: &mut Subject,
         without_device: WithoutDevice,
         cache: Option<&Cache>,
-    ) -> Result<Option<Device>, Failure> {
+    ) -> Result<Option<Connection>, Failure> {
         let Subject::Source { checked, options, .. } = subject else {
-            return self.open_device(WithoutDevice::Fail);
+            return self.find_device(WithoutDevice::Fail);
         };
-        let device = self.open_device(without_device)?;
-        if let Some((cache, device)) = cache.zip(device.as_ref())
-            && let Ok(mut kept) = store::read(&store::path(cache, checked, options, device))
+        let connection = self.find_device(without_device)?;
+        if let Some((cache, Connection { info, .. })) = cache.zip(connection.as_ref())
+            && let Ok(mut kept) = store::read(&store::path(cache, checked, options, info))
         {
             options.tuning.results.append(&mut kept.results);
         }
-        Ok(device)
+        Ok(connection)
     }
 
     fn device_name(&self) -> &str {
@@ -275,7 +284,7 @@ impl LaunchFlags {
         self.device_name().eq_ignore_ascii_case("reference")
     }
 
-    fn open_device(&self, without_device: WithoutDevice) -> Result<Option<Device>, Failure> {
+    fn find_device(&self, without_device: WithoutDevice) -> Result<Option<Connection>, Failure> {
         let (name, needs_driver) = (self.device_name(), self.via == Some(Via::Spirv));
         if self.names_reference() {
             return match needs_driver {
@@ -285,17 +294,12 @@ impl LaunchFlags {
         }
         let may_interpret =
             name.is_empty() && !needs_driver && without_device == WithoutDevice::UseReference;
-        match Device::named(name) {
+        match Connection::named(name) {
             Err(error) if may_interpret && error.kind() == ErrorKind::NoDevice => {
                 writeln!(io::stderr(), "note: {error}, so the reference device is used")?;
                 Ok(None)
             }
-            opened => {
-                let device = opened?;
-                // With its last context PoCL frees its built-ins, a tenth of a first run's time.
-                std::mem::forget(device.context().clone());
-                Ok(Some(device))
-            }
+            found => Ok(Some(found?)),
         }
     }
 }

@@ -72,7 +72,7 @@ impl Session {
         print: bool,
         mut then: impl FnMut(&Kernel, &Resident<'_>) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let mut build = device.build_in(&*self.bundle(device)?, &self.load_options).clone();
+        let mut build = device.build_in(&*self.bundle(device.info())?, &self.load_options).clone();
         flag.demand(self.subject.entry_in(&mut build.signature)?)?;
         let (usual, resident) =
             (self.load(device, &build.clone().into())?, self.workload.upload(device)?);

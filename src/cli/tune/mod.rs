@@ -48,14 +48,14 @@ impl Tune {
         // Candidates are built once, and would only crowd useful programs out of the cache.
         let cache = session.load_options.cache.take();
         let (Subject::Source { checked, options, .. }, Some(device)) =
-            (&session.subject, &session.device)
+            (&session.subject, session.device()?)
         else {
             return Err(Failure::Input("tuning needs Quern source and an OpenCL device".into()));
         };
         if options.unscheduled {
             return Err(Failure::Usage("`-O0` leaves no schedule to tune".into()));
         }
-        let kept = cache.map(|cache| store::path(&cache, checked, options, device));
+        let kept = cache.map(|cache| store::path(&cache, checked, options, device.info()));
         let saved =
             self.save.as_deref().filter(|path| path.exists()).map(store::read).transpose()?;
 

@@ -61,7 +61,7 @@ impl<'a> Search<'a> {
         budget: Duration,
         interrupted: &'a AtomicBool,
     ) -> Result<Self, Failure> {
-        let profile = session.profile(device);
+        let profile = session.profile(device.info());
         let style =
             ProgressStyle::with_template("tuning {wide_bar} {msg}").expect("the template is valid");
         Ok(Self {

@@ -7,12 +7,12 @@ use sha2::{Digest, Sha256};
 
 use crate::cli::{Failure, files};
 use crate::compile::{Checked, Options, Tuning};
-use crate::runtime::{Cache, Device};
+use crate::runtime::{Cache, DeviceInfo};
 
 /// The file for one entry point on one device. It is named by the program's meaning, so moving a
 /// file or editing a comment keeps its tuning, and changing its code does not.
-pub fn path(cache: &Cache, checked: &Checked, options: &Options, device: &Device) -> PathBuf {
-    let key = (&options.entry, options.float, options.unchecked, device.info().driver());
+pub fn path(cache: &Cache, checked: &Checked, options: &Options, device: &DeviceInfo) -> PathBuf {
+    let key = (&options.entry, options.float, options.unchecked, device.driver());
     let digest = Sha256::new().chain_update(format!("{key:?}{}", checked.module)).finalize();
     let name: String = digest[..16].iter().map(|byte| format!("{byte:02x}")).collect();
     cache.folder().join("tuning").join(name).with_extension("json")
