@@ -1,16 +1,15 @@
 //! Having the driver build one program, through the cache.
 
-use std::env;
-use std::ffi::{CString, OsStr, c_void};
+use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use itertools::Itertools;
 use ocl::{core as cl, ffi};
 
 use super::cache::{Cache, Key, Kind};
 use super::driver::{self, Handle, Outcome, Status, check, create, failed_to};
-use super::{Device, DeviceInfo, lock};
+use super::{Device, DeviceInfo};
 use crate::error::{Error, Result, bail, error};
 
 /// A program in a form that drivers take.
@@ -136,40 +135,8 @@ fn spirv_loader(info: &DeviceInfo) -> Option<WithIl> {
     if is_core(&info.version) { of_core.or_else(of_extension) } else { of_extension().or(of_core) }
 }
 
-/// The binary of a kernel that has never run, with all that a launch in such a `group` will need.
-///
-/// PoCL 7 ignores the general code in a binary, and at the first launch compiles the kernel again
-/// for the size of its groups and of its grid. Only an environment variable makes it do that now,
-/// and then for one class of grid: those under 65,535 work-items wide, as the CPU schedules' are.
-pub fn binary_before_launch(
-    device: &Device,
-    program: &cl::Program,
-    group: Option<&[u32]>,
-) -> Result<Vec<u8>> {
-    const SPECIALISATIONS: &str = "POCL_BINARY_SPECIALIZE_WG";
-    static ENVIRONMENT: Mutex<()> = Mutex::new(());
-    let Some(group) = group.filter(|_| is_pocl_7_or_later(device.info())) else {
-        return binary_of(program);
-    };
-    let size = group.iter().copied().pad_using(3, |_| 1).join("-");
-    let _alone = lock(&ENVIRONMENT);
-    let earlier = env::var_os(SPECIALISATIONS).unwrap_or_default();
-    // SAFETY: Rust's own readers of the environment take a lock. Any others are already at the
-    // mercy of PoCL, which sets variables as it starts, and `Device::precompile` says so.
-    let set = |value: &OsStr| unsafe { env::set_var(SPECIALISATIONS, value) };
-    set(format!("{size}-goffs0-smallgrid").as_ref());
-    let binary = binary_of(program);
-    set(&earlier);
-    binary
-}
-
-fn is_pocl_7_or_later(info: &DeviceInfo) -> bool {
-    let major = info.driver_version.split('.').next().and_then(|it| it.parse::<u32>().ok());
-    info.platform == "Portable Computing Language" && major >= Some(7)
-}
-
 /// The one binary of a program that was built for one device, though its context may have more.
-fn binary_of(program: &cl::Program) -> Result<Vec<u8>> {
+pub fn binary_of(program: &cl::Program) -> Result<Vec<u8>> {
     let (raw, failed) = (program.as_ptr(), failed_to("give a binary"));
     // SAFETY: the program is live, and `ask` gives room for `size` bytes.
     let sizes = driver::ask(|size, to, needed| unsafe {

@@ -22,6 +22,7 @@ mod inspect;
 mod kept;
 mod kernel;
 mod loader;
+pub(crate) mod pocl;
 mod pool;
 mod prepared;
 mod program;

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use itertools::Itertools;
 
-use super::build::{Built, Code, binary_before_launch, build};
+use super::build::{Built, Code, build};
+use super::pocl::binary_before_launch;
 use super::route::Route;
 use super::{Cache, Device, DeviceInfo, Kernel, print_warning, unique_id};
 use crate::bundle::{Build, Bundle};
@@ -210,7 +211,7 @@ impl Loaded {
         let build = |route| self.program(function, options, route);
         let program =
             self.first_that_works(&mut self.routes(function, options)?, options, None, build)?;
-        binary_before_launch(&self.device, &program, local.as_deref())
+        binary_before_launch(self.device.info(), &program, local.as_deref())
     }
 }
 

@@ -9,7 +9,7 @@ use crate::cli::Failure;
 use crate::compile::{Call, Options};
 use crate::error::ErrorKind;
 use crate::plan::Bound;
-use crate::runtime::LoadOptions;
+use crate::runtime::{LoadOptions, pocl};
 use crate::signature::Need;
 use crate::types::Symbol;
 
@@ -38,6 +38,9 @@ impl Session {
         let entry = &bundle.builds[0].signature.entries[0];
         if !call.is_served_by(entry) {
             return Ok(None);
+        }
+        if cache.is_some() {
+            pocl::launch_what_is_cached(info, entry);
         }
         let options = LoadOptions { is_first_try: true, ..self.load_options.clone() };
         let (program, resident) =
