@@ -206,7 +206,8 @@ impl Finisher<'_> {
             trace.run("prefetch", &mut kernel.function, |it| stream.prefetch(it));
         }
         if is_alone {
-            trace.run("roll", &mut kernel.function, transform::roll_tails);
+            let is_join = role == Some("join");
+            trace.run("roll", &mut kernel.function, |it| transform::roll_tails(it, is_join));
         }
 
         let names = crate::backend::parameter_names(&kernel.function);

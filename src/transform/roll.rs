@@ -6,9 +6,10 @@ use std::mem;
 
 use crate::ir::{Block, For, ForKind, Function, ObjectKind, Op};
 
-pub fn roll_tails(function: &mut Function) {
+/// A kernel that only joins the shares of a reduction `is_all_tail`.
+pub fn roll_tails(function: &mut Function, is_all_tail: bool) {
     let mut body = mem::take(&mut function.body);
-    roll(function, &mut body, false);
+    roll(function, &mut body, is_all_tail);
     function.body = body;
 }
 
