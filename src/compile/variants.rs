@@ -173,9 +173,9 @@ fn by_sum_length(variant: Variant, float: FloatMode) -> Vec<Variant> {
 
 /// The conditions under which no sum needs a cascade, if the launch can tell.
 fn shortness(variant: &Variant) -> Option<Vec<Formula>> {
-    let lengths = variant.sum_lengths.clone()?.into_iter();
-    let limits = lengths.map(|terms| terms.apply(Operator::Le, i64::from(cascade::BLOCK)));
-    Some(limits.filter(|limit| *limit != 1.into()).collect())
+    let (lengths, block) = (variant.sum_lengths.clone()?.into_iter(), i64::from(cascade::BLOCK));
+    let open = lengths.filter(|terms| terms.ceiling().is_none_or(|most| most > block));
+    Some(open.map(|terms| terms.apply(Operator::Le, block)).collect())
 }
 
 /// Lowers what stayed whole for the scheduler's sake.

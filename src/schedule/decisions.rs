@@ -6,6 +6,7 @@ use super::bytes::is_byte_load;
 use super::matrix_unit::MatrixUnit;
 use super::nest::Nest;
 use super::survey::reuse::Movable;
+use super::survey::sums;
 use super::{Settings, product};
 use crate::ir::{Object, Value};
 use crate::transform::layout::Assumptions;
@@ -126,6 +127,15 @@ pub struct Split {
     pub granule: u32,
     /// As for a [`Tiling`] of the shares, which are the outermost axis.
     pub group_bits: Formula,
+}
+
+impl Split {
+    /// The most iterations in a share, of `count` in all.
+    pub fn share_of(&self, count: Formula) -> Formula {
+        let granule = i64::from(self.granule);
+        let round = self.shares.clone().apply(Operator::Mul, granule);
+        count.apply(Operator::CeilDiv, round).apply(Operator::Mul, granule)
+    }
 }
 
 /// A tile of one axis goes through each pass of the body together, as far as its longest row does.
@@ -318,8 +328,20 @@ impl Schedule {
         counts.collect::<Option<Vec<_>>>().map(product)
     }
 
+    /// The most that each sum of `f32` is rounded. One that is split counts as a share, and a join.
+    pub fn sum_lengths(&self, nest: &Nest) -> Option<Vec<Formula>> {
+        let mut trips = Vec::new();
+        if let Some(split) = &self.split {
+            trips.extend(self.members(split.of).into_iter().map(|index| (index, 1.into())));
+            trips.last_mut()?.1 = split.share_of(self.count(nest, split.of)?);
+        }
+        let terms = sums::lengths(&nest.function, &nest.body, &nest.axes, &trips)?;
+        let join = self.split.as_ref().filter(|_| !terms.is_empty()).map(|it| it.shares.clone());
+        Some(self.roundings(terms).into_iter().chain(join).collect())
+    }
+
     /// How often each sum of `f32` is rounded, given its terms. A matrix unit adds many at once.
-    pub fn roundings(&self, terms: Vec<Formula>) -> Vec<Formula> {
+    fn roundings(&self, terms: Vec<Formula>) -> Vec<Formula> {
         let Some(Multiplication { unit, is_stand_in: false, products, .. }) = &self.multiplication
         else {
             return terms;

@@ -184,10 +184,7 @@ pub fn schedule_plainly(stage: Stage, context: Context) -> Variant {
 /// The variant that runs each of some nests in turn. It goes by the last.
 fn follow(parts: Vec<Proposal>, context: Context) -> Variant {
     let (mut variant, mut applied) = (Variant::default(), apply::Applied::new(context));
-    let lengths = parts.iter().map(|(nest, schedule)| {
-        let terms = sums::lengths(&nest.function, &nest.body, &nest.axes);
-        terms.filter(|_| schedule.split.is_none()).map(|terms| schedule.roundings(terms))
-    });
+    let lengths = parts.iter().map(|(nest, schedule)| schedule.sum_lengths(nest));
     variant.sum_lengths = lengths.collect::<Option<Vec<_>>>().map(|all| all.concat());
     for (nest, schedule) in parts {
         debug_assert_eq!(schedule.validate(&nest), Ok(()));
@@ -218,7 +215,7 @@ fn explicit(mut function: Function) -> Variant {
     builder.append(body);
     builder.append(launched);
     function.body = builder.finish();
-    let sum_lengths = sums::lengths(&function, &function.body, &[]);
+    let sum_lengths = sums::lengths(&function, &function.body, &[], &[]);
     let mut kernel = Kernel::new(function, local);
     zero_local_memory(&mut kernel);
     Variant {

@@ -75,18 +75,18 @@ pub fn split(
 pub fn share_bounds(builder: &mut Builder, whole: &For, split: &Split, share: Value) -> [Value; 2] {
     let [first, last] = [whole.start, whole.end].map(|bound| builder.convert(bound, Scalar::I64));
     let last = builder.binary(BinaryOp::Max, first, last);
-    let round = split.shares.clone().apply(Operator::Mul, i64::from(split.granule));
-    let rounds = match Axis::of(builder, whole) {
-        Some(range) => builder.launch(Type::I64, range.count().apply(Operator::CeilDiv, round)),
+    let size = match Axis::of(builder, whole) {
+        Some(range) => builder.launch(Type::I64, split.share_of(range.count())),
         None => {
+            let round = split.shares.clone().apply(Operator::Mul, i64::from(split.granule));
             let (length, round) =
                 (builder.exact(BinaryOp::Sub, last, first), builder.launch(Type::I64, round));
             let beyond = builder.exact(BinaryOp::Add, length, round);
             let beyond = builder.exact_by(BinaryOp::Sub, beyond, 1);
-            builder.exact(BinaryOp::Div, beyond, round)
+            let rounds = builder.exact(BinaryOp::Div, beyond, round);
+            builder.exact_by(BinaryOp::Mul, rounds, split.granule)
         }
     };
-    let size = builder.exact_by(BinaryOp::Mul, rounds, split.granule);
     [(0, "share_start"), (1, "share_end")].map(|(next, name)| {
         let shares = builder.exact_by(BinaryOp::Add, share, next);
         let shares = builder.convert(shares, Scalar::I64);

@@ -3,14 +3,20 @@
 use itertools::Itertools;
 
 use super::affine::Definitions;
-use crate::ir::{Block, Function, Instruction, Object, Op};
+use crate::ir::{Block, Function, Instruction, Object, Op, Value};
 use crate::schedule::nest::Axis;
 use crate::transform::cascade::open_sums;
 use crate::types::{Formula, Operator};
 
-/// A bound on the terms of each such sum in `body`, if the launch can give one for all.
-pub fn lengths(function: &Function, body: &Block, axes: &[Axis]) -> Option<Vec<Formula>> {
-    let counter = Counter { function, definitions: Definitions::of([body]), axes };
+/// A bound on the terms of each such sum in `body`, if the launch can give one for all. `trips` are
+/// those of the loops that will not run their whole ranges.
+pub fn lengths(
+    function: &Function,
+    body: &Block,
+    axes: &[Axis],
+    trips: &[(Value, Formula)],
+) -> Option<Vec<Formula>> {
+    let counter = Counter { function, definitions: Definitions::of([body]), axes, trips };
     let sums = body.walk().flat_map(|instruction| {
         let open = instruction.as_for().into_iter().flat_map(|it| open_sums(function, it));
         open.map(move |sum| (sum, instruction))
@@ -23,6 +29,7 @@ struct Counter<'n> {
     function: &'n Function,
     definitions: Definitions,
     axes: &'n [Axis],
+    trips: &'n [(Value, Formula)],
 }
 
 impl Counter<'_> {
@@ -36,6 +43,9 @@ impl Counter<'_> {
             Op::For(repeat) if terms != 0.into() => repeat,
             _ => return Some(terms),
         };
+        if let Some((_, trips)) = self.trips.iter().find(|(index, _)| *index == repeat.index) {
+            return Some(trips.clone().apply(Operator::Mul, terms));
+        }
         let (function, bounds) = (self.function, [repeat.start, repeat.end]);
         let range = Axis::of(function, repeat)
             .or_else(|| self.definitions.hull(function, repeat.index, bounds, self.axes))?;
