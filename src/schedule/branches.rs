@@ -1,6 +1,6 @@
 //! Other forms of a branch: with a variable for its value, and with selections for its effects.
 
-use crate::ir::{Access, Block, Builder, Instruction, Op, Value};
+use crate::ir::{Access, Block, Builder, Instruction, Object, Op, Value};
 
 /// Leaves only branches without results. Jamming and vectorising turn one value into several,
 /// which variables can carry out of a branch and a result cannot.
@@ -23,9 +23,11 @@ pub fn without_results(builder: &mut Builder, block: Block) -> Block {
     })
 }
 
-/// Code that changes nothing outside it unless a condition `holds`, and has no branch for that.
-pub fn predicated(builder: &mut Builder, body: Block, holds: Value) -> Block {
-    let outer = body.free_objects();
+/// Code that changes nothing outside it unless a condition `holds`, and has no branch for that. What it
+/// would then store to the `unseen` objects is never read, so those stores stay as they are.
+pub fn predicated(builder: &mut Builder, body: Block, holds: Value, unseen: &[Object]) -> Block {
+    let mut outer = body.free_objects();
+    outer.retain(|object| !unseen.contains(object));
     builder.rewrite(body, &mut |builder, mut instruction| {
         match &mut instruction.op {
             Op::Store(place, value) if outer.contains(&place.object) => {

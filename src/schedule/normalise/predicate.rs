@@ -32,7 +32,7 @@ pub fn without_branches(nest: &Nest) -> Option<Nest> {
         let mut conditions = [condition, builder.unary(UnaryOp::Not, condition)].into_iter();
         let values = arms.map(|mut arm| {
             unprove(&mut arm, &temporaries);
-            let arm = predicated(builder, arm, conditions.next().expect("each arm has one"));
+            let arm = predicated(builder, arm, conditions.next().expect("each arm has one"), &[]);
             builder.append(arm)
         });
         if let (Some(result), [Some(if_true), Some(if_false)]) = (instruction.result, values) {

@@ -68,6 +68,10 @@ pub fn interchange(nest: &mut Nest, schedule: &mut Schedule, how: &RowBlocks) {
         body = builder.block(|it| copier.split_off_stores(it, &mut of_rows, body));
 
         let ragged = Ragged::new(&body, how.axis, [first, last]);
+        let temporaries = original.temporaries.iter().chain(&of_rows.temporaries);
+        let temporaries = temporaries.map(|it| it.tensor).collect_vec();
+        let mut confined = temporaries.clone();
+        confined.retain(|&it| ragged.confines(builder, &body, it));
         let shared = take_common(builder, &mut body, how.axis);
         let walks =
             body.instructions.into_iter().chunk_by(|it| match stores_to(it, &copier.results) {
@@ -76,7 +80,7 @@ pub fn interchange(nest: &mut Nest, schedule: &mut Schedule, how: &RowBlocks) {
             });
         let pieces =
             walks.into_iter().map(|(walk, piece)| match (walk, piece.collect_vec().into()) {
-                (Walk::Lanes, piece) => (walk, ragged.level(builder, piece)),
+                (Walk::Lanes, piece) => (walk, ragged.level(builder, piece, &confined)),
                 piece => piece,
             });
         let (walks, mut pieces): (Vec<_>, Vec<_>) =
@@ -84,10 +88,10 @@ pub fn interchange(nest: &mut Nest, schedule: &mut Schedule, how: &RowBlocks) {
 
         let hull = Axis::counting(lane, size.into());
         let bounds = hull.bounds(builder);
-        for temporary in original.temporaries.iter().chain(&of_rows.temporaries) {
-            builder[temporary.tensor].extents.push(bounds[1]);
+        for temporary in temporaries {
+            builder[temporary].extents.push(bounds[1]);
             for piece in &mut pieces {
-                for_each_place(piece, temporary.tensor, |it| {
+                for_each_place(piece, temporary, |it| {
                     it.indices.push(Index { value: lane, edge: Edge::Inside })
                 });
             }

@@ -1,8 +1,9 @@
 //! Gives all the rows of a block loops of one length, and keeps each from acting beyond its own.
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
-use crate::ir::{Block, Builder, Comparison, For, Function, Op, Renaming, Value};
+use crate::ir::{Block, Builder, Comparison, For, Function, Object, Op, Renaming, Value};
 use crate::schedule::apply::extremes;
 use crate::schedule::branches::predicated;
 use crate::schedule::survey::affine::Definitions;
@@ -34,8 +35,23 @@ impl Ragged {
         self.definitions.exact(function, repeat.end).coefficient(&self.rows) != 0
     }
 
-    /// The block, with every loop as long as in the longest row.
-    pub fn level(&self, builder: &mut Builder, block: Block) -> Block {
+    /// Whether each row touches a temporary only at the indices of ragged loops that end together, and so
+    /// never reads what is stored past their end.
+    pub fn confines(&self, function: &Function, body: &Block, temporary: Object) -> bool {
+        let ragged =
+            body.walk().filter_map(|it| it.as_for()).filter(|it| self.is_ragged(function, it));
+        let ends: HashMap<_, _> =
+            ragged.map(|it| (it.index, self.definitions.exact(function, it.end))).collect();
+        let places =
+            body.walk().filter_map(|it| it.op.access()).filter(|it| it.object == temporary);
+        let mut limits = places.map(|place| {
+            place.indices.iter().zip(0..).find_map(|(it, axis)| Some((axis, ends.get(&it.value)?)))
+        });
+        limits.all_equal_value().is_ok_and(|limit| limit.is_some())
+    }
+
+    /// The block, with every loop as long as in the longest row. The `confined` temporaries need no masks.
+    pub fn level(&self, builder: &mut Builder, block: Block, confined: &[Object]) -> Block {
         let passes =
             block.instructions.iter().filter_map(|it| it.as_for()).map(|it| it.index).collect_vec();
         builder.rewrite(block, &mut |builder, instruction| {
@@ -53,7 +69,7 @@ impl Ragged {
             }
             let body = builder.block(|builder| {
                 let is_own = builder.compare(Comparison::Lt, repeat.index, repeat.end);
-                let body = predicated(builder, repeat.body.clone(), is_own);
+                let body = predicated(builder, repeat.body.clone(), is_own, confined);
                 builder.append(body);
             });
             builder.run(Op::For(For {
