@@ -60,12 +60,22 @@ pub struct Tiling {
     pub is_spread: bool,
     /// The launch must show that this divides the iterations, and those of the last loop fused.
     pub granule: u32,
-    /// Whether the last tile is shifted back over iterations that are done, so that there is no code for
-    /// narrower ones. An axis runs those again, and a reduction masks them off. The launch must show
-    /// that the loop has a whole tile.
-    pub is_shifted: bool,
+    pub remainder: Remainder,
     /// Whether groups take its tiles from both ends in turn, since their lengths differ.
     pub alternates: bool,
+}
+
+/// How [`Binding::Blocks`] runs the iterations that whole tiles leave over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remainder {
+    /// In narrower tiles, each with code of its own.
+    Peeled,
+    /// In a whole tile, shifted back over iterations that are done. An axis runs those again, and a
+    /// reduction masks them off. The launch must show that the loop has a whole tile.
+    Shifted,
+    /// In a whole tile, whose copies repeat the last iteration where they overhang. It is for the
+    /// columns of [`RowBlocks`].
+    Clamped,
 }
 
 /// How tiles are given to work-items.
@@ -73,8 +83,7 @@ pub struct Tiling {
 pub enum Binding {
     /// A work-item for each iteration, in groups of any size.
     Flat,
-    /// Groups of one work-item, which has vector registers. What a tile leaves over is peeled off
-    /// into narrower ones.
+    /// Groups of one work-item, which has vector registers.
     Blocks(Blocks),
     /// Groups of many work-items, which have scalar registers.
     Groups(Groups),
@@ -270,7 +279,7 @@ impl Tiling {
             lanes: 1,
             is_spread: false,
             granule: 1,
-            is_shifted: false,
+            remainder: Remainder::Peeled,
             alternates: false,
         }
     }
@@ -316,7 +325,7 @@ impl Tiling {
 
     /// The further iterations that the last block may take, since they are too few to shift a tile in.
     pub fn slack(&self) -> u32 {
-        if self.is_shifted { self.cells() - 1 } else { 0 }
+        if self.remainder == Remainder::Shifted { self.cells() - 1 } else { 0 }
     }
 }
 

@@ -22,7 +22,7 @@ pub use split::share_bounds;
 
 use itertools::Itertools;
 
-use super::decisions::{Binding, Schedule, Staging};
+use super::decisions::{Binding, Remainder, Schedule, Staging};
 use super::nest::Nest;
 use super::prefetch::Stream;
 use super::survey::affine::Affine;
@@ -98,7 +98,7 @@ impl Applied {
             let range = nest.range(tiling.of).expect("only known counts have granules");
             self.conditions.push(range.count().is_multiple_of(tiling.granule));
         }
-        for tiling in tilings().filter(|it| it.is_shifted) {
+        for tiling in tilings().filter(|it| it.remainder == Remainder::Shifted) {
             let range = nest.range(tiling.of).expect("only known ranges are shifted");
             self.conditions.push(range.start.clone().apply(Operator::Ge, 0));
             self.conditions.push(range.count().apply(Operator::Ge, i64::from(tiling.cells())));

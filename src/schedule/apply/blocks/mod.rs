@@ -23,13 +23,13 @@ use crate::ir::{
     BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Instruction, Kernel, Op, Trace,
     Value,
 };
-use crate::schedule::decisions::{Blocks, Schedule, Stores, Tiling};
+use crate::schedule::decisions::{Blocks, Remainder, Schedule, Stores, Tiling};
 use crate::schedule::nest::{Axis, Nest};
 use crate::schedule::{Dispatch, product};
 use crate::transform::accumulate::{Partial, accumulators, open_reductions};
 use crate::transform::simplify;
 use crate::types::Type;
-use strip::{Shares, Step, shifted_reduction, shifted_strip, strip, whole_steps};
+use strip::{Shares, Step, clamped_tiles, shifted_reduction, shifted_strip, strip, whole_steps};
 
 pub fn bind(mut nest: Nest, schedule: &Schedule, how: &Blocks, trace: Trace) -> Dispatch {
     let vector = schedule.axes.iter().find(|tiling| tiling.lanes > 1);
@@ -61,7 +61,7 @@ pub fn bind(mut nest: Nest, schedule: &Schedule, how: &Blocks, trace: Trace) -> 
             let repeat = axis.repeat(*bounds, body);
             let (step, aligned) = (Step::from(tiling), axis.start == 0.into());
             body = builder.block(|builder| {
-                if tiling.is_shifted {
+                if tiling.remainder == Remainder::Shifted {
                     shifted_strip(builder, repeat, step);
                 } else if step.size() > 1 && tiling.granule == step.size() {
                     whole_steps(builder, repeat, step, aligned);
@@ -112,8 +112,12 @@ fn tile_inner_loops(
                         _ = tile_inner_loops(it, mem::take(&mut repeat.body), tilings, &[])
                     });
                 }
-                let cut = if tiling.is_shifted { shifted_reduction } else { strip };
-                cut(builder, repeat, tiling.into(), aligned, held);
+                let step = Step::from(tiling);
+                match tiling.remainder {
+                    Remainder::Peeled => strip(builder, repeat, step, aligned, held),
+                    Remainder::Shifted => shifted_reduction(builder, repeat, step, aligned, held),
+                    Remainder::Clamped => clamped_tiles(builder, repeat, step.copies),
+                }
                 continue;
             }
             // A reduction over several ranges keeps its lanes apart until the outermost ends.

@@ -224,9 +224,9 @@ pub fn shifted_reduction(
     own.iter().for_each(|shares| shares.join(builder));
 }
 
-/// Finishes with tiles of [`TAIL_ROWS`], which run the last iteration again where they overhang.
+/// Finishes with clamped tiles of [`TAIL_ROWS`].
 fn tall_tiles(builder: &mut Builder, repeat: For, step: Step, aligned: bool) {
-    let (size, rows) = (step.size() as i32, TAIL_ROWS as i32);
+    let size = step.size() as i32;
     let stop = last_whole_step(builder, repeat.start, repeat.end, step.size());
     // One or two iterations left over do better shared out with the last whole tile.
     let (over, [zero, two]) =
@@ -244,15 +244,24 @@ fn tall_tiles(builder: &mut Builder, repeat: For, step: Step, aligned: bool) {
     let whole_tile = builder.i32(size);
     let taken_back = builder.select(is_awkward, whole_tile, zero);
     let stop = builder.exact(BinaryOp::Sub, stop, taken_back);
-    let over = builder.exact(BinaryOp::Add, over, taken_back);
     let whole = For { end: stop, step: size, body: Block::default(), ..repeat.clone() };
     wide_loop(builder, whole, &repeat.body, step, aligned, &[]);
-    builder.repeat("tail", (zero, over), rows, |builder, first| {
-        let last = builder.exact_by(BinaryOp::Sub, over, 1);
-        let copies = (0..rows).map(|row| {
-            let place = builder.exact_by(BinaryOp::Add, first, row);
-            let place = builder.binary(BinaryOp::Min, place, last);
-            Renaming::replacing(repeat.index, builder.exact(BinaryOp::Add, stop, place))
+    clamped_tiles(builder, For { start: stop, ..repeat }, TAIL_ROWS);
+}
+
+/// Jams `copies` iterations at a time, and runs the last again where a tile overhangs. The loop must be
+/// repeatable, and far shorter than the greatest `i32`.
+pub fn clamped_tiles(builder: &mut Builder, repeat: For, copies: u32) {
+    let end = builder.binary(BinaryOp::Max, repeat.end, repeat.start);
+    let (zero, count) = (builder.i32(0), builder.exact(BinaryOp::Sub, end, repeat.start));
+    builder.repeat("tile", (zero, count), copies as i32, |builder, first| {
+        let last = builder.exact_by(BinaryOp::Sub, count, 1);
+        let copies = (0..copies).map(|copy| {
+            let mut place = builder.exact_by(BinaryOp::Add, first, copy);
+            if copy > 0 {
+                place = builder.binary(BinaryOp::Min, place, last);
+            }
+            Renaming::replacing(repeat.index, builder.exact(BinaryOp::Add, repeat.start, place))
         });
         let copies = copies.collect();
         jam(builder, repeat.body, repeat.index, copies);

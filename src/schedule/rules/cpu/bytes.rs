@@ -8,7 +8,7 @@ use crate::diagnostic::Diagnostic;
 use crate::ir::{BinaryOp, ForKind, Instruction, Op, Value};
 use crate::schedule::Context;
 use crate::schedule::bytes::{in_records, in_words, is_byte_load, with_blocks_unrolled};
-use crate::schedule::decisions::{Binding, Staging};
+use crate::schedule::decisions::{Binding, Remainder, Staging};
 use crate::schedule::nest::Nest;
 use crate::schedule::rules::Proposal;
 use crate::schedule::settings::Key;
@@ -96,8 +96,8 @@ pub fn records(nest: &Nest, context: Context) -> Vec<Proposal> {
         for tiling in schedule.axes.iter_mut().filter(|it| it.lanes > 1) {
             if tile.is_some() {
                 tiling.granule = tiling.cells();
-            } else {
-                tiling.is_shifted = tiling.copies == 1 && is_repeatable(&nest.function, &nest.body);
+            } else if tiling.copies == 1 && is_repeatable(&nest.function, &nest.body) {
+                tiling.remainder = Remainder::Shifted;
             }
         }
         if let Binding::Blocks(blocks) = &mut schedule.binding {

@@ -2,16 +2,14 @@
 //!
 //! The tails of nested loops multiply, until they are most of what the driver has to build.
 
+use super::wastes_little;
 use crate::analysis::variation::{Pattern, Variation};
 use crate::ir::ForKind;
-use crate::schedule::decisions::{Schedule, Tiling};
+use crate::schedule::decisions::{Remainder, Schedule, Tiling};
 use crate::schedule::nest::Nest;
 use crate::schedule::survey::effects::is_repeatable;
 use crate::transform::accumulate::accumulators;
 use crate::types::Operator;
-
-/// With this many tiles along an axis, it costs little to run part of one twice.
-const AMPLE_TILES: u32 = 8;
 
 /// `fast`, with the last vector of each reduction shifted back, and so too the last tile of a row.
 /// `None` unless it jams iterations, and every loop that it runs in lanes can be shifted.
@@ -21,7 +19,7 @@ pub fn in_whole_tiles(nest: &Nest, fast: &Schedule) -> Option<Schedule> {
         return None;
     }
     let mut schedule = Schedule { name: "dots".into(), is_abridged: true, ..fast.clone() };
-    schedule.inner.iter_mut().for_each(|it| it.is_shifted = true);
+    schedule.inner.iter_mut().for_each(|it| it.remainder = Remainder::Shifted);
     for tiling in &schedule.inner {
         let count = fast.count(nest, tiling.of)?;
         schedule.preferences.push(count.apply(Operator::Ge, i64::from(tiling.lanes)));
@@ -29,11 +27,8 @@ pub fn in_whole_tiles(nest: &Nest, fast: &Schedule) -> Option<Schedule> {
     let columns = &mut schedule.axes[columns];
     let count = fast.count(nest, columns.of)?;
     if count.as_constant().is_none() && is_repeatable(&nest.function, &nest.body) {
-        columns.is_shifted = true;
-        let is_ample = count.clone().apply(Operator::Ge, i64::from(AMPLE_TILES * columns.copies));
-        schedule
-            .preferences
-            .push(is_ample.apply(Operator::Or, count.is_multiple_of(columns.copies)));
+        columns.remainder = Remainder::Shifted;
+        schedule.preferences.push(wastes_little(count, columns));
     }
     Some(schedule)
 }

@@ -2,13 +2,14 @@
 
 use itertools::Itertools;
 
+use super::wastes_little;
 use crate::ir::{Op, Value};
 use crate::schedule::Context;
-use crate::schedule::decisions::{Binding, Blocks, RowBlocks, Schedule, Tiling};
+use crate::schedule::decisions::{Binding, Blocks, Remainder, RowBlocks, Schedule, Tiling};
 use crate::schedule::nest::Nest;
 use crate::schedule::rules::storage::share_tiles;
 use crate::schedule::survey::affine::Definitions;
-use crate::schedule::survey::effects::written;
+use crate::schedule::survey::effects::{is_repeatable, written};
 use crate::schedule::survey::rows::Rows;
 use crate::types::{Operator, Type};
 
@@ -17,7 +18,28 @@ const MOST_COLUMNS: u32 = 8;
 /// With fewer rows, too many lanes would idle.
 const FEWEST_ROWS: i64 = 12;
 
-pub fn in_row_blocks(nest: &Nest, rows: &Rows, context: Context) -> Schedule {
+/// With all the columns in whole tiles, if that is any less code, and then with narrower ones too.
+pub fn in_row_blocks(nest: &Nest, rows: &Rows, context: Context) -> Vec<Schedule> {
+    let full = row_blocks(nest, rows, context);
+    let mut abridged = Schedule { name: "row_tiles".into(), is_abridged: true, ..full.clone() };
+    for tiling in abridged.inner.iter_mut().filter(|it| can_clamp(nest, it)) {
+        let count = nest.range(tiling.of).map(|it| it.count());
+        if let Some(count) = count.filter(|it| it.as_constant().is_none()) {
+            tiling.remainder = Remainder::Clamped;
+            abridged.preferences.push(wastes_little(count, tiling));
+        }
+    }
+    let differs = abridged.preferences != full.preferences;
+    differs.then_some(abridged).into_iter().chain([full]).collect()
+}
+
+/// Each column of such a pass has an element of a temporary, so they are not too many to count.
+fn can_clamp(nest: &Nest, columns: &Tiling) -> bool {
+    let pass = nest.inner(columns.of).expect("a product has its loops");
+    columns.copies > 1 && pass.kind.is_parallel() && is_repeatable(&nest.function, &pass.body)
+}
+
+fn row_blocks(nest: &Nest, rows: &Rows, context: Context) -> Schedule {
     let (function, hardware) = (&nest.function, context.hardware());
     let (register_bits, room) =
         (hardware.register_bits, hardware.accumulator_bytes / hardware.vector_bytes);
@@ -38,9 +60,13 @@ pub fn in_row_blocks(nest: &Nest, rows: &Rows, context: Context) -> Schedule {
     for product in rows.products.iter().unique_by(|it| it.columns) {
         let carried = written(function, &inner(product.depth).body).len().max(1) as u32;
         let columns = (room / copies / carried).clamp(1, MOST_COLUMNS);
-        schedule
-            .inner
-            .push(Tiling { copies: 1 << columns.ilog2(), ..Tiling::of_inner(product.columns) });
+        let mut tiling =
+            Tiling { copies: 1 << columns.ilog2(), ..Tiling::of_inner(product.columns) };
+        // A ragged pass already runs on past most of its rows' ends.
+        if nest.range(tiling.of).is_none() && can_clamp(nest, &tiling) {
+            tiling.remainder = Remainder::Clamped;
+        }
+        schedule.inner.push(tiling);
     }
 
     let definitions = Definitions::of([&nest.body]);

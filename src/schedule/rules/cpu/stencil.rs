@@ -5,7 +5,7 @@
 
 use super::choice::Choice;
 use crate::schedule::Context;
-use crate::schedule::decisions::Schedule;
+use crate::schedule::decisions::{Remainder, Schedule};
 use crate::schedule::nest::Nest;
 use crate::schedule::settings::Key;
 use crate::schedule::survey::effects::is_repeatable;
@@ -34,7 +34,9 @@ pub fn jammed(name: &str, nest: &Nest, choice: &Choice, context: Context) -> Vec
         let mut schedule = choice.schedule(name, nest, context);
         for tiling in &mut schedule.axes {
             let is_one_vector = has_whole_vector && tiling.of == vector.index && tiling.copies == 1;
-            tiling.is_shifted = can_shift && (tiling.of == rows || is_one_vector);
+            if can_shift && (tiling.of == rows || is_one_vector) {
+                tiling.remainder = Remainder::Shifted;
+            }
         }
         // With no reach, each tap is a run of its own, as over pixels with channels.
         schedule
