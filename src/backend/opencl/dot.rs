@@ -72,7 +72,7 @@ impl Dot {
                 vec![self.dp4a(), self.khronos(), self.arm_gpu()]
             }
             ..NARROWEST => Vec::new(),
-            _ => [self.vnni(), self.pmaddubsw(), Some(self.pmaddwd()), self.neon()]
+            _ => [self.vnni(), self.pmaddubsw(), Some(self.pmaddwd()), self.neon(), self.wide()]
                 .into_iter()
                 .flatten()
                 .collect(),
@@ -161,26 +161,47 @@ impl Dot {
         self.is_short.then(|| Way { condition: self.on_x86("SSSE3"), code })
     }
 
-    /// The even bytes and then the odd ones, as 16-bit lanes.
-    fn pmaddwd(self) -> Way {
-        let (bytes, uint) = (4 * u32::from(self.lanes), self.c_type(Scalar::U32));
-        let mut code = String::new();
-        for (name, scalar) in [("s", "short"), ("u", "ushort")] {
-            code += &format!("typedef {scalar} {name} __attribute__((vector_size({bytes})));\n");
-        }
-        let [a, b] =
-            [("a", self.signed[0]), ("b", self.signed[1])].map(|(word, signed)| match signed {
+    /// The types `s` and `u` of 16-bit lanes, and the factors of the even bytes and the odd ones in them.
+    fn in_shorts(self) -> (String, [(&'static str, String, String); 2]) {
+        let bytes = 4 * u32::from(self.lanes);
+        let types = [("s", "short"), ("u", "ushort")].map(|(name, scalar)| {
+            format!("typedef {scalar} {name} __attribute__((vector_size({bytes})));\n")
+        });
+        let [[even_a, odd_a], [even_b, odd_b]] = [("a", self.signed[0]), ("b", self.signed[1])]
+            .map(|(word, signed)| match signed {
                 true => [format!("(s)((u){word} << 8) >> 8"), format!("(s){word} >> 8")],
                 false => [format!("(s)({word} & 0xff00ffu)"), format!("(s)((u){word} >> 8)")],
             });
-        for (name, (a, b)) in ["even", "odd"].into_iter().zip(a.iter().zip(b)) {
-            code += &format!(
-                "{uint} {name} = as_{uint}(__builtin_ia32_pmaddwd{}({a}, {b}));\n",
-                8 * bytes
-            );
+        (types.concat(), [("even", even_a, even_b), ("odd", odd_a, odd_b)])
+    }
+
+    fn pmaddwd(self) -> Way {
+        let (bits, uint) = (32 * u32::from(self.lanes), self.c_type(Scalar::U32));
+        let (mut code, factors) = self.in_shorts();
+        for (name, a, b) in factors {
+            code +=
+                &format!("{uint} {name} = as_{uint}(__builtin_ia32_pmaddwd{bits}({a}, {b}));\n");
         }
         code += &format!("return as_{}(as_{uint}(sum) + even + odd);", self.c_type(Scalar::I32));
         Way { condition: self.on_x86("SSE2"), code }
+    }
+
+    /// Intel's CPU runtime has no x86 built-ins. It finds `pmaddwd` for a whole register only in products
+    /// of 32 lanes, which OpenCL C lacks.
+    fn wide(self) -> Option<Way> {
+        let (mut code, factors) = self.in_shorts();
+        code += "typedef int w __attribute__((vector_size(128)));\n";
+        for (name, a, b) in factors {
+            let [a, b] = [a, b].map(|it| format!("__builtin_convertvector({it}, w)"));
+            code += &format!("w {name} = {a}\n    * {b};\n");
+            let [first, second] = [0, 1].map(|first| {
+                let lanes = (first..32).step_by(2).join(", ");
+                format!("as_uint16(__builtin_shufflevector({name}, {name}, {lanes}))")
+            });
+            code += &format!("uint16 {name}_pairs = {first}\n    + {second};\n");
+        }
+        code += "return as_int16(as_uint16(sum) + (even_pairs + odd_pairs));";
+        (self.lanes == 16).then(|| Way { condition: "defined(__INTEL_LLVM_COMPILER)".into(), code })
     }
 
     fn neon(self) -> Option<Way> {
