@@ -1,5 +1,6 @@
-//! The one call that a compilation is for, which spares it the variants that will not run.
+//! The one call that a compilation is for, which spares it the code that will not run.
 
+use crate::ir::{Function, ObjectKind};
 use crate::schedule;
 use crate::signature::{Entry, Need, Variant};
 use crate::types::{Formula, Symbol, Width};
@@ -20,6 +21,19 @@ impl Call<'_> {
         let can_run = |it: &Variant| !self.fails(conditions(it)) && it.needs.iter().all(self.meets);
         entry.needs.iter().all(self.meets)
             && entry.stages().iter().all(|stage| stage.variants.iter().any(can_run))
+    }
+
+    /// Whether the last axis of each tensor that a stage has is packed.
+    pub(super) fn has_unit_strides(&self, function: &Function) -> bool {
+        let mut objects = function.objects().map(|it| &function[it]);
+        objects.all(|data| match data.kind {
+            ObjectKind::Tensor(_) if !data.extents.is_empty() => {
+                let stride = Symbol::Stride { stride: 0, of: data.name.clone() };
+                (self.value_of)(&stride) == Some(data.element.lanes.into())
+            }
+            ObjectKind::Field(_) => false,
+            _ => true,
+        })
     }
 
     pub(super) fn rules_out(&self, variant: &schedule::Variant) -> bool {

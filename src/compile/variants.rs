@@ -54,7 +54,7 @@ pub fn variants(
         variant.dispatches.clear();
     }
     let settled = parallel::map_traced(options.trace, variants, |variant| {
-        let settled = || settle(variant, true, options.context());
+        let settled = || settle(variant, true, call, options.context());
         contain(stage.span, || Ok(in_small_groups(settled(), SMALL_GROUP)))
     });
     let mut variants: Vec<_> = settled.into_iter().try_collect()?;
@@ -81,6 +81,8 @@ fn fast_variants<'c>(
     conditions.extend(prove(&mut stage, given, true, options));
     let (context, at_any_size) = (options.context(), options.at_any_size);
     let fails = move |all: &[Formula]| !at_any_size && call.is_some_and(|call| call.fails(all));
+    // The code for other strides would only slow the driver's build.
+    let has_unit_strides = call.is_some_and(|call| call.has_unit_strides(&stage.function));
     let scheduled = match options.unscheduled || stage.is_idle() {
         true => schedule_plainly(stage, context).alone(),
         false => schedule(stage, case.tuning, context, fails)?,
@@ -88,6 +90,7 @@ fn fast_variants<'c>(
     let variants = scheduled.flat_map(move |mut variant| {
         let preferences = variant.preferences.iter().filter(|_| !at_any_size);
         variant.conditions.splice(..0, conditions.iter().chain(preferences).cloned());
+        variant.assumptions.unit_strides |= has_unit_strides;
         variant.unless_kept.retain(|_| !at_any_size);
         variant.name = case.name.iter().cloned().chain([variant.name]).join("_");
         by_sum_length(variant, context.float)
@@ -102,7 +105,7 @@ fn general_variants(mut stage: Stage, given: &[Formula], options: &Options) -> V
         true => schedule_plainly(stage, context),
         false => schedule_generally(stage, context),
     };
-    let general = settle(general, false, context);
+    let general = settle(general, false, None, context);
     // Such a device may have no 64-bit integers, and must still take tensors of any strides.
     if options.profile == Profile::Embedded {
         let assumptions = Assumptions { unit_strides: false, narrow: true };
@@ -161,7 +164,8 @@ fn prove(stage: &mut Stage, given: &[Formula], settle: bool, options: &Options) 
 /// A cascade costs a short sum dear, so where the launch can tell, long sums get a variant apart.
 fn by_sum_length(variant: Variant, float: FloatMode) -> Vec<Variant> {
     let is_open = |all: &Vec<Formula>| !all.is_empty() && !all.contains(&0.into());
-    let Some(limits) = shortness(&variant).filter(|it| is_open(it) && float != FloatMode::Strict)
+    let Some(limits) =
+        shortness(&variant, cascade::BLOCK).filter(|it| is_open(it) && float != FloatMode::Strict)
     else {
         return vec![variant];
     };
@@ -171,20 +175,23 @@ fn by_sum_length(variant: Variant, float: FloatMode) -> Vec<Variant> {
     vec![Variant { conditions, sum_lengths: Some(Vec::new()), ..variant }, long]
 }
 
-/// The conditions under which no sum needs a cascade, if the launch can tell.
-fn shortness(variant: &Variant) -> Option<Vec<Formula>> {
-    let (lengths, block) = (variant.sum_lengths.clone()?.into_iter(), i64::from(cascade::BLOCK));
-    let open = lengths.filter(|terms| terms.ceiling().is_none_or(|most| most > block));
-    Some(open.map(|terms| terms.apply(Operator::Le, block)).collect())
+/// The conditions under which no sum has more than `most` terms, if the launch can tell.
+fn shortness(variant: &Variant, most: u32) -> Option<Vec<Formula>> {
+    let (lengths, most) = (variant.sum_lengths.clone()?.into_iter(), i64::from(most));
+    let open = lengths.filter(|terms| terms.ceiling().is_none_or(|ceiling| ceiling > most));
+    Some(open.map(|terms| terms.apply(Operator::Le, most)).collect())
 }
 
 /// Lowers what stayed whole for the scheduler's sake.
 fn settle(
     mut variant: Variant,
     may_assume: bool,
+    call: Option<Call>,
     Context { float, trace, .. }: Context,
 ) -> Variant {
-    let may_be_long = shortness(&variant).is_none_or(|limits| !limits.is_empty());
+    let may_be_long = shortness(&variant, cascade::BLOCK).is_none_or(|limits| !limits.is_empty());
+    let limits = shortness(&variant, cascade::FEW_BLOCKS);
+    let has_few_blocks = call.zip(limits).is_some_and(|(call, limits)| call.passes(&limits));
     for dispatch in &mut variant.dispatches {
         let function = &mut dispatch.kernel.function;
         if float == FloatMode::Strict {
@@ -195,7 +202,7 @@ fn settle(
         }
         if float != FloatMode::Strict {
             if may_be_long {
-                trace.run("cascade", function, cascade::cascade_sums);
+                trace.run("cascade", function, |it| cascade::cascade_sums(it, has_few_blocks));
             }
             trace.run("accumulations", function, transform::lower_accumulations);
         }

@@ -1,12 +1,13 @@
 //! Keeps long sums of `f32` accurate, by adding their terms in blocks and the blocks in a cascade.
 //!
 //! One accumulator's error grows with its terms, until it is too large for them to change at all.
-//! So the loops of a sum are cut into strips, between which it is emptied into [`Levels`].
+//! So the loops of a sum are cut into strips, between which it is emptied into [`Subtotals`].
 //!
 //! This comes after scheduling, so it serves every schedule, and it leaves the innermost loops as
 //! they are. A box of several ranges is cut from outside, so that a short range pays nothing.
 
 mod levels;
+mod subtotals;
 
 use std::mem;
 
@@ -21,37 +22,41 @@ use crate::ir::{
     Block, Builder, Combiner, Comparison, For, ForKind, Function, Instruction, Object, Op, Value,
 };
 use crate::types::{Scalar, Type};
-use levels::Levels;
+use subtotals::Subtotals;
 
 /// The terms in a block. Even if all round the same way, they lose under 1e-4 of their sum.
 pub const BLOCK: u32 = 2048;
+/// With no more terms than this, a sum has few blocks, though those of several ranges may end early.
+pub const FEW_BLOCKS: u32 = 16 * BLOCK;
 /// The iterations to allow for in a [`ForKind::Short`] loop.
 const SHORT: u32 = 16;
 
-/// Regroups each sum that might have more than a block of terms.
-pub fn cascade_sums(function: &mut Function) {
+/// Regroups each sum that might have more than a block of terms. With `are_few`, none has more than
+/// [`FEW_BLOCKS`].
+pub fn cascade_sums(function: &mut Function, are_few: bool) {
     let body = mem::take(&mut function.body);
-    function.body = find(&mut Builder::new(function, Span::default()), body, &[]);
+    function.body = find(&mut Builder::new(function, Span::default()), body, &[], are_few);
 }
 
 /// Gives a cascade to the outermost loop of each sum, other than those `around` the block.
-fn find(builder: &mut Builder, block: Block, around: &[Object]) -> Block {
+fn find(builder: &mut Builder, block: Block, around: &[Object], are_few: bool) -> Block {
     let outer = builder.open();
     for mut instruction in block.instructions {
         let mut sums = instruction.as_for().map_or_else(Vec::new, |it| open_sums(builder, it));
         sums.retain(|sum| !around.contains(sum));
         for inner in instruction.op.blocks_mut() {
-            *inner = find(builder, mem::take(inner), &[around, &sums].concat());
+            *inner = find(builder, mem::take(inner), &[around, &sums].concat(), are_few);
         }
         builder.span = instruction.span;
         if sums.is_empty() || terms(builder, &sums, [&instruction]) <= BLOCK {
             builder.push(instruction);
             continue;
         }
-        let (levels, room) = (Levels::declare(builder, &sums), builder.integer(Type::I32, BLOCK));
-        let cascade = Cascade { sums, levels, room: builder.variable("room", room) };
+        let subtotals = Subtotals::declare(builder, &sums, are_few);
+        let room = builder.integer(Type::I32, BLOCK);
+        let cascade = Cascade { sums, subtotals, room: builder.variable("room", room) };
         cascade.cut(builder, instruction);
-        cascade.levels.finish(builder);
+        cascade.subtotals.finish(builder);
     }
     builder.close(outer, block.result)
 }
@@ -106,7 +111,7 @@ fn most_trips(function: &Function, repeat: &For) -> Option<u32> {
 /// The sums of one nest of loops.
 struct Cascade {
     sums: Vec<Object>,
-    levels: Levels,
+    subtotals: Subtotals,
     /// The terms that this block still has room for.
     room: Object,
 }
@@ -202,7 +207,7 @@ impl Cascade {
                 let (room, zero) = (self.spend(builder, added), builder.i32(0));
                 let has_room = builder.compare(Comparison::Ge, room, zero);
                 builder.when(has_room, |builder| builder.run(Op::Break));
-                self.levels.end_block(builder);
+                self.subtotals.end_block(builder);
                 builder.assign(self.room, block);
             });
         };
