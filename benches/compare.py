@@ -6,6 +6,7 @@ and compilation excluded. Every result is compared with NumPy's in float64 first
 """
 
 import argparse
+from dataclasses import fields
 from pathlib import Path
 
 from comparison.peers import PEERS, queue
@@ -25,15 +26,14 @@ def main() -> None:
     parser.add_argument("--budget", type=int, default=60, help="seconds of tuning; 0 for none")
     parser.add_argument("--chart", type=Path, help="draw the peers table in this SVG file")
     parser.add_argument("--earlier", help="another `quern`, as the peer in the starting table")
+    parser.add_argument("--large", action="store_true", help="start at the suite's own sizes")
     options = parser.parse_args()
     for chosen, known in ((options.tables, TABLES), (options.peers, PEERS)):
         if unknown := set(chosen) - set(known):
             parser.error(f"unknown: {', '.join(sorted(unknown))}; known: {', '.join(known)}")
     device = queue().device
     print(f"{device.name}, {device.max_compute_units} units, driver {device.driver_version}")
-    settings = Settings(
-        options.only, options.peers, options.rounds, options.budget, options.chart, options.earlier
-    )
+    settings = Settings(**{it.name: getattr(options, it.name) for it in fields(Settings)})
     for table in options.tables:
         TABLES[table](settings)
 

@@ -1,4 +1,4 @@
-"""The wall clock of a whole `quern run`, on data so small that nearly all of it is the start."""
+"""The wall clock of a whole `quern run`, by default on data so small that nearly all is the start."""
 
 import os
 import subprocess
@@ -25,11 +25,11 @@ CASES = {case.name: case for case in SUITE}
 WORKLOADS = list(dict.fromkeys([*CLASSIC, *CASES]))
 
 
-def small_inputs(case: Case) -> list[str]:
+def inputs(case: Case, large: bool = False) -> list[str]:
     arguments = []
-    for tensor in SHAPES.get(case.name, case.cpu).split():
+    for tensor in (case.cpu if large else SHAPES.get(case.name, case.cpu)).split():
         *extents, element = tensor.split("x")
-        shape = "".join(f"{min(int(extent), SIZE)}x" for extent in extents)
+        shape = "".join(f"{it if large else min(int(it), SIZE)}x" for it in extents)
         arguments += ["--input", f"{shape}{element}=1" if extents else tensor]
     return arguments
 
@@ -38,9 +38,10 @@ class Start:
     """One command's runs of a copy of a workload's source, with caches of their own.
 
     A classic workload is first checked against NumPy, and any other against the reference device.
+    A `large` run is then at the suite's own sizes, which take other variants.
     """
 
-    def __init__(self, command: str, name: str) -> None:
+    def __init__(self, command: str, name: str, large: bool) -> None:
         self.folder = tempfile.TemporaryDirectory()
         self.source = Path(self.folder.name) / "kernels.qn"
         self.command = [command, "run", str(self.source)]
@@ -55,8 +56,12 @@ class Start:
         else:
             case = CASES[name]
             self.source.write_bytes(case.source.read_bytes())
-            self.command += ["--kernel", case.kernel, *small_inputs(case)]
+            self.command += ["--kernel", case.kernel, *inputs(case)]
             self.first("--verify")
+        if large:
+            case = CASES[name]
+            self.source.write_bytes(case.source.read_bytes())
+            self.command[3:] = ["--kernel", case.kernel, *inputs(case, large)]
 
     def again(self, *flags: str) -> None:
         caches = {"QUERN_CACHE": f"{self.caches}/quern", "POCL_CACHE_DIR": f"{self.caches}/pocl"}
