@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("--budget", type=int, default=60, help="seconds of tuning; 0 for none")
     parser.add_argument("--chart", type=Path, help="draw the peers table in this SVG file")
     parser.add_argument("--earlier", help="another `quern`, as the peer in the starting table")
-    parser.add_argument("--large", action="store_true", help="start at the suite's own sizes")
+    parser.add_argument("--full-size", action="store_true", help="start at the suite's sizes")
     options = parser.parse_args()
     for chosen, known in ((options.tables, TABLES), (options.peers, PEERS)):
         if unknown := set(chosen) - set(known):

@@ -25,11 +25,11 @@ CASES = {case.name: case for case in SUITE}
 WORKLOADS = list(dict.fromkeys([*CLASSIC, *CASES]))
 
 
-def inputs(case: Case, large: bool = False) -> list[str]:
+def inputs(case: Case, full_size: bool = False) -> list[str]:
     arguments = []
-    for tensor in (case.cpu if large else SHAPES.get(case.name, case.cpu)).split():
+    for tensor in (case.cpu if full_size else SHAPES.get(case.name, case.cpu)).split():
         *extents, element = tensor.split("x")
-        shape = "".join(f"{it if large else min(int(it), SIZE)}x" for it in extents)
+        shape = "".join(f"{it if full_size else min(int(it), SIZE)}x" for it in extents)
         arguments += ["--input", f"{shape}{element}=1" if extents else tensor]
     return arguments
 
@@ -38,10 +38,10 @@ class Start:
     """One command's runs of a copy of a workload's source, with caches of their own.
 
     A classic workload is first checked against NumPy, and any other against the reference device.
-    A `large` run is then at the suite's own sizes, which take other variants.
+    A `full_size` run is then at the suite's own sizes, which take other variants.
     """
 
-    def __init__(self, command: str, name: str, large: bool) -> None:
+    def __init__(self, command: str, name: str, full_size: bool) -> None:
         self.folder = tempfile.TemporaryDirectory()
         self.source = Path(self.folder.name) / "kernels.qn"
         self.command = [command, "run", str(self.source)]
@@ -58,10 +58,10 @@ class Start:
             self.source.write_bytes(case.source.read_bytes())
             self.command += ["--kernel", case.kernel, *inputs(case)]
             self.first("--verify")
-        if large:
+        if full_size:
             case = CASES[name]
             self.source.write_bytes(case.source.read_bytes())
-            self.command[3:] = ["--kernel", case.kernel, *inputs(case, large)]
+            self.command[3:] = ["--kernel", case.kernel, *inputs(case, full_size)]
 
     def again(self, *flags: str) -> None:
         caches = {"QUERN_CACHE": f"{self.caches}/quern", "POCL_CACHE_DIR": f"{self.caches}/pocl"}

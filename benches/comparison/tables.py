@@ -28,7 +28,7 @@ class Settings:
     budget: int
     chart: Path | None
     earlier: str | None
-    large: bool
+    full_size: bool
 
     def chosen(self, names: Iterable[str]) -> Iterator[str]:
         return (name for name in names if self.only is None or name in self.only)
@@ -165,7 +165,7 @@ def starting(settings: Settings) -> None:
     commands = {"ours": COMMAND} | ({"earlier": settings.earlier} if settings.earlier else {})
     speeds: dict[str, list[float]] = {state: [] for state in states}
     for name in settings.chosen(WORKLOADS):
-        timers = {who: Start(it, name, settings.large).timers() for who, it in commands.items()}
+        timers = {who: Start(it, name, settings.full_size).timers() for who, it in commands.items()}
         cells = []
         for state in states:
             times = side_by_side({who: it[state] for who, it in timers.items()}, settings.rounds)
