@@ -1,6 +1,6 @@
 //! Other forms of a branch: with a variable for its value, and with selections for its effects.
 
-use crate::ir::{Access, Block, Builder, Instruction, Object, Op, Value};
+use crate::ir::{Access, Accumulation, Block, Builder, Instruction, Object, Op, Value};
 
 /// Leaves only branches without results. Jamming and vectorising turn one value into several,
 /// which variables can carry out of a branch and a result cannot.
@@ -35,14 +35,19 @@ pub fn predicated(builder: &mut Builder, body: Block, holds: Value, unseen: &[Ob
                 *value = builder.select(holds, *value, before);
             }
             Op::Accumulate(step) if outer.contains(&step.variables[0]) => {
-                for (value, identity) in step.values.iter_mut().zip(step.combiner.identity()) {
-                    let nothing = identity.constant(builder.ty(*value));
-                    let nothing = builder.constant(nothing);
-                    *value = builder.select(holds, *value, nothing);
-                }
+                mask_step(builder, step, holds);
             }
             _ => {}
         }
         builder.push(instruction);
     })
+}
+
+/// Has a step of a reduction add nothing unless a condition `holds`.
+pub fn mask_step(builder: &mut Builder, step: &mut Accumulation, holds: Value) {
+    for (value, identity) in step.values.iter_mut().zip(step.combiner.identity()) {
+        let nothing = identity.constant(builder.ty(*value));
+        let nothing = builder.constant(nothing);
+        *value = builder.select(holds, *value, nothing);
+    }
 }

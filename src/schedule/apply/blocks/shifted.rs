@@ -3,6 +3,7 @@
 
 use super::strip::Step;
 use crate::ir::{BinaryOp, Block, Builder, Comparison, For, Object, Op, Renaming, Value};
+use crate::schedule::branches::mask_step;
 use crate::schedule::jam::{jam, spaced};
 use crate::schedule::vectorise::{Width, vectorise};
 
@@ -66,11 +67,7 @@ pub fn masked_step(builder: &mut Builder, repeat: For, lanes: u8, shares: &[(Obj
                 && shares.iter().any(|&(whole, _)| whole == step.variables[0])
             {
                 let is_new = builder.compare(Comparison::Ge, index, start);
-                for (value, identity) in step.values.iter_mut().zip(step.combiner.identity()) {
-                    let identity = identity.constant(builder.ty(*value));
-                    let identity = builder.constant(identity);
-                    *value = builder.select(is_new, *value, identity);
-                }
+                mask_step(builder, step, is_new);
             }
             builder.push(instruction);
         });
