@@ -26,13 +26,9 @@ impl Call<'_> {
     /// Whether the last axis of each tensor that a stage has is packed.
     pub(super) fn has_unit_strides(&self, function: &Function) -> bool {
         let mut objects = function.objects().map(|it| &function[it]);
-        objects.all(|data| match data.kind {
-            ObjectKind::Tensor(_) if !data.extents.is_empty() => {
-                let stride = Symbol::Stride { stride: 0, of: data.name.clone() };
-                (self.value_of)(&stride) == Some(data.element.lanes.into())
-            }
-            ObjectKind::Field(_) => false,
-            _ => true,
+        objects.all(|data| {
+            !matches!(data.kind, ObjectKind::Field(_))
+                && data.has_gaps().is_none_or(|it| self.holds(&it) == Some(false))
         })
     }
 

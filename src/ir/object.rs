@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Value;
 use crate::diagnostic::Span;
-use crate::types::{Direction, Formula, ImageKind, Sampler, Scalar, Type};
+use crate::types::{Direction, Formula, ImageKind, Operator, Sampler, Scalar, Symbol, Type};
 
 /// Identifies an object within its function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -86,6 +86,14 @@ impl ObjectData {
             ObjectKind::Field(field) => Some(field.direction),
             _ => None,
         }
+    }
+
+    /// For a tensor that is a parameter and has axes, the condition that its last is not packed.
+    pub fn has_gaps(&self) -> Option<Formula> {
+        (matches!(self.kind, ObjectKind::Tensor(_)) && !self.extents.is_empty()).then(|| {
+            let stride = Formula::from(Symbol::Stride { stride: 0, of: self.name.clone() });
+            stride.apply(Operator::Ne, i64::from(self.element.lanes))
+        })
     }
 
     pub fn source_name(&self) -> &str {

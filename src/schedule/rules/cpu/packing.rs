@@ -4,14 +4,14 @@ use itertools::Itertools;
 
 use super::choice::Choice;
 use super::vectors::Survey;
-use crate::ir::{BinaryOp, Edge, Function, ObjectKind, Op, Value};
+use crate::ir::{BinaryOp, Edge, Function, Op, Value};
 use crate::schedule::decisions::{Binding, Schedule, Staging, Stores, Tiling};
 use crate::schedule::nest::{Axis, Nest};
 use crate::schedule::settings::Key;
 use crate::schedule::survey::reuse::{Movable, Movables};
 use crate::schedule::survey::weight::weighted;
 use crate::schedule::{Context, product};
-use crate::types::{Formula, Operator, Symbol};
+use crate::types::{Formula, Operator};
 
 /// Packing pays once each packed value is read this many times.
 const LEAST_REUSE: i64 = 12;
@@ -91,12 +91,7 @@ fn worth(nest: &Nest, choice: &Choice, value: &Movable, has_rival: bool) -> [For
     };
     let is_filled = choice.count(nest, vector).apply(Operator::Ge, i64::from(choice.cells(vector)));
     let [kept, copied] = LEAST_REUSE_OVER_DOTS.map(is_reused);
-    let objects = nest.body.free_objects().into_iter().map(|object| &nest.function[object]);
-    let tensors = objects.filter(|it| matches!(it.kind, ObjectKind::Tensor(_)));
-    let gaps = tensors.filter(|it| !it.extents.is_empty()).map(|it| {
-        let stride = Formula::from(Symbol::Stride { stride: 0, of: it.name.clone() });
-        stride.apply(Operator::Ne, i64::from(it.element.lanes))
-    });
+    let gaps = nest.body.free_objects().into_iter().filter_map(|it| nest.function[it].has_gaps());
     [kept.apply(Operator::And, is_filled), copied]
         .map(|wins| gaps.clone().fold(wins, |so_far, gap| so_far.apply(Operator::Or, gap)))
 }
