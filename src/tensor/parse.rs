@@ -73,7 +73,7 @@ impl<'a> Text<'a> {
             );
         }
         let mut tensor = Tensor::zeroed(view)?;
-        tensor.fill(bits.into_iter().cycle());
+        tensor.fill(bits.iter().copied().cycle());
         Ok((tensor, mode))
     }
 
