@@ -192,6 +192,8 @@ fn settle(
     let may_be_long = shortness(&variant, cascade::BLOCK).is_none_or(|limits| !limits.is_empty());
     let limits = shortness(&variant, cascade::FEW_BLOCKS);
     let has_few_blocks = call.zip(limits).is_some_and(|(call, limits)| call.passes(&limits));
+    let holds = &|condition: &Formula| call.is_some_and(|call| call.passes([condition]));
+    let known = cascade::Known { has_few_blocks, holds };
     for dispatch in &mut variant.dispatches {
         let function = &mut dispatch.kernel.function;
         if float == FloatMode::Strict {
@@ -202,7 +204,7 @@ fn settle(
         }
         if float != FloatMode::Strict {
             if may_be_long {
-                trace.run("cascade", function, |it| cascade::cascade_sums(it, has_few_blocks));
+                trace.run("cascade", function, |it| cascade::cascade_sums(it, known));
             }
             trace.run("accumulations", function, transform::lower_accumulations);
         }

@@ -1,7 +1,7 @@
 //! Runs a long loop in strips, so that something can be done now and then at no cost to its body.
 
-use crate::ir::{BinaryOp, Block, Builder, Comparison, For, Object, Op, Value};
-use crate::types::{Scalar, Type};
+use crate::ir::{BinaryOp, Block, Builder, Comparison, For, Function, Object, Op, Value};
+use crate::types::{Formula, Operator, Scalar, Type};
 
 /// The indices of a loop.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,6 +23,12 @@ impl Range {
         Self { start, end, step }
     }
 
+    /// Its iterations, if they go one by one and the launch knows them.
+    pub fn count(self, function: &Function) -> Option<Formula> {
+        let [start, end] = [self.start, self.end].map(|bound| function.as_formula(bound));
+        Some(end?.apply(Operator::Sub, start?)).filter(|_| self.step == 1)
+    }
+
     /// Its whole steps, or `most` if that is fewer.
     pub fn turns(self, builder: &mut Builder, most: Value) -> Value {
         let length = length(builder, [self.start, self.end]);
@@ -40,6 +46,17 @@ impl Range {
         turns: Value,
         strip: impl FnOnce(&mut Builder, Self),
     ) {
+        self.in_strips_with(builder, turns, strip, |_| {});
+    }
+
+    /// As [`Self::in_strips`], with something to do `between` one and the next.
+    pub fn in_strips_with(
+        self,
+        builder: &mut Builder,
+        turns: Value,
+        strip: impl FnOnce(&mut Builder, Self),
+        between: impl FnOnce(&mut Builder),
+    ) {
         let span = builder.exact_by(BinaryOp::Mul, turns, self.step);
         let stop_after = |builder: &mut Builder, start| {
             let taken = Self { start, step: 1, ..self }.turns(builder, span);
@@ -56,6 +73,7 @@ impl Range {
             strip(builder, Self { start, end, ..self });
             let is_last = builder.compare(Comparison::Ge, end, self.end);
             builder.when(is_last, |builder| builder.run(Op::Break));
+            between(builder);
             let next_stop = stop_after(builder, end);
             builder.assign(from, end);
             builder.assign(to, next_stop);

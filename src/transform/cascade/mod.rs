@@ -21,7 +21,7 @@ use crate::ir::BinaryOp::{Add, Div, Max, Mul, Sub};
 use crate::ir::{
     Block, Builder, Combiner, Comparison, For, ForKind, Function, Instruction, Object, Op, Value,
 };
-use crate::types::{Scalar, Type};
+use crate::types::{Formula, Operator, Scalar, Type};
 use subtotals::Subtotals;
 
 /// The terms in a block. Even if all round the same way, they lose under 1e-4 of their sum.
@@ -31,31 +31,38 @@ pub const FEW_BLOCKS: u32 = 16 * BLOCK;
 /// The iterations to allow for in a [`ForKind::Short`] loop.
 const SHORT: u32 = 16;
 
-/// Regroups each sum that might have more than a block of terms. With `are_few`, none has more than
-/// [`FEW_BLOCKS`].
-pub fn cascade_sums(function: &mut Function, are_few: bool) {
+/// What is certain of the launches that some code is for. It spares code, and changes no result.
+#[derive(Clone, Copy)]
+pub struct Known<'a> {
+    /// No sum has more terms than [`FEW_BLOCKS`].
+    pub has_few_blocks: bool,
+    pub holds: &'a dyn Fn(&Formula) -> bool,
+}
+
+/// Regroups each sum that might have more than a block of terms.
+pub fn cascade_sums(function: &mut Function, known: Known) {
     let body = mem::take(&mut function.body);
-    function.body = find(&mut Builder::new(function, Span::default()), body, &[], are_few);
+    function.body = find(&mut Builder::new(function, Span::default()), body, &[], known);
 }
 
 /// Gives a cascade to the outermost loop of each sum, other than those `around` the block.
-fn find(builder: &mut Builder, block: Block, around: &[Object], are_few: bool) -> Block {
+fn find(builder: &mut Builder, block: Block, around: &[Object], known: Known) -> Block {
     let outer = builder.open();
     for mut instruction in block.instructions {
         let mut sums = instruction.as_for().map_or_else(Vec::new, |it| open_sums(builder, it));
         sums.retain(|sum| !around.contains(sum));
         for inner in instruction.op.blocks_mut() {
-            *inner = find(builder, mem::take(inner), &[around, &sums].concat(), are_few);
+            *inner = find(builder, mem::take(inner), &[around, &sums].concat(), known);
         }
         builder.span = instruction.span;
         if sums.is_empty() || terms(builder, &sums, [&instruction]) <= BLOCK {
             builder.push(instruction);
             continue;
         }
-        let subtotals = Subtotals::declare(builder, &sums, are_few);
+        let subtotals = Subtotals::declare(builder, &sums, known.has_few_blocks);
         let room = builder.integer(Type::I32, BLOCK);
         let cascade = Cascade { sums, subtotals, room: builder.variable("room", room) };
-        cascade.cut(builder, instruction);
+        cascade.cut_whole(builder, instruction, known);
         cascade.subtotals.finish(builder);
     }
     builder.close(outer, block.result)
@@ -125,10 +132,40 @@ struct Ranges {
     terms: u32,
 }
 
+impl Ranges {
+    /// Those in all its iterations, and at least one, if the launch knows them.
+    fn all_terms(&self, function: &Function) -> Option<Formula> {
+        self.ranges.iter().try_fold(Formula::from(i64::from(self.terms)), |terms, range| {
+            Some(range.count(function)?.apply(Operator::Max, 1).apply(Operator::Mul, terms))
+        })
+    }
+}
+
 impl Cascade {
     /// Whether it has over a block of terms.
     fn is_long(&self, function: &Function, instruction: &Instruction) -> bool {
         !instruction.op.blocks().is_empty() && terms(function, &self.sums, [instruction]) > BLOCK
+    }
+
+    /// Appends the outermost loop. If no other needs cutting, its strips are the blocks.
+    fn cut_whole(&self, builder: &mut Builder, instruction: Instruction, known: Known) {
+        let within = instruction.as_for().and_then(|repeat| self.box_within(builder, repeat));
+        let fits = |terms: &Formula| {
+            terms.as_constant().is_some_and(|it| it <= BLOCK.into())
+                || (known.holds)(&terms.clone().apply(Operator::Le, i64::from(BLOCK)))
+        };
+        let Some(terms) = within.and_then(|it| it.all_terms(builder)).filter(fits) else {
+            return self.cut(builder, instruction);
+        };
+        let Op::For(repeat) = instruction.op else { unreachable!("it is a loop") };
+        let fitting = Formula::from(i64::from(BLOCK)).apply(Operator::Div, terms);
+        let turns = builder.launch(Type::I32, fitting.apply(Operator::Add, 1));
+        Range::of(&repeat).in_strips_with(
+            builder,
+            turns,
+            |builder, strip| strip.run(builder, repeat),
+            |builder| self.subtotals.end_block(builder),
+        );
     }
 
     /// Appends a long instruction, with the loops that make it so in strips.
