@@ -20,8 +20,8 @@ use itertools::Itertools;
 
 use super::{digits, when_live};
 use crate::ir::{
-    BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Instruction, Kernel, Op, Trace,
-    Value,
+    BinaryOp, Block, Builder, Comparison, For, ForKind, Function, Instruction, Kernel, Op,
+    Renaming, Trace, Value,
 };
 use crate::schedule::decisions::{Blocks, Remainder, Schedule, Stores, Tiling};
 use crate::schedule::nest::{Axis, Nest};
@@ -58,6 +58,10 @@ pub fn bind(mut nest: Nest, schedule: &Schedule, how: &Blocks, trace: Trace) -> 
         for (axis, tiling) in axes.iter().zip(&schedule.axes).rev() {
             let (_, bounds) =
                 blocks.iter().find(|(index, _)| *index == axis.index).expect("it has a block");
+            if tiling.block() == 1.into() && !body.escapes() {
+                body = Renaming::replacing(axis.index, bounds[0]).renamed(&body);
+                continue;
+            }
             let repeat = axis.repeat(*bounds, body);
             let (step, aligned) = (Step::from(tiling), axis.start == 0.into());
             body = builder.block(|builder| {
@@ -167,7 +171,8 @@ fn block(builder: &mut Builder, axis: &Axis, tiling: &Tiling, part: Value) -> [V
         }
     };
     let end = builder.exact(BinaryOp::Add, start, length);
-    [builder.named(start, format!("{name}_start")), builder.named(end, format!("{name}_end"))]
+    let suffix = if tiling.block() == 1.into() { "" } else { "_start" };
+    [builder.named(start, format!("{name}{suffix}")), builder.named(end, format!("{name}_end"))]
 }
 
 fn polish(
