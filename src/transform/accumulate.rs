@@ -39,6 +39,13 @@ pub fn accumulators(block: &Block) -> Vec<Object> {
     open_reductions(block).into_iter().flat_map(|step| step.variables).collect()
 }
 
+/// Whether some reduction in a block has vectors for its terms.
+pub fn reduces_vectors(function: &Function, block: &Block) -> bool {
+    block
+        .walk()
+        .any(|it| matches!(&it.op, Op::Accumulate(step) if function.ty(step.values[0]).is_vector()))
+}
+
 /// Whether a loop is a reduction whose iterations may run in any order and grouping.
 pub fn may_regroup(function: &Function, repeat: &For, float: FloatMode) -> bool {
     if repeat.kind != ForKind::Reduction {

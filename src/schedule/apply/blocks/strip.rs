@@ -14,7 +14,7 @@ use crate::schedule::decisions::Tiling;
 use crate::schedule::jam::{apart, by_place, jam, spaced};
 use crate::schedule::survey::effects::is_repeatable;
 use crate::schedule::vectorise::{Width, vectorise};
-use crate::transform::accumulate::{Partial, open_reductions};
+use crate::transform::accumulate::{Partial, open_reductions, reduces_vectors};
 use crate::types::Scalar;
 
 /// The fewest jammed iterations that keep a CPU's arithmetic busy. Fewer take just as long.
@@ -47,11 +47,7 @@ impl Step {
         let narrower = Self { lanes, copies, is_spread: false };
         let is_broad = self.lanes > 1 && self.copies >= 4 && !self.is_spread;
         // Each lane of a sum of vectors has a register, so one copy keeps the arithmetic busy.
-        let sums_vectors = body.walk().any(|instruction| match &instruction.op {
-            Op::Accumulate(step) => function.ty(step.values[0]).is_vector(),
-            _ => false,
-        });
-        let has_half = is_broad && !(sums_vectors && lanes == self.lanes);
+        let has_half = is_broad && !(reduces_vectors(function, body) && lanes == self.lanes);
         let half = has_half.then_some(Self { copies: self.copies / 2, ..self });
         [self].into_iter().chain(half).chain([narrower]).filter(|step| step.size() > 1)
     }

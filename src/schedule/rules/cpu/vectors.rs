@@ -18,7 +18,7 @@ use crate::schedule::survey::reuse::{Movable, Movables};
 use crate::schedule::survey::stencil::overlaps;
 use crate::schedule::survey::weight::weighted;
 use crate::schedule::vectorise::{Width, obstacle};
-use crate::transform::accumulate::open_reductions;
+use crate::transform::accumulate::{open_reductions, reduces_vectors};
 use crate::types::Type;
 
 /// The most iterations that are jammed over one vector each. With room for twice as many, a tile is
@@ -230,12 +230,24 @@ impl<'n> Survey<'n> {
         } else if let Some(rows) = self.stencil_rows(axis) {
             choice.stencil = Some((rows, self.fit(rows, STENCIL_ROWS)));
         } else if nest.body.has_loop() && !self.has_divergent_loop(axis, false) {
+            let wanted = self.copies_in_loops(axis);
             choice.copies[axis] =
-                room.clamp(1, 4).min(self.fit(axis, 64) / u32::from(choice.lanes)).max(1);
+                room.clamp(1, wanted).min(self.fit(axis, 64) / u32::from(choice.lanes)).max(1);
         }
         let cost =
             Vectorised { function, variation, lanes: choice.lanes, prepared }.cost(&nest.body);
         Ok((choice, cost))
+    }
+
+    /// The vectors that hide an inner loop's latency. A sum of vectors is several sums already, so
+    /// it needs as many only to keep as many cache lines on their way.
+    fn copies_in_loops(&self, axis: usize) -> u32 {
+        let Nest { function, body, .. } = self.nest;
+        let streams = |repeat: &For| {
+            let down = Variation::along(function, &repeat.body, repeat.index);
+            self.loads.iter().any(|it| down.varies(it.1) && self.variations[axis].varies(it.1))
+        };
+        if reduces_vectors(function, body) && !self.nest.loops().any(streams) { 2 } else { 4 }
     }
 
     /// The values along `vector` that are read again along its partner, or else in an inner loop.
