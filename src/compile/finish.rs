@@ -11,7 +11,7 @@ use super::lower::Planned;
 use super::{Call, Choice, Choices, Options, kept, parallel};
 use crate::diagnostic::{Code, Diagnostic, Sources, Span};
 use crate::ir::{Function, Kernel, Object};
-use crate::schedule;
+use crate::schedule::{self, Role};
 use crate::signature::{
     Allocation, Argument, Dispatch, DriverOption, Lifetime, Limits, Need, Source, Stage, Variant,
 };
@@ -206,7 +206,7 @@ impl Finisher<'_> {
             trace.run("prefetch", &mut kernel.function, |it| stream.prefetch(it));
         }
         if is_alone {
-            let is_join = role == Some("join");
+            let is_join = role == Some(Role::Join);
             trace.run("roll", &mut kernel.function, |it| transform::roll_tails(it, is_join));
         }
 
@@ -214,7 +214,7 @@ impl Finisher<'_> {
         let arguments = izip!(kernel.argument_types(), names, sources)
             .map(|(ty, name, source)| Argument { ty, identifier: Some(name), source });
         let dispatch = Dispatch {
-            function: [stem].into_iter().chain(role).join("_"),
+            function: [stem].into_iter().chain(role.map(Role::name)).join("_"),
             arguments: arguments.collect(),
             global,
             local: kernel.group.clone(),

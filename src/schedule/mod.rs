@@ -92,10 +92,35 @@ pub struct Variant {
 /// One kernel, and how many work-items run it.
 #[derive(Clone)]
 pub struct Dispatch {
-    /// What it does, when it only prepares for or finishes the main work.
-    pub role: Option<&'static str>,
+    /// `None` for the main work.
+    pub role: Option<Role>,
     pub kernel: Kernel,
     pub global: Vec<Formula>,
+}
+
+/// What a dispatch does that only prepares for the main work, or finishes it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// Zeroes what work-items signal through.
+    Clear,
+    Pack,
+    Pad,
+    /// Reduces each share of a scan.
+    Totals,
+    Join,
+}
+
+impl Role {
+    /// The suffix of its kernel's name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Clear => "clear",
+            Self::Pack => "pack",
+            Self::Pad => "pad",
+            Self::Totals => "totals",
+            Self::Join => "join",
+        }
+    }
 }
 
 /// Best first. Most are made only once they are taken.

@@ -8,7 +8,7 @@
 //! OpenCL orders no memory between groups, so this is only for hardware whose atomics do.
 
 use super::fusion::sharing;
-use super::{Context, Dispatch, Variant, fits};
+use super::{Context, Dispatch, Role, Variant, fits};
 use crate::builtin::Effect;
 use crate::diagnostic::Span;
 use crate::ir::BinaryOp::{Add, Div, Max, Min, Sub};
@@ -61,7 +61,7 @@ impl Persistent<'_> {
         let counters =
             function.add_object(ObjectData { name, kind, element: Type::I32, extents, span });
         let scratch = scratch_of(&function, counters);
-        let clear = self.dispatch(Some("clear"), function.clone(), 1, |builder| {
+        let clear = self.dispatch(Some(Role::Clear), function.clone(), 1, |builder| {
             builder.fill_with_zeros(counters, &ForKind::Serial);
         });
         let mut work = self.dispatch(None, function, WORKERS, |it| self.work(it, counters));
@@ -104,7 +104,7 @@ impl Persistent<'_> {
                 op => !matches!(op, Op::Return(_)),
             };
             // What these make, a host might keep between calls.
-            !matches!(role, Some("pack" | "pad"))
+            !matches!(role, Some(Role::Pack | Role::Pad))
                 && kernel.group.as_deref() == Some(&[1])
                 && global.iter().all(is_fixed)
                 && formulas.all(|it| is_fixed(&it) || it == Formula::name(self.variable))
@@ -116,7 +116,7 @@ impl Persistent<'_> {
 
     fn dispatch(
         &self,
-        role: Option<&'static str>,
+        role: Option<Role>,
         mut function: Function,
         items: i64,
         build: impl FnOnce(&mut Builder),

@@ -26,7 +26,7 @@ use super::decisions::{Binding, Remainder, Schedule, Staging};
 use super::nest::Nest;
 use super::prefetch::Stream;
 use super::survey::affine::Affine;
-use super::{Context, Dispatch, product, rules};
+use super::{Context, Dispatch, Role, product, rules};
 use crate::ir::{BinaryOp, Block, Builder, Comparison, Object, Value};
 use crate::signature::Scratch;
 use crate::transform::stage::scratch_of;
@@ -51,7 +51,7 @@ impl Applied {
     }
 
     /// Adds the dispatch that runs a nest, with any that must come before or after it.
-    pub fn dispatch(&mut self, role: Option<&'static str>, mut nest: Nest, mut schedule: Schedule) {
+    pub fn dispatch(&mut self, role: Option<Role>, mut nest: Nest, mut schedule: Schedule) {
         let trace = self.context.trace;
         self.require_whole_tiles(&nest, &schedule);
         self.stage_in_scratch(&mut nest, &schedule);
@@ -88,7 +88,7 @@ impl Applied {
 
         if let Some(join) = join {
             let schedule = rules::join(&join, &schedule, self.context);
-            self.dispatch(Some("join"), join, schedule);
+            self.dispatch(Some(Role::Join), join, schedule);
         }
     }
 
@@ -119,12 +119,12 @@ impl Applied {
                     let (copy, outer) =
                         nest.run(trace, "pack", |it| pack::pack(it, value, tiling, pays, self));
                     let schedule = rules::cpu::for_panels(&copy, tiling, outer, context);
-                    self.dispatch(Some("pack"), copy, schedule);
+                    self.dispatch(Some(Role::Pack), copy, schedule);
                 }
                 Staging::Padded { loads } => {
                     let copy = nest.run(trace, "pad", |nest| pad::pad(nest, loads, self));
                     let schedule = rules::cpu::for_padding(&copy, context);
-                    self.dispatch(Some("pad"), copy, schedule);
+                    self.dispatch(Some(Role::Pad), copy, schedule);
                 }
                 Staging::Local { .. } => {}
             }

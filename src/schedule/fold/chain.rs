@@ -15,8 +15,8 @@ use super::walk::Walk;
 use crate::ir::BinaryOp::{Add, And, Max, Mul};
 use crate::ir::Comparison::{Eq, Ge, Gt, Lt};
 use crate::ir::{Block, Builder, For, ForKind, Object, Op, Value};
-use crate::schedule::Variant;
 use crate::schedule::survey::effects::written;
+use crate::schedule::{Role, Variant};
 use crate::transform::stage::scratch_of;
 use crate::types::{Formula, Operator, Type};
 
@@ -43,7 +43,8 @@ pub fn variant(mut kernels: Kernels, code: &Code, lanes: u8, count: Formula) -> 
     let workers = shares.clone().apply(Operator::Min, i64::from(hardware.units));
 
     let board = Board::new(&mut kernels.function, code.fields(), &shares, kernels.span);
-    let clear = kernels.dispatch(Some("clear"), Walk::Serial, &1.into(), |it, _| board.clear(it));
+    let clear =
+        kernels.dispatch(Some(Role::Clear), Walk::Serial, &1.into(), |it, _| board.clear(it));
     let scan = kernels.dispatch(None, Walk::Lanes(lanes), &workers, |builder, _| {
         let stream = size.clone().apply(Operator::Div, i64::from(Vectors::STREAMS));
         let last = shares.clone().apply(Operator::Sub, 1);

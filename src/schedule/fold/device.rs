@@ -13,7 +13,7 @@ use crate::ir::{Builder, Object, ObjectData, ObjectKind};
 use crate::schedule::apply::share_bounds;
 use crate::schedule::decisions::Split;
 use crate::schedule::nest::Axis;
-use crate::schedule::{Context, Dispatch, Variant, fits};
+use crate::schedule::{Context, Dispatch, Role, Variant, fits};
 use crate::transform::stage::{Stage, StageKind, scratch_of};
 use crate::types::{Formula, Operator, Target, Type};
 
@@ -116,7 +116,7 @@ impl Folding {
         let (of, granule) = (code.range.index, walk.granule());
         let split = Split { of, shares: shares.clone(), granule, group_bits: 0.into() };
 
-        let role = code.is_scan().then_some("totals");
+        let role = code.is_scan().then_some(Role::Totals);
         variant.dispatches.push(self.kernels.dispatch(role, walk, &shares, |builder, share| {
             let bounds = share_bounds(builder, &code.range, &split, share);
             let total = code.identity(builder);
@@ -127,7 +127,7 @@ impl Folding {
         let join =
             code.over(&mut Builder::new(&mut self.kernels.function, self.kernels.span), &totals);
         let joining = if let Walk::Group(_) = walk { walk } else { Walk::Serial };
-        variant.dispatches.push(self.whole(Some("join"), &join, joining));
+        variant.dispatches.push(self.whole(Some(Role::Join), &join, joining));
 
         if code.is_scan() {
             let results = self.kernels.dispatch(None, walk, &shares, |builder, share| {
@@ -160,7 +160,7 @@ impl Folding {
     }
 
     /// The dispatch that takes all of a range as one share.
-    fn whole(&mut self, role: Option<&'static str>, code: &Code, walk: Walk) -> Dispatch {
+    fn whole(&mut self, role: Option<Role>, code: &Code, walk: Walk) -> Dispatch {
         self.kernels.dispatch(role, walk, &1.into(), |builder, _| {
             let so_far = walk.run_whole(builder, code);
             if !code.is_scan() {

@@ -20,7 +20,7 @@ pub use rows::by_rows;
 
 use super::apply::store_past_caches;
 use super::decisions::Stores;
-use super::{Context, Dispatch};
+use super::{Context, Dispatch, Role};
 use crate::diagnostic::Span;
 use crate::ir::{BinaryOp, Block, Builder, Comparison, Function, Kernel, Value};
 use crate::transform::layout::Assumptions;
@@ -47,7 +47,7 @@ impl Kernels {
     /// A walk for each of some `shares`. `build` is given the number of its own.
     fn dispatch(
         &mut self,
-        role: Option<&'static str>,
+        role: Option<Role>,
         walk: Walk,
         shares: &Formula,
         build: impl FnOnce(&mut Builder, Value),
