@@ -63,6 +63,8 @@ pub struct Tiling {
     pub remainder: Remainder,
     /// Whether groups take its tiles from both ends in turn, since their lengths differ.
     pub alternates: bool,
+    /// A bound on the whole loop, if it is known not to fill a tile.
+    pub most_iterations: Option<u32>,
 }
 
 /// How [`Binding::Blocks`] runs the iterations that whole tiles leave over.
@@ -281,6 +283,7 @@ impl Tiling {
             granule: 1,
             remainder: Remainder::Peeled,
             alternates: false,
+            most_iterations: None,
         }
     }
 

@@ -31,6 +31,7 @@ mod rules;
 mod settings;
 mod size;
 mod survey;
+mod trim;
 mod validate;
 mod vectorise;
 
@@ -127,7 +128,7 @@ impl Role {
 pub type Variants<'a> = Box<dyn Iterator<Item = Variant> + 'a>;
 
 /// The fast ways to run a stage. `tuning` is applied after the stage's own hints. One whose
-/// preferences are known to fail is left with no code.
+/// preferences are known to fail is left with no code, and so is a tile that cannot be filled.
 pub fn schedule<'a>(
     stage: Stage,
     tuning: &[Hint],
@@ -166,14 +167,17 @@ fn by_rules(
     context: Context,
     fails: impl Fn(&[Formula]) -> bool,
 ) -> Result<impl Iterator<Item = Variant>, Diagnostic> {
-    let make = move |parts: Vec<Proposal>| {
+    let make = move |mut parts: Vec<Proposal>| {
         let preferences: Vec<_> =
             parts.iter().flat_map(|(_, it)| it.preferences_unkept()).collect();
         match parts.last().filter(|_| fails(&preferences)) {
             Some((_, last)) => {
                 Variant { name: last.name.clone(), preferences, ..Variant::default() }
             }
-            None => follow(parts, context),
+            None => {
+                parts.iter_mut().for_each(|(nest, schedule)| trim::trim(nest, schedule, &fails));
+                follow(parts, context)
+            }
         }
     };
     let distributed = rules::distributed(&nest, context)?

@@ -27,11 +27,17 @@ pub struct Step {
     pub copies: u32,
     /// Whether each copy goes through its own part of the range, rather than beside the others.
     pub is_spread: bool,
+    /// A bound on the loop, where that rules out the widest steps.
+    pub most_iterations: Option<u32>,
 }
 
 impl Step {
     pub fn size(self) -> u32 {
         u32::from(self.lanes) * self.copies
+    }
+
+    fn can_run(self) -> bool {
+        self.most_iterations.is_none_or(|most| self.size() <= most)
     }
 
     /// This step, then those for what it leaves over, unless single iterations do as well. They do for
@@ -44,7 +50,7 @@ impl Step {
             (lanes, 1) => (if lanes > 4 { 4 } else { 1 }, 1),
             (lanes, _) => (lanes.min(8), 1),
         };
-        let narrower = Self { lanes, copies, is_spread: false };
+        let narrower = Self { lanes, copies, is_spread: false, ..self };
         let is_broad = self.lanes > 1 && self.copies >= 4 && !self.is_spread;
         // Each lane of a sum of vectors has a register, so one copy keeps the arithmetic busy.
         let has_half = is_broad && !(reduces_vectors(function, body) && lanes == self.lanes);
@@ -54,8 +60,8 @@ impl Step {
 }
 
 impl From<&Tiling> for Step {
-    fn from(&Tiling { lanes, copies, is_spread, .. }: &Tiling) -> Self {
-        Self { lanes, copies, is_spread }
+    fn from(&Tiling { lanes, copies, is_spread, most_iterations, .. }: &Tiling) -> Self {
+        Self { lanes, copies, is_spread, most_iterations }
     }
 }
 
@@ -135,16 +141,15 @@ pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool, 
         if repeat.body.walk().filter_map(Instruction::as_for).any(carries) {
             return tall_tiles(builder, repeat, step, aligned);
         }
-        let start = shifted_steps_that_fit(
-            builder,
-            repeat.index,
-            [repeat.start, repeat.end],
-            &repeat.body,
-            step,
-        );
-        return builder.run(Op::For(For { kind: ForKind::Short, start, ..repeat }));
+        if step.can_run() {
+            let bounds = [repeat.start, repeat.end];
+            repeat.start =
+                shifted_steps_that_fit(builder, repeat.index, bounds, &repeat.body, step);
+        }
+        return builder.run(Op::For(For { kind: ForKind::Short, ..repeat }));
     }
-    let solved = if step.lanes > 1 { interior(builder, &mut repeat) } else { None };
+    let has_vectors = step.lanes > 1 && step.cascade(builder, &repeat.body).any(Step::can_run);
+    let solved = if has_vectors { interior(builder, &mut repeat) } else { None };
     let has_edges = solved.is_some();
     let Interior { start, end, body } = solved.unwrap_or_else(|| Interior {
         start: repeat.start,
@@ -153,6 +158,10 @@ pub fn strip(builder: &mut Builder, mut repeat: For, step: Step, aligned: bool, 
     });
     let mut cursor = start;
     for part in step.cascade(builder, &body) {
+        if !part.can_run() {
+            repeat.kind = ForKind::Short;
+            continue;
+        }
         let is_alone = part == step && step.copies == 1 && !body.has_loop();
         if is_alone && (has_edges || !aligned) && is_repeatable(builder, &body) {
             cursor = shifted_steps_that_fit(builder, repeat.index, [start, end], &body, step);
@@ -222,6 +231,9 @@ pub fn shifted_reduction(
 
 /// Finishes with clamped tiles of [`TAIL_ROWS`].
 fn tall_tiles(builder: &mut Builder, repeat: For, step: Step, aligned: bool) {
+    if !step.can_run() {
+        return clamped_tiles(builder, repeat, TAIL_ROWS);
+    }
     let size = step.size() as i32;
     let stop = last_whole_step(builder, repeat.start, repeat.end, step.size());
     // One or two iterations left over do better shared out with the last whole tile.
