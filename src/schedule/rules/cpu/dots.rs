@@ -2,7 +2,6 @@
 //!
 //! The tails of nested loops multiply, until they are most of what the driver has to build.
 
-use super::wastes_little;
 use crate::analysis::variation::{Pattern, Variation};
 use crate::ir::ForKind;
 use crate::schedule::decisions::{Remainder, Schedule, Tiling};
@@ -28,7 +27,6 @@ pub fn in_whole_tiles(nest: &Nest, fast: &Schedule) -> Option<Schedule> {
     let count = fast.count(nest, columns.of)?;
     if count.as_constant().is_none() && is_repeatable(&nest.function, &nest.body) {
         columns.remainder = Remainder::Shifted;
-        schedule.preferences.push(wastes_little(count, columns));
     }
     Some(schedule)
 }
