@@ -49,7 +49,7 @@ fn in_row_blocks(nest: &Nest, context: Context) -> Result<Vec<Proposal>, &'stati
     let Some(rows) = Rows::of(&nest, context.float).transpose()? else { return Ok(Vec::new()) };
     nest.conditions.extend_from_slice(&rows.conditions);
     let schedules = match context.profile.target() {
-        Target::Cpu => cpu::in_row_blocks(&nest, &rows, context),
+        Target::Cpu => vec![cpu::in_row_blocks(&nest, &rows, context)],
         Target::Gpu => gpu::in_row_blocks(&nest, &rows, context)?,
     };
     Ok(schedules.into_iter().map(|schedule| (nest.clone(), schedule)).collect())

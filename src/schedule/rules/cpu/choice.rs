@@ -84,7 +84,10 @@ impl Choice {
             }
         }
         match (Key::Unroll.get(hints, None), &mut choice.inner, choice.vector) {
-            (Some(copies), Some(inner), _) => inner.copies = Some(copies),
+            (Some(copies), Some(inner), _) => {
+                inner.copies = Some(copies);
+                inner.own_copies.clear();
+            }
             (Some(copies), None, Some(vector)) => choice.copies[vector] = copies,
             _ => {}
         }

@@ -25,6 +25,8 @@ pub struct Inner {
     /// Loops of this variable have this many lanes, whatever it costs.
     pub forced: Option<(String, u8)>,
     pub copies: Option<u32>,
+    /// The loops that take other copies than those.
+    pub own_copies: HashMap<Value, u32>,
     /// Whether vectors are half the usual length, to leave registers for a tile.
     pub is_halved: bool,
     /// Whether the loops are known to run through far more than a cache holds.
@@ -92,7 +94,8 @@ impl Inner {
         }
         let reductions = open_reductions(&repeat.body);
         let count = function.trip_count(repeat);
-        let copies = self.copies.unwrap_or(if reductions.is_empty() { 1 } else { 2 });
+        let copies = self.own_copies.get(&repeat.index).copied().or(self.copies);
+        let copies = copies.unwrap_or(if reductions.is_empty() { 1 } else { 2 });
         if reductions.iter().any(|step| function.ty(step.values[0]).is_vector()) {
             let jammed = (
                 Tiling { copies: copies * 2, ..Tiling::of_inner(repeat.index) },

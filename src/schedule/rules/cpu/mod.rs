@@ -33,7 +33,7 @@ pub use rows::in_row_blocks;
 use super::{Proposal, SHORT_REDUCTION};
 use crate::analysis::variation::{Pattern, Variation};
 use crate::diagnostic::Diagnostic;
-use crate::schedule::decisions::{Binding, Blocks, Schedule, Split, Tiling};
+use crate::schedule::decisions::{Binding, Blocks, Schedule, Split};
 use crate::schedule::nest::Nest;
 use crate::schedule::normalise::{interleave, unrolled};
 use crate::schedule::settings::Key;
@@ -46,8 +46,6 @@ use choice::Choice;
 const FEW_WORK_ITEMS: i64 = 16;
 /// The shares of a flat loop are whole numbers of cache lines.
 const LINE: u32 = 64;
-/// With this many tiles along a loop, it costs little to run part of one twice.
-const AMPLE_TILES: u32 = 8;
 
 pub fn propose(nest: Nest, context: Context) -> Result<Vec<Proposal>, Diagnostic> {
     let nest = unrolled(nest, context);
@@ -161,10 +159,4 @@ fn interleaved(nest: Nest, context: Context) -> Option<Vec<Proposal>> {
     let jammed = stencil::jammed("interleaved_stencil", &nest, &choice, context);
     let schedules = jammed.into_iter().chain([choice.schedule("interleaved", &nest, context)]);
     Some(schedules.map(|schedule| (nest.clone(), schedule)).collect())
-}
-
-/// The condition under which whole tiles are as quick as narrower ones for the last of `count`.
-fn wastes_little(count: Formula, tiling: &Tiling) -> Formula {
-    let is_ample = count.clone().apply(Operator::Ge, i64::from(AMPLE_TILES * tiling.copies));
-    is_ample.apply(Operator::Or, count.is_multiple_of(tiling.copies))
 }

@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 
-use super::wastes_little;
 use crate::ir::{Op, Value};
 use crate::schedule::Context;
 use crate::schedule::decisions::{Binding, Blocks, Remainder, RowBlocks, Schedule, Tiling};
@@ -18,28 +17,7 @@ const MOST_COLUMNS: u32 = 8;
 /// With fewer rows, too many lanes would idle.
 const FEWEST_ROWS: i64 = 12;
 
-/// With all the columns in whole tiles, if that is any less code, and then with narrower ones too.
-pub fn in_row_blocks(nest: &Nest, rows: &Rows, context: Context) -> Vec<Schedule> {
-    let full = row_blocks(nest, rows, context);
-    let mut abridged = Schedule { name: "row_tiles".into(), is_abridged: true, ..full.clone() };
-    for tiling in abridged.inner.iter_mut().filter(|it| can_clamp(nest, it)) {
-        let count = nest.range(tiling.of).map(|it| it.count());
-        if let Some(count) = count.filter(|it| it.as_constant().is_none()) {
-            tiling.remainder = Remainder::Clamped;
-            abridged.preferences.push(wastes_little(count, tiling));
-        }
-    }
-    let differs = abridged.preferences != full.preferences;
-    differs.then_some(abridged).into_iter().chain([full]).collect()
-}
-
-/// Each column of such a pass has an element of a temporary, so they are not too many to count.
-fn can_clamp(nest: &Nest, columns: &Tiling) -> bool {
-    let pass = nest.inner(columns.of).expect("a product has its loops");
-    columns.copies > 1 && pass.kind.is_parallel() && is_repeatable(&nest.function, &pass.body)
-}
-
-fn row_blocks(nest: &Nest, rows: &Rows, context: Context) -> Schedule {
+pub fn in_row_blocks(nest: &Nest, rows: &Rows, context: Context) -> Schedule {
     let (function, hardware) = (&nest.function, context.hardware());
     let (register_bits, room) =
         (hardware.register_bits, hardware.accumulator_bytes / hardware.vector_bytes);
@@ -62,8 +40,9 @@ fn row_blocks(nest: &Nest, rows: &Rows, context: Context) -> Schedule {
         let columns = (room / copies / carried).clamp(1, MOST_COLUMNS);
         let mut tiling =
             Tiling { copies: 1 << columns.ilog2(), ..Tiling::of_inner(product.columns) };
-        // A ragged pass already runs on past most of its rows' ends.
-        if nest.range(tiling.of).is_none() && can_clamp(nest, &tiling) {
+        // Narrower tiles would save little time, and take long to build. A constant count needs few.
+        let is_constant = nest.range(tiling.of).is_some_and(|it| it.constant_count().is_some());
+        if !is_constant && can_clamp(nest, &tiling) {
             tiling.remainder = Remainder::Clamped;
         }
         schedule.inner.push(tiling);
@@ -82,4 +61,10 @@ fn row_blocks(nest: &Nest, rows: &Rows, context: Context) -> Schedule {
     let count = schedule.count(nest, rows.axis).expect("an axis has a count");
     schedule.preferences.push(count.apply(Operator::Ge, FEWEST_ROWS));
     schedule
+}
+
+/// Each column of such a pass has an element of a temporary, so they are not too many to count.
+fn can_clamp(nest: &Nest, columns: &Tiling) -> bool {
+    let pass = nest.inner(columns.of).expect("a product has its loops");
+    columns.copies > 1 && pass.kind.is_parallel() && is_repeatable(&nest.function, &pass.body)
 }

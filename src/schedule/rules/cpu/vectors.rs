@@ -1,5 +1,6 @@
 //! Which loop to vectorise and which to jam, from the access patterns along each axis.
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::choice::Choice;
@@ -69,7 +70,14 @@ impl<'n> Survey<'n> {
         Self {
             nest,
             context,
-            inner: Inner { context, forced: None, copies: None, is_halved: false, is_long },
+            inner: Inner {
+                context,
+                forced: None,
+                copies: None,
+                own_copies: HashMap::default(),
+                is_halved: false,
+                is_long,
+            },
             variations: variations.collect(),
             movables: may_pack.then(|| Movables::of(nest)),
             loads: loads.collect(),
@@ -131,7 +139,10 @@ impl<'n> Survey<'n> {
         let mut choice = Choice::scalar(self.nest);
         let hardware = self.context.hardware();
         let mut room = hardware.accumulator_bytes / hardware.vector_bytes;
-        let partners = self.partners(None);
+        let mut partners = self.partners(None);
+        // Each row would have its own copy of every pass, and many rows go in blocks instead.
+        partners
+            .retain(|&it| self.nest.temporaries.is_empty() || !self.has_divergent_loop(it, false));
         let is_outer = |it: &For| it.kind.is_parallel() && it.body.has_loop();
         if let [columns, rows, ..] = partners[..]
             && room < MOST_ROWS
@@ -157,8 +168,10 @@ impl<'n> Survey<'n> {
             inner.copies = Some(1);
         }
         // An inner `forall` around a reduction has only its own copies to hide the latency.
-        if self.nest.loops().any(is_outer) {
-            inner.copies = Some(room.clamp(1, 4));
+        let copies = room.clamp(1, if inner.copies.is_some() { 2 } else { 4 });
+        for outer in self.nest.loops().filter(|it| is_outer(it)) {
+            let loops = outer.body.walk().filter_map(Instruction::as_for).chain([outer]);
+            inner.own_copies.extend(loops.map(|it| (it.index, copies)));
         }
         Choice { inner: Some(inner), ..choice }
     }
