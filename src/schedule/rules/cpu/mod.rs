@@ -44,6 +44,10 @@ use choice::Choice;
 
 /// With fewer work-items than this, some cores of even a small machine would wait.
 const FEW_WORK_ITEMS: i64 = 16;
+/// Fewer steps than this end before a second dispatch could join their shares.
+const WORTH_SPLITTING: i64 = 1 << 13;
+/// The same, where the steps run in lanes.
+const WORTH_SPLITTING_IN_LANES: i64 = 1 << 17;
 /// The shares of a flat loop are whole numbers of cache lines.
 const LINE: u32 = 64;
 
@@ -137,9 +141,12 @@ fn split(nest: &Nest, context: Context) -> Result<Option<Schedule>, Diagnostic> 
     schedule.fused.extend(can_fuse.then(|| outer.iter().map(|range| range.index).collect()));
     let mut shares = Formula::from(i64::from(hinted.unwrap_or(context.hardware().units)));
     if let Some(steps) = steps.filter(|_| !nest.axes.is_empty() && hinted.is_none()) {
-        let most = steps.apply(Operator::Div, i64::from(SHORT_REDUCTION));
+        let in_lanes =
+            ranges.iter().any(|it| schedule.tiling(it.index).is_some_and(|it| it.lanes > 1));
+        let least = if in_lanes { WORTH_SPLITTING_IN_LANES } else { WORTH_SPLITTING };
         let is_thin = schedule.grid(nest).apply(Operator::Lt, FEW_WORK_ITEMS);
-        schedule.preferences = vec![is_thin, most.clone().apply(Operator::Ge, 8)];
+        schedule.preferences = vec![is_thin, steps.clone().apply(Operator::Ge, least)];
+        let most = steps.apply(Operator::Div, i64::from(SHORT_REDUCTION));
         shares = shares.apply(Operator::Min, most).apply(Operator::Max, 1);
     }
     schedule.settings.note(Key::Split, None, shares.as_constant());
