@@ -29,8 +29,8 @@ const IN_PANELS: i64 = 16 << 10;
 const BEYOND_ROWS: i64 = 4 << 10;
 /// A larger next tile would not stay in the cache.
 const LARGEST_TILE: i64 = 256 << 10;
-/// The core follows longer rows better by itself.
-const LONGEST_ROW: i64 = 8 << 10;
+/// The core follows longer rows better by itself, since each has about a page of its own.
+const LONGEST_ROW: i64 = 3 << 10;
 const LINE: usize = 64;
 /// With fewer loads than this, a loop is only the edge of a tile.
 const LEAST_LOADS: usize = 4;
