@@ -15,6 +15,7 @@
 mod arrays;
 mod calls;
 mod contract;
+mod doubles;
 mod groups;
 mod halves;
 mod operations;
@@ -36,6 +37,7 @@ pub fn legalise(kernel: &mut Kernel, float: FloatMode) {
     halves::lower(function);
     tidy::tidy(function);
     operations::lower(function, float);
+    doubles::narrow_calls(function);
     storage::lower(function);
     tidy::tidy(function);
     contract::contract_dots(function);
